@@ -1,0 +1,18 @@
+# skep_layer(NAME [USES layer...] [LIBRARIES target...])
+#
+# Makes the library skep_NAME from src/NAME. src/ itself is never on the include path: a layer
+# exports a folder that holds only a link to its own sources, so including a header of a layer
+# that is not in USES, directly or through another, fails to compile.
+function(skep_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LIBRARIES")
+  set(sources_dir ${PROJECT_SOURCE_DIR}/src/${name})
+  set(include_dir ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_dir})
+  file(CREATE_LINK ${sources_dir} ${include_dir}/${name} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sources_dir}/*.cpp)
+  list(TRANSFORM arg_USES PREPEND skep_)
+  add_library(skep_${name} STATIC ${sources})
+  target_include_directories(skep_${name} PUBLIC ${include_dir})
+  target_link_libraries(skep_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+endfunction()

@@ -1,0 +1,10 @@
+skep_layer(base LIBRARIES nlohmann_json::nlohmann_json)
+target_link_libraries(skep_base PUBLIC fmt::fmt Threads::Threads)
+
+skep_layer(elf USES base LIBRARIES PkgConfig::libelf)
+skep_layer(isa USES base)
+skep_layer(abi USES base)
+skep_layer(btf USES base)
+skep_layer(object USES elf isa abi btf)
+skep_layer(link USES object)
+skep_layer(engine USES link)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/pinned.h"
+#include "base/unique_fd.h"
+
+namespace skep {
+
+// Errors from this file name the path.
+
+UniqueFd open_for_reading(const std::string& path);
+bool file_exists(const std::string& path);
+
+// Reads a file or a pipe to its end, and fails past `limit_bytes`.
+Bytes read_file(const std::string& path, std::size_t limit_bytes);
+
+// Reads a short text file, such as one in /proc or /sys, without the white space around it.
+std::string read_short_text(const std::string& path);
+
+// A file that takes the place of `path` on commit(), whole, or else leaves no trace. A device or
+// a pipe cannot be replaced, and is written directly.
+class AtomicFile : Pinned {
+ public:
+  explicit AtomicFile(std::string path);
+  ~AtomicFile();
+
+  int fd() const { return fd_.get(); }
+  void write(ByteView bytes);
+  void commit();
+
+ private:
+  void name_temporary();
+
+  std::string path_;
+  std::string final_path_;      // With symbolic links followed; empty when writing directly.
+  std::string temporary_path_;  // Empty while the file has no name.
+  UniqueFd fd_;
+};
+
+void write_file(const std::string& path, ByteView bytes);
+
+}  // namespace skep
