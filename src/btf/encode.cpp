@@ -1,0 +1,194 @@
+#include "btf/encode.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "btf/bits.h"
+#include "btf/c_syntax.h"
+#include "btf/decode.h"
+
+namespace skep::btf {
+namespace {
+
+// An IPv4, IPv6 or MAC address, in network order.
+std::optional<Bytes> parse_address(const std::string& text) {
+  Bytes bytes(sizeof(in6_addr));
+  if (inet_pton(AF_INET6, text.c_str(), bytes.data()) == 1) return bytes;
+  bytes.resize(sizeof(in_addr));
+  if (inet_pton(AF_INET, text.c_str(), bytes.data()) == 1) return bytes;
+  bytes.clear();
+  for (const std::string_view part : split(text, ':')) {
+    const auto byte = part.size() == 2 ? parse_unsigned("0x" + std::string(part)) : std::nullopt;
+    if (!byte) return std::nullopt;
+    bytes.push_back(*byte);
+  }
+  constexpr std::size_t kMacBytes = 6;
+  return bytes.size() == kMacBytes ? std::optional(bytes) : std::nullopt;
+}
+
+void copy_exactly(const Bytes& source, MutableByteView bytes) {
+  if (source.size() != bytes.size()) {
+    fail("expected {}, found {}", count_of(bytes.size(), "byte"), source.size());
+  }
+  std::ranges::copy(source, bytes.begin());
+}
+
+// Handles the spellings that give bytes, whatever the type is.
+bool encode_raw(const Json& value, MutableByteView bytes) {
+  const Json* hex = value.items.size() == 1 ? value.find("hex") : nullptr;
+  if (hex != nullptr && hex->kind == Json::Kind::kString) {
+    copy_exactly(from_hex(hex->text), bytes);
+    return true;
+  }
+  const auto address = value.kind == Json::Kind::kString ? parse_address(value.text) : std::nullopt;
+  if (address) copy_exactly(*address, bytes);
+  return address.has_value();
+}
+
+std::optional<Integer> integer_in(const Json& value) {
+  if (value.kind == Json::Kind::kArray || value.kind == Json::Kind::kObject) return std::nullopt;
+  if (value.text == "true" || value.text == "false") {
+    return Integer{.magnitude = value.text == "true" ? 1U : 0U};
+  }
+  return parse_integer(value.text);
+}
+
+void encode_scalar(const Json& value, Type type, MutableByteView bytes, BitField field) {
+  for (std::uint32_t index = 0; type.is_enum() && index < type.count(); ++index) {
+    if (type.enumerator(index).name != value.text) continue;
+    write_bits(bytes, field, type.enumerator(index).value);
+    return;
+  }
+  const std::optional<Integer> number = integer_in(value);
+  if (!number) fail("expected a value of type {}, found {}", declare(type), value.describe());
+  const unsigned width = type.is_bool() ? 1 : std::min(field.width, 128U);
+  // Old compilers mark no enum as signed.
+  if (!number->fits(width, type.is_signed()) && !(type.is_enum() && number->fits(width, true))) {
+    fail("{} does not fit {} ({})", value.text, declare(type), count_of(width, "bit"));
+  }
+  write_bits(bytes, field, number->bits());
+}
+
+template <typename Real>
+void encode_real(const Json& value, MutableByteView bytes) {
+  Real number = 0;
+  const char* end = value.text.data() + value.text.size();
+  const auto [stop, error] = std::from_chars(value.text.data(), end, number);
+  if (error != std::errc{} || stop != end) fail("expected a number, found {}", value.describe());
+  copy_exactly(to_bytes(bytes_of(number)), bytes);
+}
+
+void encode_untyped(const Json& value, MutableByteView bytes) {
+  if (value.kind == Json::Kind::kString && !value.text.starts_with("0x")) {
+    copy_exactly(from_hex(value.text), bytes);
+    return;
+  }
+  const std::optional<Integer> number = integer_in(value);
+  if (!number) {
+    fail("the object gives no type for this, so it takes a number or hex digits, not {}; "
+         "compile with -g, and declare maps with __type()",
+         value.describe());
+  }
+  const auto width = static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size() * 8, 128));
+  if (!number->fits(width, number->negative)) {
+    fail("{} does not fit {}", value.text, count_of(bytes.size(), "byte"));
+  }
+  write_bits(bytes, {.width = width}, number->bits());
+}
+
+// Looks inside anonymous members too, and gives the offset from the start of `composite`.
+std::optional<Member> find_member(Type composite, std::string_view name, int& budget) {
+  for (std::uint32_t index = 0; index < composite.count() && budget > 0; ++index) {
+    const Member member = composite.member(index);
+    if (member.name == name) return member;
+    const Type type = composite.btf().type(member.type).resolved();
+    if (!member.name.empty() || !type.is_composite()) continue;
+    if (std::optional<Member> inner = find_member(type, name, --budget)) {
+      inner->offset_bits += member.offset_bits;
+      return inner;
+    }
+  }
+  return std::nullopt;
+}
+
+void encode(const Json& value, Type declared, MutableByteView all);
+
+void encode_members(const Json& value, Type composite, MutableByteView bytes) {
+  if (value.kind != Json::Kind::kObject) {
+    fail("expected an object for {}, found {}", declare(composite), value.describe());
+  }
+  for (const Json& item : value.items) {
+    int budget = limits::kTypeDepth * limits::kTypeDepth;
+    const std::optional<Member> member = find_member(composite, item.name, budget);
+    if (!member) fail("{} has no member \"{}\"", declare(composite), item.name);
+    with_context(item.name, [&] {
+      const Type type = composite.btf().type(member->type).resolved();
+      if (const std::optional<BitField> field = bitfield_of(*member, type)) {
+        encode_scalar(item, type, bytes, *field);
+      } else {
+        encode(item, type, bytes.subspan(slice(bytes, 0, member->offset_bits / 8).size()));
+      }
+    });
+  }
+}
+
+void encode_text(const std::string& text, MutableByteView bytes) {
+  if (text.size() > bytes.size()) {
+    fail("a string of {} bytes does not fit {}", text.size(), bytes.size());
+  }
+  std::ranges::copy(text, bytes.begin());
+}
+
+void encode_elements(const Json& value, Type array, MutableByteView bytes) {
+  const std::size_t step = array.element().size_bytes();
+  if (value.kind == Json::Kind::kString && step == 1) {
+    encode_text(value.text, bytes);
+    return;
+  }
+  if (value.kind != Json::Kind::kArray) {
+    fail("expected a list for {}, found {}", declare(array), value.describe());
+  }
+  if (value.items.size() > array.length()) {
+    fail("{} elements do not fit {}", value.items.size(), declare(array));
+  }
+  for (std::size_t index = 0; index < value.items.size(); ++index) {
+    with_context("element", index,
+                 [&] { encode(value.items[index], array.element(), bytes.subspan(index * step)); });
+  }
+}
+
+void encode(const Json& value, Type declared, MutableByteView all) {
+  const Type type = declared.resolved();
+  const MutableByteView bytes = all.first(slice(all, 0, type.size_bytes()).size());
+  const bool is_string = type.is(Kind::kArray) && is_text(type) && value.kind == Json::Kind::kString;
+  if (!is_string && encode_raw(value, bytes)) return;
+  if (type.is_composite()) {
+    encode_members(value, type, bytes);
+  } else if (type.is(Kind::kArray)) {
+    encode_elements(value, type, bytes);
+  } else if (type.is(Kind::kFloat)) {
+    bytes.size() == sizeof(float) ? encode_real<float>(value, bytes)
+                                  : encode_real<double>(value, bytes);
+  } else {
+    encode_scalar(value, type, bytes, whole_field(type));
+  }
+}
+
+}  // namespace
+
+void encode_value(const Json& value, std::optional<Type> type, MutableByteView bytes) {
+  std::ranges::fill(bytes, 0);
+  if (type) {
+    encode(value, *type, bytes);
+  } else if (!encode_raw(value, bytes)) {
+    encode_untyped(value, bytes);
+  }
+}
+
+}  // namespace skep::btf

@@ -1,0 +1,67 @@
+#include "isa/structure.h"
+
+#include <algorithm>
+
+#include "isa/forms.h"
+
+namespace skep {
+namespace {
+
+bool writes_frame_register(Instruction instruction) {
+  const bool atomic =
+      instruction.type() == InstructionClass::kStx && instruction.mode() == MemoryMode::kAtomic;
+  if (atomic && fetches(instruction.atomic_op())) {
+    return instruction.atomic_op() != AtomicOp::kCompareExchange &&
+           instruction.src == kFrameRegister;
+  }
+  const bool writes_dst = instruction.is_alu() || instruction.is_wide() ||
+                          instruction.type() == InstructionClass::kLdx ||
+                          (atomic && instruction.atomic_op() == AtomicOp::kLoadAcquire);
+  return writes_dst && instruction.dst == kFrameRegister;
+}
+
+const char* find_flaw_at(CodeView function, std::size_t slot) {
+  const Instruction instruction = function[slot];
+  if (find_form(instruction) == nullptr) return "invalid instruction";
+  if (writes_frame_register(instruction)) return "r10, the frame pointer, is read-only";
+  const std::size_t next = slot + instruction.slots();
+  if (next > function.size()) return "the second half of a wide load is missing";
+  if (instruction.is_wide() && function[slot + 1] != Instruction{.imm = function[slot + 1].imm}) {
+    return "the second half of a wide load is invalid";
+  }
+  if (instruction.is_jump()) {
+    const std::int64_t target = instruction.target(slot);
+    if (target < 0 || target >= std::ssize(function)) return "the jump leaves its function";
+    if (target > 0 && function[target - 1].is_wide()) return "the jump lands inside a wide load";
+  }
+  if (next == function.size() && !instruction.is_exit() && !instruction.is_goto()) {
+    return "the function ends without an exit";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<Flaw> find_flaw(CodeView function) {
+  if (function.empty()) return Flaw{.cause = "the function is empty"};
+  for (std::size_t slot = 0; slot < function.size(); slot += function[slot].slots()) {
+    if (const char* cause = find_flaw_at(function, slot)) return Flaw{slot, cause};
+  }
+  return std::nullopt;
+}
+
+std::vector<std::uint32_t> find_block_starts(CodeView function) {
+  std::vector<std::uint32_t> starts{0};
+  for (std::size_t slot = 0; slot < function.size(); slot += function[slot].slots()) {
+    const Instruction instruction = function[slot];
+    if (instruction.is_jump()) starts.push_back(instruction.target(slot));
+    if ((instruction.is_jump() || instruction.is_exit()) && slot + 1 < function.size()) {
+      starts.push_back(slot + 1);
+    }
+  }
+  std::ranges::sort(starts);
+  starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+  return starts;
+}
+
+}  // namespace skep
