@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "base/limits.h"
+#include "base/pinned.h"
+#include "engine/map.h"
+#include "link/program.h"
+
+namespace skep {
+
+struct RunInput {
+  ByteView packet;   // From the Ethernet header on.
+  ByteView context;  // A packet program's may be empty or short, and is then filled in.
+  std::uint32_t repeat = 1;  // The packet is not restored between rounds.
+  bool timed = true;
+};
+
+// Why a checked run was stopped.
+struct Fault {
+  std::string message;  // With the source line, if the object has one.
+};
+
+// The views last until the runner's next run.
+struct RunResult {
+  std::uint64_t value = 0;  // The last round's r0. The kernel reports only its low half.
+  double ns_per_run = 0;
+  ByteView packet;
+  ByteView context;
+  std::optional<Fault> fault;
+
+  std::uint32_t retval() const { return static_cast<std::uint32_t>(value); }
+};
+
+using PrintSink = std::function<void(std::string_view line)>;
+
+struct RunnerOptions {
+  std::uint32_t cpu = 0;  // Whose per-CPU values the program sees.
+  PrintSink print;        // Gets what bpf_printk writes.
+};
+
+// One thread's means of running a program.
+class Runner : Pinned {
+ public:
+  virtual ~Runner() = default;
+  virtual RunResult run(const RunInput& input) = 0;
+};
+
+class LoadedProgram : Pinned {
+ public:
+  explicit LoadedProgram(Program program) : program_(std::move(program)) {}
+  virtual ~LoadedProgram() = default;
+
+  const Program& program() const { return program_; }
+
+  // As for Map.
+  virtual std::uint32_t handle() const = 0;
+  virtual std::uint32_t id() const = 0;
+
+  virtual std::unique_ptr<Runner> make_runner(RunnerOptions options) = 0;
+
+ private:
+  Program program_;
+};
+
+struct EngineOptions {
+  // For our own engines: check memory accesses, and stop a run after `max_steps`.
+  bool checked = true;
+  std::int64_t max_steps = limits::kDefaultSteps;
+
+  // Hears of things that work less well than asked.
+  std::function<void(std::string_view)> notify;
+};
+
+// An engine owns the maps and programs that it makes, since they may refer to each other in
+// circles. It must outlive its runners. What it will not take fails with ErrorKind::kRefused.
+class Engine : Pinned {
+ public:
+  virtual ~Engine() = default;
+
+  virtual Map& create_map(const MapSpec& spec) = 0;
+
+  // `maps` are this engine's, in the order of Program::maps.
+  virtual LoadedProgram& load(Program program, std::span<Map* const> maps) = 0;
+};
+
+}  // namespace skep

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "base/bytes.h"
+#include "base/pinned.h"
+#include "object/map_spec.h"
+
+namespace skep {
+
+using EventSink = std::function<void(ByteView record)>;
+
+// A live map, as user space sees it. Any thread may use it. An operation returns 0, or the
+// negative error number that bpf(2) would give.
+//
+// Keys are spec().key_bytes long, and values user_value_bytes(). An array of programs or maps is
+// written with their handle(), and reads back their id().
+class Map : Pinned {
+ public:
+  explicit Map(MapSpec spec) : spec_(std::move(spec)) {}
+  virtual ~Map() = default;
+
+  const MapSpec& spec() const { return spec_; }
+
+  // For a per-CPU map, one value for each possible CPU, each padded to 8 bytes.
+  std::size_t user_value_bytes() const;
+
+  virtual std::uint32_t handle() const = 0;
+  virtual std::uint32_t id() const = 0;
+
+  // A queue or stack peeks. A bloom filter tests `value`.
+  virtual int lookup(ByteView key, MutableByteView value) = 0;
+  virtual int update(ByteView key, ByteView value, std::uint64_t flags) = 0;
+  virtual int erase(ByteView key) = 0;
+
+  // Looks up and erases in one step. A queue or stack pops.
+  virtual int take(ByteView key, MutableByteView value) = 0;
+
+  // An empty `key` asks for the first.
+  virtual int next_key(ByteView key, MutableByteView next) = 0;
+
+  // Forbids changes from user space.
+  virtual int freeze() = 0;
+
+  // Consumes the waiting records of a ring buffer or a perf event array, and returns how many
+  // were lost since the last call.
+  virtual std::uint64_t drain(const EventSink& sink) = 0;
+
+  // Visits every entry of a map with keys. Fails if the map cannot be read.
+  virtual void for_each(const std::function<void(ByteView key, ByteView value)>& visit);
+
+ private:
+  MapSpec spec_;
+};
+
+}  // namespace skep

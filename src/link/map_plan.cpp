@@ -1,0 +1,92 @@
+#include "link/map_plan.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "btf/decode.h"
+#include "btf/encode.h"
+
+namespace skep {
+namespace {
+
+MapPlan plan_defined_map(const MapDefinition& map) {
+  MapSpec spec = map.spec;
+  // A size of zero is left for the loader to choose.
+  if (spec.max_entries == 0 && spec.type == MapType::kPerfEventArray) {
+    spec.max_entries = possible_cpus();
+  }
+  return {.spec = std::move(spec)};
+}
+
+MapPlan plan_section(const Object& object, const DataSection& section) {
+  return {.spec = {.name = section.name,
+                   .type = MapType::kArray,
+                   .key_bytes = sizeof(std::uint32_t),
+                   .value_bytes = section.size_bytes,
+                   .max_entries = 1,
+                   .flags = section.is_read_only() ? map_flag::kProgramReadOnly : 0,
+                   .btf = object.btf,
+                   .value_type = section.type},
+          .contents = section.bytes,
+          .frozen = section.is_read_only()};
+}
+
+const Variable& find_setting(const Object& object, std::string_view name) {
+  std::vector<std::string> names;
+  const Variable* best = nullptr;
+  for (const Variable& variable : object.variables) {
+    if (!object.sections[variable.section].holds_globals()) continue;
+    // Linked objects may each have a static variable of the name, besides the global one.
+    if (variable.name == name && (best == nullptr || variable.linkage != Linkage::kStatic)) {
+      best = &variable;
+    }
+    if (variable.name.find('.') == std::string::npos) names.push_back(variable.name);
+  }
+  if (best == nullptr) fail("no such variable; the object has: {}", list_some(names));
+  return *best;
+}
+
+// A shell has already taken the quotes off a string, so only brackets and quotes start JSON.
+Json parse_setting(const std::string& text, std::optional<btf::Type> type) {
+  const bool is_text = type && type->resolved().is(btf::Kind::kArray) && btf::is_text(type->resolved());
+  if (text.starts_with('"') || (!is_text && (text.starts_with('[') || text.starts_with('{')))) {
+    return parse_json(text);
+  }
+  if (!type && parse_integer(text)) return {.kind = Json::Kind::kNumber, .text = text};
+  return Json::string(text);
+}
+
+void apply_setting(const Object& object, const Setting& setting, std::vector<MapPlan>& plans) {
+  const Variable& variable = find_setting(object, setting.name);
+  MapPlan& plan = plans[plan_of_section(object, variable.section)];
+  plan.contents.resize(plan.spec.value_bytes);
+  const std::optional<btf::Type> type = object.type_of(variable);
+  btf::encode_value(parse_setting(setting.value, type), type,
+                    std::span(plan.contents).subspan(variable.offset, variable.size_bytes));
+}
+
+}  // namespace
+
+Setting Setting::parse(std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos || equals == 0) {
+    fail("--set {}: expected VAR=VALUE", assignment);
+  }
+  return {std::string(assignment.substr(0, equals)), std::string(assignment.substr(equals + 1))};
+}
+
+std::vector<MapPlan> plan_maps(const Object& object, std::span<const Setting> settings) {
+  std::vector<MapPlan> plans;
+  plans.reserve(object.maps.size() + object.sections.size());
+  for (const MapDefinition& map : object.maps) plans.push_back(plan_defined_map(map));
+  for (const DataSection& section : object.sections) plans.push_back(plan_section(object, section));
+  for (const Setting& setting : settings) {
+    with_context("--set", setting.name, [&] { apply_setting(object, setting, plans); });
+  }
+  return plans;
+}
+
+}  // namespace skep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "object/object.h"
+
+namespace skep {
+
+// A map to create, and what it starts with.
+struct MapPlan {
+  MapSpec spec;
+  Bytes contents;  // A data section's one value; empty for all zeroes.
+  bool frozen = false;
+};
+
+// "--set NAME=VALUE"
+struct Setting {
+  std::string name;
+  std::string value;  // JSON, or a bare word.
+
+  static Setting parse(std::string_view assignment);
+};
+
+// One plan for each map that the object defines, and then one for each of its data sections.
+std::vector<MapPlan> plan_maps(const Object& object, std::span<const Setting> settings);
+
+inline std::uint32_t plan_of_section(const Object& object, std::uint32_t section) {
+  return object.maps.size() + section;
+}
+
+}  // namespace skep

@@ -1,0 +1,55 @@
+#include "link/program.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "isa/print.h"
+
+namespace skep {
+
+std::size_t Program::function_at(std::size_t slot) const {
+  return std::ranges::upper_bound(functions, slot, {}, &ProgramFunction::first_slot) -
+         functions.begin() - 1;
+}
+
+std::optional<SourceLine> Program::source_of(std::size_t slot) const {
+  const auto first = std::ranges::lower_bound(lines, functions[function_at(slot)].first_slot, {},
+                                              &btf::LineRecord::position);
+  return find_source_line(btf.get(), {first, lines.end()}, slot);
+}
+
+std::string Program::annotate(std::size_t slot, std::string_view message) const {
+  const std::optional<SourceLine> source = source_of(slot);
+  std::string text = source ? fmt::format("{}: {}", source->place(), message) : std::string(message);
+  if (source && !source->text.empty()) {
+    text += fmt::format("\n{:>6} | {}", source->line, source->text);
+  }
+  const ProgramFunction& function = functions[function_at(slot)];
+  return text + fmt::format("\n  in {}, instruction {}: {}", function.name,
+                            slot - function.first_slot, print_instruction(code, slot));
+}
+
+Program make_program(std::string name, ProgramType type, Code code) {
+  if (code.empty()) fail("the program has no instructions");
+  std::set<std::uint32_t> starts{0};
+  for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
+    if (!code[slot].names_function()) continue;
+    const std::int64_t target = code[slot].target(slot);
+    if (target < 0 || target >= std::ssize(code)) fail("instruction {} calls past the end", slot);
+    starts.insert(target);
+  }
+  Program program{.name = std::move(name), .kind = {.type = type}, .license = "Dual MIT/GPL"};
+  for (auto start = starts.begin(); start != starts.end(); ++start) {
+    const std::uint32_t end = std::next(start) == starts.end() ? code.size() : *std::next(start);
+    program.functions.push_back({.name = *start == 0 ? program.name : fmt::format("sub_{}", *start),
+                                 .first_slot = *start,
+                                 .slot_count = end - *start});
+  }
+  program.code = std::move(code);
+  return program;
+}
+
+}  // namespace skep

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "abi/sections.h"
+#include "btf/ext.h"
+#include "isa/instruction.h"
+#include "object/source_line.h"
+
+namespace skep {
+
+struct ProgramFunction {
+  std::string name;
+  std::uint32_t first_slot = 0;
+  std::uint32_t slot_count = 0;
+  std::optional<TypeId> declaration;
+};
+
+// An entry point and every function that it reaches, in one run of instructions.
+struct Program {
+  std::string name;
+  ProgramKind kind;
+  std::string license;
+
+  // Maps and globals are loaded by index (WideKind::kMapByIndex, kMapValueByIndex) into `maps`.
+  Code code;
+  std::vector<ProgramFunction> functions;  // In order, the entry point first.
+  std::vector<std::uint32_t> maps;         // Indices into what plan_maps() returns.
+
+  std::shared_ptr<const btf::Btf> btf;
+  std::vector<btf::LineRecord> lines;
+
+  std::size_t function_at(std::size_t slot) const;
+  CodeView code_of(const ProgramFunction& function) const {
+    return CodeView(code).subspan(function.first_slot, function.slot_count);
+  }
+  std::optional<SourceLine> source_of(std::size_t slot) const;
+
+  // A message about one instruction, laid out as a compiler would: place, cause, source line.
+  std::string annotate(std::size_t slot, std::string_view message) const;
+};
+
+// A program from bare instructions. Its functions start wherever a call leads.
+Program make_program(std::string name, ProgramType type, Code code);
+
+}  // namespace skep

@@ -1,0 +1,163 @@
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "object/reading.h"
+
+namespace skep {
+namespace {
+
+using btf::Kind;
+
+// Compilers leave a BTF section's size and its variables' offsets for the loader to fill in.
+class SectionTyper {
+ public:
+  SectionTyper(Reading& reading, btf::Btf& btf) : object_(reading.object), btf_(btf) {
+    for (Variable& variable : object_.variables) {
+      const std::string& section = object_.sections[variable.section].name;
+      homes_[{section, variable.name}] = {&variable, variable.offset};
+    }
+    for (std::size_t index = 0; index < reading.sections.size(); ++index) {
+      const elf::Section& section = reading.file.sections[index];
+      sizes_[section.name] = section.size;
+      for (const Piece& piece : reading.sections[index].pieces) {
+        if (piece.referent.table != Table::kMaps) continue;
+        MapDefinition& map = object_.maps[piece.referent.index];
+        homes_[{section.name, map.name}] = {&map, static_cast<std::uint32_t>(piece.offset)};
+      }
+    }
+    for (Extern& symbol : object_.externs) externs_[symbol.name] = &symbol;
+  }
+
+  void run() {
+    for (std::uint32_t id = 1; id < btf_.end_id(); ++id) {
+      const btf::Type type = btf_.type(id);
+      if (type.is(Kind::kSection)) {
+        place_variables(type);
+      } else if (Extern* symbol = find_extern(type)) {
+        symbol->declaration = type.id();
+      }
+    }
+  }
+
+ private:
+  struct Home {
+    Symbol* symbol = nullptr;
+    std::uint32_t offset = 0;
+  };
+
+  Extern* find_extern(btf::Type type) {
+    if (!type.is(Kind::kVariable) && !type.is(Kind::kFunction)) return nullptr;
+    const auto found = externs_.find(type.name());
+    return found == externs_.end() ? nullptr : found->second;
+  }
+
+  void place_variables(btf::Type section) {
+    std::vector<btf::Placement> placements;
+    for (std::uint32_t index = 0; index < section.count(); ++index) {
+      btf::Placement placement = section.placement(index);
+      const btf::Type variable = btf_.type(placement.variable);
+      const auto home = homes_.find({section.name(), variable.name()});
+      if (home != homes_.end() && variable.is(Kind::kVariable)) {
+        home->second.symbol->declaration = variable.id();
+        placement.offset = home->second.offset;
+      } else if (Extern* symbol = find_extern(variable)) {
+        symbol->section = section.name();
+      }
+      placements.push_back(placement);
+    }
+    std::ranges::stable_sort(placements, {}, &btf::Placement::offset);
+
+    const std::span<std::uint32_t> words = btf_.edit(section.id());
+    std::ranges::copy(bytes_in(placements), reinterpret_cast<std::uint8_t*>(words.data() + 3));
+    if (const auto size = sizes_.find(section.name()); size != sizes_.end()) {
+      words[2] = size->second;
+    }
+    const auto data = std::ranges::find(object_.sections, section.name(), &DataSection::name);
+    if (data != object_.sections.end()) data->type = section.id();
+  }
+
+  Object& object_;
+  btf::Btf& btf_;
+  std::map<std::pair<std::string_view, std::string_view>, Home> homes_;  // By section and name.
+  std::unordered_map<std::string_view, std::uint64_t> sizes_;
+  std::unordered_map<std::string_view, Extern*> externs_;
+};
+
+class RecordDealer {
+ public:
+  explicit RecordDealer(Reading& reading) : object_(reading.object) {
+    for (std::size_t index = 0; index < reading.sections.size(); ++index) {
+      if (reading.sections[index].role != SectionRole::kCode) continue;
+      code_.emplace(reading.file.sections[index].name, &reading.sections[index]);
+    }
+  }
+
+  // Hands each record to its function, with its position now counted in that function's slots.
+  template <typename Record, typename Take>
+  void deal(const btf::RecordsBySection<Record>& sections, Take take) {
+    for (const auto& [name, records] : sections) {
+      const auto section = code_.find(object_.btf->string(name));
+      if (section == code_.end()) continue;
+      for (Record record : records) {
+        // A linker leaves behind the records of weak functions that lost.
+        const Piece* piece = section->second->find_piece(record.position);
+        if (piece == nullptr) continue;
+        if (record.position % kSlotBytes != 0) {
+          fail("a record for section {} is at offset {}, inside an instruction", section->first,
+               record.position);
+        }
+        record.position = (record.position - piece->offset) / kSlotBytes;
+        take(object_.functions[piece->referent.index], record);
+      }
+    }
+  }
+
+ private:
+  Object& object_;
+  std::unordered_map<std::string_view, const SectionIndex*> code_;
+};
+
+void read_ext(Reading& reading, const btf::Ext& ext) {
+  const btf::Btf& btf = *reading.object.btf;
+  RecordDealer dealer(reading);
+  dealer.deal(ext.functions, [&](Function& function, const btf::FunctionRecord& record) {
+    const btf::Type type = btf.type(record.type);
+    if (!type.is(Kind::kFunction) || !type.target().is(Kind::kPrototype)) {
+      fail("the type of {} is not a function", function.name);
+    }
+    if (record.position == 0) function.declaration = record.type;
+  });
+  dealer.deal(ext.lines, [&](Function& function, const btf::LineRecord& record) {
+    btf.string(record.file);
+    btf.string(record.text);
+    function.lines.push_back(record);
+  });
+  dealer.deal(ext.core, [&](Function& function, const btf::CoreRecord& record) {
+    btf.type(record.type);
+    btf.string(record.access);
+    function.core_relocations.push_back(record);
+  });
+  for (Function& function : reading.object.functions) {
+    std::ranges::stable_sort(function.lines, {}, &btf::LineRecord::position);
+  }
+}
+
+}  // namespace
+
+void read_types(Reading& reading) {
+  const elf::Section* types = reading.file.find_section(".BTF");
+  if (types == nullptr) return;
+  with_context("section .BTF", [&] {
+    auto btf = std::make_shared<btf::Btf>(btf::Btf::parse(types->bytes));
+    btf->validate();
+    SectionTyper(reading, *btf).run();
+    reading.object.btf = std::move(btf);
+  });
+  if (const elf::Section* ext = reading.file.find_section(".BTF.ext")) {
+    with_context("section .BTF.ext", [&] { read_ext(reading, btf::parse_ext(ext->bytes)); });
+  }
+}
+
+}  // namespace skep
