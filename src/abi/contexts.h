@@ -9,6 +9,11 @@ namespace skep {
 
 inline constexpr std::uint32_t kEthernetHeaderBytes = 14;
 
+// How far an XDP program may grow a packet at its front, and how far it may reach from there
+// within one page.
+inline constexpr std::uint32_t kXdpHeadroomBytes = 216;
+inline constexpr std::uint32_t kXdpFrameBytes = 3520;
+
 // struct xdp_md
 struct XdpContext {
   std::uint32_t data;

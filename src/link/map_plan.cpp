@@ -1,10 +1,12 @@
 #include "link/map_plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.h"
 #include "base/host.h"
 #include "base/json.h"
+#include "base/mapping.h"
 #include "base/text.h"
 #include "btf/decode.h"
 #include "btf/encode.h"
@@ -17,6 +19,10 @@ MapPlan plan_defined_map(const MapDefinition& map) {
   // A size of zero is left for the loader to choose.
   if (spec.max_entries == 0 && spec.type == MapType::kPerfEventArray) {
     spec.max_entries = possible_cpus();
+  }
+  // Programs cannot know the page size, so a ring buffer's size is only a lower bound.
+  if (spec.type == MapType::kRingbuf && spec.max_entries != 0 && spec.max_entries <= 1U << 31) {
+    spec.max_entries = std::bit_ceil(std::max<std::size_t>(spec.max_entries, page_bytes()));
   }
   return {.spec = std::move(spec)};
 }

@@ -1,0 +1,37 @@
+#include "engine/run_input.h"
+
+#include "abi/contexts.h"
+#include "base/error.h"
+#include "base/text.h"
+
+namespace skep {
+
+void check_run_input(ProgramType type, const RunInput& input) {
+  const ContextKind kind = info(type).context;
+  std::size_t context_limit = limits::kContextBytes;
+  if (kind == ContextKind::kXdp) context_limit = sizeof(XdpContext);
+  if (kind == ContextKind::kSocketBuffer) context_limit = sizeof(SkbContext);
+  if (input.context.size() > context_limit) {
+    fail("the context has {} bytes, but a program of type {} takes at most {}",
+         input.context.size(), info(type).name, context_limit);
+  }
+  if (input.repeat == 0) fail("a program must run at least once");
+  if (!has_packet(kind)) return;
+  if (input.packet.size() < kEthernetHeaderBytes) {
+    fail("the packet has {}, which is less than an Ethernet header",
+         count_of(input.packet.size(), "byte"));
+  }
+  if (input.packet.size() > limits::kPacketBytes) {
+    fail("the packet has {} bytes, and the limit is {}", input.packet.size(), limits::kPacketBytes);
+  }
+  if (kind == ContextKind::kXdp && input.context.size() >= sizeof(XdpContext::data)) {
+    const auto metadata = read_unaligned<std::uint32_t>(input.context.data());
+    if (metadata % 4 != 0 || metadata > kXdpHeadroomBytes ||
+        metadata + kEthernetHeaderBytes > input.packet.size()) {
+      fail("the context's `data` is the length of the packet's metadata, and cannot be {}",
+           metadata);
+    }
+  }
+}
+
+}  // namespace skep

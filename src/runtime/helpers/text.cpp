@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/helpers/define.h"
+#include "runtime/helpers/format.h"
+
+namespace skep::runtime {
+namespace {
+
+constexpr std::size_t kLongestLine = 1023;
+constexpr std::size_t kLongestFormat = 4096;
+constexpr std::size_t kMostArguments = 12;
+
+std::optional<std::string> format_from_array(Machine& machine, std::string_view format, Input data,
+                                             std::uint32_t bytes) {
+  std::array<std::uint64_t, kMostArguments> arguments{};
+  if (bytes % sizeof(std::uint64_t) != 0 || bytes > sizeof arguments) return std::nullopt;
+  std::copy_n(data.bytes, bytes, mutable_bytes_of(arguments).begin());
+  return format_message(machine, format, std::span(arguments).first(bytes / sizeof(std::uint64_t)));
+}
+
+std::int64_t print(Machine& machine, const std::optional<std::string>& message) {
+  if (!message) return -EINVAL;
+  std::string_view line = std::string_view(*message).substr(0, kLongestLine);
+  if (line.ends_with('\n')) line.remove_suffix(1);
+  machine.print(line);
+  return std::ssize(*message);
+}
+
+std::int64_t printk(Machine& machine, Input format, std::uint32_t bytes, Address first,
+                    Address second, Address third) {
+  const std::string_view text = as_c_string({format.bytes, bytes});
+  if (text.size() == bytes) return -EINVAL;
+  return print(machine,
+               format_message(machine, text, std::array{first.value, second.value, third.value}));
+}
+
+std::int64_t vprintk(Machine& machine, Input format, std::uint32_t bytes, Input data,
+                     std::uint32_t data_bytes) {
+  const std::string_view text = as_c_string({format.bytes, bytes});
+  if (text.size() == bytes) return -EINVAL;
+  return print(machine, format_from_array(machine, text, data, data_bytes));
+}
+
+std::int64_t format_into(Machine& machine, Output target, std::uint32_t bytes, Address format,
+                         Input data, std::uint32_t data_bytes) {
+  if (!machine.check_access(format.value, 1, Access::kRead)) return 0;
+  const std::optional<std::string> text = format_from_array(
+      machine, read_string(machine, format.value, kLongestFormat), data, data_bytes);
+  if (!text) return -EINVAL;
+  if (bytes != 0) {
+    const std::size_t kept = std::min<std::size_t>(text->size(), bytes - 1);
+    *std::copy_n(text->begin(), kept, target.bytes) = 0;
+  }
+  return std::ssize(*text) + 1;
+}
+
+std::int64_t compare(Machine& machine, Input first, std::uint32_t bytes, Address second) {
+  if (!machine.check_access(second.value, 1, Access::kRead)) return 0;
+  const int order =
+      as_c_string({first.bytes, bytes}).compare(read_string(machine, second.value, bytes));
+  return std::clamp(order, -1, 1);
+}
+
+}  // namespace
+
+std::vector<Helper> text_helpers() {
+  // So that an endless loop that prints is stopped before it has printed gigabytes.
+  constexpr HelperTraits kPrints{.steps = 20'000};
+  return {
+      define<printk>(helper_id("trace_printk"), kPrints),
+      define<vprintk>(helper_id("trace_vprintk"), kPrints),
+      define<format_into>(helper_id("snprintf"), {.may_fault = true, .steps = 2000}),
+      define<compare>(helper_id("strncmp"), {.may_fault = true}),
+  };
+}
+
+}  // namespace skep::runtime

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "abi/contexts.h"
+#include "abi/helpers.h"
+#include "base/mapping.h"
+#include "engine/engine.h"
+#include "runtime/packet_buffer.h"
+#include "runtime/region.h"
+#include "runtime/registry.h"
+#include "runtime/run_state.h"
+
+namespace skep::runtime {
+
+class RingBuffer;
+
+struct Reservation {
+  RingBuffer* ring;
+  Window record;
+};
+
+// Everything that one thread's program can reach: its stack, context and packet, and the maps.
+class Machine : public RunState, Pinned {
+ public:
+  Machine(const Registry& registry, const EngineOptions& engine, Executor executor,
+          ProgramType type, RunnerOptions options);
+
+  const Registry& registry() const { return registry_; }
+  ProgramType type() const { return type_; }
+  bool checked() const { return checked_; }
+
+  PacketBuffer& buffer() { return buffer_; }
+  MutableByteView context_bytes() const { return {context_memory_.data(), context_size_}; }
+  void resize_context(std::size_t bytes);
+  SkbContext& skb() const { return *context_memory_.data<SkbContext>(); }
+  XdpContext& xdp() const { return *context_memory_.data<XdpContext>(); }
+
+  // Tells the context and the checks where the packet is now.
+  void publish_packet() noexcept;
+
+  Arguments entry_arguments() const { return {context, bare_context_bytes}; }
+
+  // One run of a program, from its start to its exit or fault.
+  std::uint64_t run(const Routine& entry) noexcept {
+    frame = top_frame_;
+    steps_left = max_steps_;
+    tail_calls_left = kMaxTailCalls;
+    loop_rounds_left = kMaxLoopRounds;
+    const std::uint64_t result =
+        executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
+    if (holds_resources) [[unlikely]] release_resources();
+    return result;
+  }
+
+  // Runs a routine in the next frame, on behalf of a helper. Afterwards, check `faulted`.
+  std::uint64_t call(const Routine& routine, const Arguments& arguments) noexcept;
+
+  // The piece of memory that holds all of an access, if the access is allowed.
+  std::optional<Window> find_window(std::uint64_t address, std::uint32_t bytes,
+                                    Access access) noexcept;
+
+  // As above, but faults if there is none. `reusable` is then a window that stays valid until the
+  // packet changes, and is left alone if there is no such window.
+  bool check_access(std::uint64_t address, std::uint32_t bytes, Access access,
+                    Window* reusable = nullptr) noexcept;
+
+  // False, after a fault, once the run has done too much.
+  bool charge(std::int64_t steps) noexcept {
+    if (checked_ && (steps_left -= steps) < 0) fault_endless();
+    return !faulted;
+  }
+
+  // Each ends the run, at `site`. Only the first fault is kept.
+  void fault(std::string_view cause) noexcept;
+  void fault_endless() noexcept;
+  void fault_too_deep() noexcept;
+  void fault_misaligned(std::uint32_t bytes) noexcept;
+  std::optional<Fault> take_fault();
+
+  void print(std::string_view line) const noexcept;
+  std::uint32_t random() noexcept;
+
+  // What the program must give back before it exits.
+  bool holds_resources = false;
+  std::vector<Reservation> reservations;
+  std::uint32_t* held_lock = nullptr;
+
+ private:
+  const Region* find_region(std::uint64_t address);
+  std::optional<Window> find_context_window(std::uint64_t address, Access access) const;
+  std::string explain_bad_access(std::uint64_t address, std::uint32_t bytes, Access access);
+  void release_resources() noexcept;
+
+  const Registry& registry_;
+  Executor executor_;
+  ProgramType type_;
+  ContextKind context_kind_;
+  bool checked_;
+  std::int64_t max_steps_;
+  PrintSink print_;
+  std::uint64_t random_state_;
+
+  Mapping stack_memory_;
+  Region stack_;
+  std::uint64_t top_frame_;
+  Mapping context_memory_;
+  std::size_t context_size_ = 0;
+  PacketBuffer buffer_;
+
+  std::vector<Region> regions_;  // A copy of the registry's, by address.
+  std::string fault_message_;
+};
+
+}  // namespace skep::runtime

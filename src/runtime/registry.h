@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/mapping.h"
+#include "base/pinned.h"
+#include "link/program.h"
+#include "runtime/region.h"
+#include "runtime/run_state.h"
+
+namespace skep::runtime {
+
+class UserMap;
+
+// Numbers objects from 1. Reading takes no lock, since entries never move or go away.
+template <typename T>
+class IdTable : Pinned {
+ public:
+  std::uint32_t add(T* item) {
+    const std::scoped_lock lock(mutex_);
+    const std::uint32_t id = end_.load(std::memory_order_relaxed);
+    if (id == kCapacity) refuse("one engine holds at most {} maps or functions", kCapacity - 1);
+    items_.template data<T*>()[id] = item;
+    end_.store(id + 1, std::memory_order_release);
+    return id;
+  }
+
+  // Null for a number that was never given out.
+  T* find(std::uint64_t id) const noexcept {
+    return id < end() ? items_.template data<T*>()[id] : nullptr;
+  }
+
+  std::uint32_t end() const noexcept { return end_.load(std::memory_order_acquire); }
+
+ private:
+  static constexpr std::uint32_t kCapacity = 1U << 22;
+
+  Mapping items_ = Mapping::zeroed(kCapacity * sizeof(void*));
+  std::atomic<std::uint32_t> end_ = 1;
+  std::mutex mutex_;
+};
+
+// A program holds a map or a callback as one of these plus its id. Neither is a valid address, so
+// a forged or misused one is always caught.
+inline constexpr std::uint64_t kMapTag = 0x4d41'5000'0000'0000;
+inline constexpr std::uint64_t kRoutineTag = 0x4655'4e00'0000'0000;
+
+// Everything of one engine's that a running program can name.
+class Registry {
+ public:
+  IdTable<UserMap> maps;
+  IdTable<const Routine> routines;
+  IdTable<const Region> regions;
+
+  UserMap* find_map(std::uint64_t value) const noexcept { return maps.find(value - kMapTag); }
+  const Routine* find_routine(std::uint64_t value) const noexcept {
+    const Routine* routine = routines.find(value - kRoutineTag);
+    return routine != nullptr && routine->code.load() != nullptr ? routine : nullptr;
+  }
+
+  // Returns the site of the program's first instruction. The program must stay where it is.
+  Site add_sites(const Program& program);
+
+  // As Program::annotate.
+  std::string annotate(Site site, std::string_view message) const;
+
+ private:
+  struct Sites {
+    Site first;
+    const Program* program;
+  };
+
+  mutable std::mutex mutex_;
+  std::vector<Sites> sites_;
+  std::uint64_t next_site_ = 0;
+};
+
+}  // namespace skep::runtime

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "abi/program_types.h"
+#include "isa/instruction.h"
+
+// What running code, interpreted or compiled, shares with the runtime.
+namespace skep::runtime {
+
+// A run of addresses that is known to be accessible.
+struct Window {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+
+  // Real addresses are positive as signed numbers, and so cannot wrap when `bytes` is added.
+  bool holds(std::uint64_t address, std::uint32_t bytes) const {
+    return static_cast<std::int64_t>(address) >= static_cast<std::int64_t>(begin) &&
+           address + bytes <= end;
+  }
+};
+
+enum class Access : std::uint8_t { kRead, kWrite };
+
+// Numbers every instruction of every program that an engine has loaded.
+using Site = std::uint32_t;
+
+// Frames lie twice their size apart, so that running off one is caught.
+inline constexpr std::int32_t kFrameStride = 2 * kFrameBytes;
+inline constexpr std::int32_t kMaxFrames = 512;
+
+// Frames past the limit that exist all the same, for calls that a compiler inlined.
+inline constexpr std::int32_t kSpareFrames = 16;
+
+inline constexpr std::size_t kRecentWindows = 64;
+
+// A function that can be entered through a pointer: by a tail call, or as a callback.
+struct Routine {
+  std::atomic<const void*> code = nullptr;  // Only the backend that made it knows its form.
+  ProgramType type{};
+  std::uint32_t program_id = 0;
+};
+
+using Arguments = std::array<std::uint64_t, kArgumentCount>;
+
+struct RunState {
+  std::uint64_t frame = 0;  // r10 of the innermost function that has a native frame.
+  std::uint64_t lowest_frame = 0;
+  std::uint64_t context = 0;
+  std::uint64_t bare_context_bytes = 0;  // What r2 starts as: 0, except for bare bytecode.
+  std::uint64_t cpu = 0;
+  Window packet;  // With the metadata before it.
+  std::uint64_t packet_data = 0;
+  std::int64_t steps_left = 0;
+  std::int64_t tail_calls_left = 0;
+  std::int64_t loop_rounds_left = 0;  // For may_goto.
+  std::uint64_t unwind_stack = 0;     // Where compiled code goes back to after a fault.
+  std::uint64_t scratch = 0;
+  Site site = 0;  // The instruction that last called into the runtime.
+  bool faulted = false;
+
+  // By Access, then by site: where that instruction's last access went.
+  std::array<std::array<Window, kRecentWindows>, 2> recent{};
+};
+
+// Runs a routine's code in the frame that `state` names, and returns its r0.
+using Executor = std::uint64_t (*)(RunState& state, const void* code,
+                                   const Arguments& arguments) noexcept;
+
+}  // namespace skep::runtime

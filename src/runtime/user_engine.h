@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/engine.h"
+#include "runtime/bound_program.h"
+#include "runtime/run_state.h"
+
+namespace skep::runtime {
+
+// A program in a backend's own form.
+class Translation : Pinned {
+ public:
+  virtual ~Translation() = default;
+
+  // By function: what the executor runs. Null for a function that no pointer can lead to.
+  std::vector<const void*> entries;
+};
+
+// How code is run. All else is the same for the interpreter and the JIT.
+class Backend : Pinned {
+ public:
+  virtual ~Backend() = default;
+  virtual Executor executor() const = 0;
+  virtual std::unique_ptr<Translation> translate(const BoundProgram& program) = 0;
+};
+
+std::unique_ptr<Engine> make_user_engine(std::unique_ptr<Backend> backend, EngineOptions options);
+
+}  // namespace skep::runtime
