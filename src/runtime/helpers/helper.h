@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -67,6 +68,8 @@ struct Helper {
   HelperTraits traits;
 
   bool serves(ContextKind context) const { return !traits.only_for || traits.only_for == context; }
+  bool takes_callback() const { return std::ranges::find(roles, Role::kCallback) != roles.end(); }
+  std::size_t argument_count() const { return std::ranges::find(roles, Role::kUnused) - roles.begin(); }
 };
 
 // Null if we have no such helper for programs with this context.

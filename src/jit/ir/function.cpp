@@ -1,0 +1,97 @@
+#include "jit/ir/function.h"
+
+#include <utility>
+
+namespace skep::jit {
+
+Value Function::add(Node node) {
+  nodes_.push_back(std::move(node));
+  return nodes_.size() - 1;
+}
+
+Value Function::append(BlockId block, Node node) {
+  node.block = block;
+  return blocks[block].nodes.emplace_back(add(std::move(node)));
+}
+
+Value Function::constant(std::uint64_t number) {
+  Value& value = constants_[number];
+  if (value == 0) value = add({.op = Op::kConstant, .imm = static_cast<std::int64_t>(number)});
+  return value;
+}
+
+Value Function::state(std::int64_t field) {
+  Value& value = states_[field];
+  if (!is_state(value, field)) {
+    value = add({.op = Op::kState, .imm = field, .block = 0});
+    blocks[0].nodes.insert(blocks[0].nodes.begin(), value);
+  }
+  return value;
+}
+
+BlockId Function::add_block() {
+  blocks.emplace_back();
+  return blocks.size() - 1;
+}
+
+void Function::connect(BlockId from, BlockId to) {
+  blocks[from].successors.push_back(to);
+  blocks[to].predecessors.push_back(from);
+}
+
+void Function::decide_branch(BlockId block, bool taken) {
+  blocks[block].successors = {blocks[block].successors[taken ? 0 : 1]};
+  Node& branch = terminator(block);
+  branch = {.op = Op::kJump, .site = branch.site, .block = block};
+}
+
+void Function::replace(Value old, Value replacement) {
+  nodes_[old].op = Op::kAlias;
+  nodes_[old].inputs.clear();
+  nodes_[old].imm = replacement;
+}
+
+Value Function::resolve(Value value) const {
+  while (nodes_[value].is(Op::kAlias)) value = nodes_[value].imm;
+  return value;
+}
+
+void Function::resolve_inputs(Node& node) const {
+  for (Value& input : node.inputs) input = resolve(input);
+}
+
+std::optional<std::uint64_t> Function::constant_of(Value value) const {
+  if (!nodes_[value].is(Op::kConstant)) return std::nullopt;
+  return nodes_[value].imm;
+}
+
+Displaced Function::displaced(Value value) const {
+  // Small enough that sums of a few cannot overflow, and still fit an instruction.
+  constexpr std::int64_t kReach = 1 << 29;
+  const Node& node = nodes_[value];
+  if (node.is(Op::kAdd) && node.bits == 64 && nodes_[node.inputs[1]].is(Op::kConstant)) {
+    const std::int64_t offset = nodes_[node.inputs[1]].imm;
+    if (offset > -kReach && offset < kReach) return {node.inputs[0], offset};
+  }
+  return {value, 0};
+}
+
+std::vector<std::uint32_t> Function::count_uses() const {
+  std::vector<std::uint32_t> uses(size());
+  for_each_node([&](Value, const Node& node) {
+    for (const Value input : node.inputs) ++uses[input];
+  });
+  return uses;
+}
+
+BlockEditor::BlockEditor(Function& function, BlockId block)
+    : function_(function), block_(block), old_nodes_(std::exchange(function.blocks[block].nodes, {})) {
+  function.blocks[block].nodes.reserve(old_nodes_.size());
+}
+
+void BlockEditor::keep(Value value) {
+  function_[value].block = block_;
+  function_.blocks[block_].nodes.push_back(value);
+}
+
+}  // namespace skep::jit

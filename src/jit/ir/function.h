@@ -1,0 +1,154 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "jit/ir/condition.h"
+#include "jit/ir/ops.h"
+#include "runtime/run_state.h"
+
+namespace skep::jit {
+
+// Indices into a Function. Value 0 is none, and block 0 is the entry.
+using Value = std::uint32_t;
+using BlockId = std::uint32_t;
+
+inline constexpr BlockId kNoBlock = ~0U;
+inline constexpr std::uint64_t kLowHalf = 0xffff'ffff;
+
+// One operation, and the value that it makes. Op says which fields it uses.
+struct Node {
+  Op op = Op::kRemoved;
+  std::uint8_t bits = 64;
+  std::vector<Value> inputs;
+  std::int64_t imm = 0;
+  Condition condition{};
+  std::uint32_t bytes = 0;
+  std::uint32_t detail = 0;
+  std::uint8_t index_shift = 0;
+  bool sign_extends = false;
+  bool writes = false;
+  bool expects_packet = false;
+  bool trusted = false;  // The helper's arguments need no checks, or have had them.
+  bool fused = false;    // A load that lies in no block: its one user takes it as an operand.
+  runtime::Site site = 0;
+  BlockId block = kNoBlock;
+
+  bool is(Op other) const { return op == other; }
+
+  template <typename T>
+  T& object() const {
+    return *pointer_to<T>(imm);
+  }
+};
+
+inline std::int64_t imm_for(const void* object) { return static_cast<std::int64_t>(address_of(object)); }
+
+// The fields of RunState that kState reads.
+namespace state {
+inline constexpr std::int64_t kFrame = offsetof(runtime::RunState, frame);
+inline constexpr std::int64_t kContext = offsetof(runtime::RunState, context);
+inline constexpr std::int64_t kContextBytes = offsetof(runtime::RunState, bare_context_bytes);
+inline constexpr std::int64_t kCpu = offsetof(runtime::RunState, cpu);
+inline constexpr std::int64_t kPacketData = offsetof(runtime::RunState, packet_data);
+inline constexpr std::int64_t kPacketEnd =
+    offsetof(runtime::RunState, packet) + offsetof(runtime::Window, end);
+}  // namespace state
+
+struct Block {
+  std::vector<Value> nodes;  // Phis first, and a jump, branch or return last.
+  std::vector<BlockId> predecessors;
+  std::vector<BlockId> successors;  // Never the same one twice.
+};
+
+// A value as another plus a constant, in 64 bits.
+struct Displaced {
+  Value root = 0;
+  std::int64_t offset = 0;
+};
+
+// One native function: a BPF function and those inlined into it.
+class Function {
+ public:
+  Function() { add({}); }
+
+  // References to nodes stay valid as more are added.
+  Node& operator[](Value value) { return nodes_[value]; }
+  const Node& operator[](Value value) const { return nodes_[value]; }
+  std::size_t size() const { return nodes_.size(); }
+
+  // Adds a node that lies in no block yet.
+  Value add(Node node);
+  Value append(BlockId block, Node node);
+  Value constant(std::uint64_t number);
+
+  // Reads a field of RunState, once, at the top of the entry block.
+  Value state(std::int64_t field);
+
+  BlockId add_block();
+  void connect(BlockId from, BlockId to);
+  Node& terminator(BlockId block) { return nodes_[blocks[block].nodes.back()]; }
+  const Node& terminator(BlockId block) const { return nodes_[blocks[block].nodes.back()]; }
+
+  // Turns a branch into a jump. The other successor is told by the next clean-up.
+  void decide_branch(BlockId block, bool taken);
+
+  void replace(Value old, Value replacement);
+  void remove(Value value) { nodes_[value] = {}; }
+  Value resolve(Value value) const;
+  void resolve_inputs(Node& node) const;
+
+  std::optional<std::uint64_t> constant_of(Value value) const;
+  Displaced displaced(Value value) const;
+  bool is_state(Value value, std::int64_t field) const {
+    return nodes_[value].is(Op::kState) && nodes_[value].imm == field;
+  }
+
+  // Calls `visit(value, node)` for every node, in layout order.
+  template <typename Visit>
+  void for_each_node(Visit&& visit) {
+    for (const BlockId block : layout) {
+      for (const Value value : blocks[block].nodes) visit(value, nodes_[value]);
+    }
+  }
+  template <typename Visit>
+  void for_each_node(Visit&& visit) const {
+    for (const BlockId block : layout) {
+      for (const Value value : blocks[block].nodes) visit(value, nodes_[value]);
+    }
+  }
+
+  std::vector<std::uint32_t> count_uses() const;
+
+  std::vector<Block> blocks;
+  std::vector<BlockId> layout;  // The live blocks, in the order of their code.
+  std::uint32_t variable_count = 0;
+
+ private:
+  std::deque<Node> nodes_;
+  std::unordered_map<std::uint64_t, Value> constants_;
+  std::unordered_map<std::int64_t, Value> states_;
+};
+
+// Remakes one block's list of nodes: a pass keeps the old ones that it wants, and adds new ones.
+class BlockEditor {
+ public:
+  BlockEditor(Function& function, BlockId block);
+
+  const std::vector<Value>& old_nodes() const { return old_nodes_; }
+  void keep(Value value);
+  Value add(Node node) { return function_.append(block_, std::move(node)); }
+  Value add(Op op, Value a, Value b) { return add({.op = op, .inputs = {a, b}}); }
+  Value add_with_constant(Op op, Value a, std::uint64_t b) { return add(op, a, function_.constant(b)); }
+
+ private:
+  Function& function_;
+  BlockId block_;
+  std::vector<Value> old_nodes_;
+};
+
+}  // namespace skep::jit

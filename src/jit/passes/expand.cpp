@@ -1,0 +1,66 @@
+#include <bit>
+
+#include "jit/analysis/known_bits.h"
+#include "jit/passes/passes.h"
+#include "runtime/maps/user_map.h"
+
+namespace skep::jit {
+namespace {
+
+using Wide = __uint128_t;
+
+// Granlund and Montgomery, "Division by invariant integers using multiplication". The divisor is
+// not a power of two.
+Value divide_by(BlockEditor& editor, Value dividend, std::uint64_t divisor, bool is_narrow) {
+  if (is_narrow && divisor <= kLowHalf) {
+    // With 64 bits of fraction, rounding the reciprocal up is exact for every 32-bit dividend.
+    return editor.add_with_constant(Op::kMultiplyHigh, dividend, ~std::uint64_t{0} / divisor + 1);
+  }
+  const unsigned width = std::bit_width(divisor);
+  const auto multiplier = static_cast<std::uint64_t>((((Wide{1} << width) - divisor) << 64) / divisor + 1);
+  const Value high = editor.add_with_constant(Op::kMultiplyHigh, dividend, multiplier);
+  const Value half = editor.add_with_constant(Op::kShiftRight, editor.add(Op::kSubtract, dividend, high), 1);
+  return editor.add_with_constant(Op::kShiftRight, editor.add(Op::kAdd, half, high), width - 1);
+}
+
+Value expand_division(BlockEditor& editor, const Node& node, std::uint64_t divisor, bool is_narrow) {
+  const Value dividend = editor.add_with_constant(Op::kAnd, node.inputs[0], low_bits(node.bits));
+  const Value quotient = divide_by(editor, dividend, divisor, is_narrow || node.bits == 32);
+  if (node.is(Op::kDivide)) return quotient;
+  const Value product = editor.add_with_constant(Op::kMultiply, quotient, divisor);
+  return editor.add({.op = Op::kSubtract, .bits = node.bits, .inputs = {dividend, product}});
+}
+
+Value expand_element(BlockEditor& editor, const Node& node) {
+  const runtime::Region& values = *node.object<const runtime::UserMap>().values();
+  const Value offset = editor.add_with_constant(Op::kMultiply, node.inputs[0], values.stride);
+  return editor.add_with_constant(Op::kAdd, offset, values.begin);
+}
+
+}  // namespace
+
+void expand(Function& function) {
+  const KnownBits known(function, Flow(function));
+  bool changed = false;
+  for (const BlockId block : function.layout) {
+    BlockEditor editor(function, block);
+    for (const Value value : editor.old_nodes()) {
+      const Node& node = function[value];
+      if (node.is(Op::kElement)) {
+        function.replace(value, expand_element(editor, node));
+      } else if (node.is(Op::kDivide) || node.is(Op::kModulo)) {
+        const std::uint64_t divisor = function.constant_of(node.inputs[1]).value_or(0) & low_bits(node.bits);
+        if (std::popcount(divisor) > 1) {
+          function.replace(value, expand_division(editor, node, divisor, known.fits(node.inputs[0], 32)));
+        }
+      }
+      changed |= node.is(Op::kAlias);
+      editor.keep(value);
+    }
+  }
+  if (!changed) return;
+  clean_up(function);
+  simplify(function);
+}
+
+}  // namespace skep::jit

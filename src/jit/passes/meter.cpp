@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "jit/analysis/loops.h"
+#include "jit/passes/passes.h"
+#include "runtime/helpers/helper.h"
+
+namespace skep::jit {
+namespace {
+
+std::int64_t steps_of(const Node& node) {
+  constexpr std::int64_t kStepsPerCall = 20;
+  if (node.is(Op::kCallHelper) && node.trusted) return node.object<runtime::Helper>().traits.steps;
+  return info(node.op).effect == Effect::kCall ? kStepsPerCall : 1;
+}
+
+void charge_at_top(Function& f, BlockId block, std::int64_t steps, runtime::Site site) {
+  std::vector<Value>& nodes = f.blocks[block].nodes;
+  const auto first = std::ranges::find_if(nodes, [&](Value value) {
+    return !f[value].is(Op::kPhi) && !f[value].is(Op::kParameter) && !f[value].is(Op::kState);
+  });
+  nodes.insert(first, f.add({.op = Op::kCharge, .imm = steps, .site = site, .block = block}));
+}
+
+}  // namespace
+
+void meter(Function& function, const Unit& unit, bool is_entry_point) {
+  const Flow flow(function);
+  const Loops loops(function, flow);
+
+  // By header, and for the entry block: the steps of one round, without those of inner loops.
+  std::vector<std::int64_t> round_steps(function.blocks.size());
+  std::int64_t all_steps = 0;
+  function.for_each_node([&](Value, const Node& node) {
+    const Loop* loop = loops.around(node.block);
+    round_steps[loop == nullptr ? 0 : loop->header] += steps_of(node);
+    all_steps += steps_of(node);
+  });
+
+  // An entry point runs at most 34 times, so its short counted loops cannot add up to much.
+  auto allowance = static_cast<double>(unit.max_steps()) / 1024;
+  const auto is_free = [&](const Loop& loop) {
+    auto steps = static_cast<double>(round_steps[loop.header]);
+    for (const Loop* outer = &loop; outer != nullptr && steps <= allowance; outer = outer->parent) {
+      if (!outer->most_rounds) return false;
+      steps *= static_cast<double>(*outer->most_rounds);
+    }
+    if (!is_entry_point || loops.has_other_cycles() || steps > allowance) return false;
+    allowance -= steps;
+    return true;
+  };
+
+  for (const BlockId block : flow.order()) {
+    const std::vector<BlockId>& predecessors = function.blocks[block].predecessors;
+    const auto back = std::ranges::find_if(predecessors, [&](BlockId from) { return flow.retreats(from, block); });
+    if (back == predecessors.end()) continue;
+    const runtime::Site site = function.terminator(*back).site;
+    const Loop* loop = loops.around(block);
+    if (loop == nullptr || loop->header != block) {
+      constexpr std::int64_t kGuess = 200;
+      charge_at_top(function, block, std::min(all_steps, kGuess), site);
+    } else if (!is_free(*loop)) {
+      charge_at_top(function, block, round_steps[block], site);
+    }
+  }
+  // Calls alone can multiply without end.
+  if (!is_entry_point) charge_at_top(function, 0, round_steps[0], function.terminator(0).site);
+}
+
+}  // namespace skep::jit

@@ -1,0 +1,179 @@
+// Loads that overlap make one slot of up to eight bytes, and each slot becomes a variable. A store
+// sets its part of every slot that it touches, and itself stays only if memory still matters there.
+
+#include <algorithm>
+#include <map>
+
+#include "jit/analysis/frames.h"
+#include "jit/passes/helper_calls.h"
+#include "jit/passes/passes.h"
+#include "runtime/maps/hash_map.h"
+
+namespace skep::jit {
+namespace {
+
+constexpr std::int64_t kStackBytes = std::int64_t{runtime::kSpareFrames} * runtime::kFrameStride;
+
+// How code that we do not rewrite uses a byte of the stack.
+enum Exposure : std::uint8_t { kPrivate, kRead, kWritten };
+
+struct Slot {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::int64_t variable = 0;
+};
+
+class StackPromotion {
+ public:
+  StackPromotion(Function& function, const Unit& unit)
+      : f_(function), unit_(unit), exposure_(kStackBytes, kPrivate) {}
+
+  // Returns whether anything changed.
+  bool run() {
+    f_.for_each_node([&](Value value, const Node& node) { survey(value, node); });
+    make_slots();
+    for (const BlockId block : f_.layout) {
+      BlockEditor editor(f_, block);
+      for (const Value value : editor.old_nodes()) rewrite(editor, value);
+    }
+    return changed_;
+  }
+
+ private:
+  bool is_frame(Value value) const { return f_.is_state(value, state::kFrame); }
+
+  // Whether a node reaches a fixed place inside a frame.
+  bool is_direct(const Node& node) const {
+    return has_address(node.op) && is_frame(node.inputs[0]) && frame_holding(Range::of(node.imm), node.bytes);
+  }
+
+  std::span<Exposure> bytes_between(std::int64_t begin, std::int64_t end) {
+    return std::span(exposure_).subspan(kStackBytes + begin, end - begin);
+  }
+
+  void expose(std::int64_t begin, std::int64_t end, Exposure how) {
+    for (Exposure& byte : bytes_between(begin, end)) byte = std::max(byte, how);
+  }
+
+  Exposure exposure_of(std::int64_t begin, std::int64_t end) {
+    return std::ranges::max(bytes_between(begin, end));
+  }
+
+  // A pointer into a frame may be moved to anywhere else in that frame.
+  void escape(std::int64_t offset) {
+    const std::int64_t depth = (kFrameBytes / 2 - offset) / runtime::kFrameStride;
+    if (depth < 0 || depth >= runtime::kSpareFrames || escaped_.at(depth)) return;
+    escaped_.at(depth) = true;
+    expose(-depth * runtime::kFrameStride - kFrameBytes, -depth * runtime::kFrameStride, kWritten);
+  }
+
+  // The bytes that a call touches through an argument, if that is all it does with it.
+  std::uint32_t bytes_used_by_call(const Node& call, std::size_t argument, Exposure& how) const;
+
+  void survey(Value value, const Node& node) {
+    if (f_.displaced(value).root != value) return;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const auto [root, offset] = f_.displaced(node.inputs[i]);
+      if (!is_frame(root)) continue;
+      if (i == 0 && is_direct(node)) {
+        if (node.is(Op::kLoad)) loads_[node.imm] = std::max(loads_[node.imm], node.imm + node.bytes);
+        if (node.is(Op::kAtomic)) expose(node.imm, node.imm + node.bytes, kWritten);
+        continue;
+      }
+      Exposure how = kRead;
+      const std::uint32_t bytes = bytes_used_by_call(node, i, how);
+      if (bytes != 0 && frame_holding(Range::of(offset), bytes)) {
+        expose(offset, offset + bytes, how);
+      } else {
+        escape(i == 0 && has_address(node.op) ? offset + node.imm : offset);
+      }
+    }
+  }
+
+  void make_slots() {
+    std::vector<Slot> joined;
+    for (const auto [begin, end] : loads_) {
+      if (joined.empty() || joined.back().end <= begin) joined.push_back({begin, end});
+      joined.back().end = std::max(joined.back().end, end);
+    }
+    for (Slot slot : joined) {
+      if (slot.end - slot.begin > 8 || exposure_of(slot.begin, slot.end) == kWritten) {
+        expose(slot.begin, slot.end, kRead);
+      } else {
+        slot.variable = f_.variable_count++;
+        slots_.push_back(slot);
+      }
+    }
+  }
+
+  void rewrite(BlockEditor& editor, Value value) {
+    const Node& node = f_[value];
+    if (!is_direct(node) || node.is(Op::kAtomic)) {
+      editor.keep(value);
+      return;
+    }
+    const std::int64_t end = node.imm + node.bytes;
+    auto slot = std::ranges::upper_bound(slots_, node.imm, {}, &Slot::end);
+    const auto overlaps = [&] { return slot != slots_.end() && slot->begin < end; };
+    bool stays = !node.is(Op::kCheck);
+    if (node.is(Op::kLoad) && overlaps()) {
+      f_.replace(value, extract(editor, node, *slot));
+      changed_ = true;
+    } else if (node.is(Op::kStore)) {
+      for (; overlaps(); ++slot) insert(editor, node, *slot);
+      stays = exposure_of(node.imm, end) != kPrivate;
+    }
+    if (stays) editor.keep(value);
+    changed_ |= !stays;
+  }
+
+  static Value extract(BlockEditor& editor, const Node& load, const Slot& slot) {
+    const Value whole = editor.add({.op = Op::kGet, .imm = slot.variable});
+    const Value part = editor.add_with_constant(Op::kShiftRight, whole, (load.imm - slot.begin) * 8);
+    const std::uint32_t bits = load.bytes * 8;
+    if (load.sign_extends) return editor.add({.op = Op::kSignExtend, .inputs = {part}, .imm = bits});
+    return editor.add_with_constant(Op::kAnd, part, low_bits(bits));
+  }
+
+  static void insert(BlockEditor& editor, const Node& store, const Slot& slot) {
+    const std::int64_t begin = std::max(store.imm, slot.begin);
+    const std::int64_t end = std::min(store.imm + store.bytes, slot.end);
+    const std::uint64_t mask = low_bits((end - begin) * 8);
+    const std::uint64_t position = (begin - slot.begin) * 8;
+    Value part = editor.add_with_constant(Op::kShiftRight, store.inputs[1], (begin - store.imm) * 8);
+    part = editor.add_with_constant(Op::kAnd, part, mask);
+    if (end - begin < slot.end - slot.begin) {
+      const Value old = editor.add({.op = Op::kGet, .imm = slot.variable});
+      const Value others = editor.add_with_constant(Op::kAnd, old, ~(mask << position));
+      part = editor.add(Op::kOr, others, editor.add_with_constant(Op::kShiftLeft, part, position));
+    }
+    editor.add({.op = Op::kSet, .inputs = {part}, .imm = slot.variable});
+  }
+
+  Function& f_;
+  const Unit& unit_;
+  std::vector<Exposure> exposure_;
+  std::array<bool, runtime::kSpareFrames> escaped_{};
+  std::map<std::int64_t, std::int64_t> loads_;  // From where one begins to where the longest ends.
+  std::vector<Slot> slots_;
+  bool changed_ = false;
+};
+
+std::uint32_t StackPromotion::bytes_used_by_call(const Node& call, std::size_t argument,
+                                                 Exposure& how) const {
+  if (call.is(Op::kFindInHash) && argument == 0) return call.object<runtime::HashMap>().spec().key_bytes;
+  if (!call.is(Op::kCallHelper)) return 0;
+  const runtime::Role role = call.object<const runtime::Helper>().roles[argument];
+  if (access_of(role) == runtime::Access::kWrite) how = kWritten;
+  return bytes_at_argument(f_, call, map_argument(f_, call, unit_), argument).value_or(0);
+}
+
+}  // namespace
+
+void promote_stack(Function& function, const Unit& unit) {
+  if (!StackPromotion(function, unit).run()) return;
+  build_ssa(function);
+  simplify(function);
+}
+
+}  // namespace skep::jit

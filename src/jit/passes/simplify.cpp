@@ -1,0 +1,86 @@
+#include <utility>
+
+#include "jit/passes/passes.h"
+#include "jit/passes/simplifier.h"
+
+namespace skep::jit {
+
+std::size_t Simplifier::SameOperation::operator()(Value value) const {
+  const Node& node = (*function)[value];
+  std::size_t hash = static_cast<std::size_t>(node.op) + node.imm * 64;
+  for (const Value input : node.inputs) hash = hash * 0x9e37'79b1 + input;
+  return hash;
+}
+
+bool Simplifier::SameOperation::operator()(Value a, Value b) const {
+  const Node& first = (*function)[a];
+  const Node& second = (*function)[b];
+  return first.op == second.op && first.bits == second.bits && first.imm == second.imm &&
+         first.condition == second.condition && first.inputs == second.inputs;
+}
+
+Simplifier::Simplifier(Function& function)
+    : f_(function),
+      flow_(function),
+      known_(function, flow_),
+      computed_(function.size() / 4, SameOperation{&function}, SameOperation{&function}) {}
+
+Value Simplifier::place(Value value) {
+  Node& node = f_[value];
+  f_.resolve_inputs(node);
+  if (const Value simpler = fold(node); simpler != 0) return simpler;
+  node.block = block_;
+  if (info(node.op).effect == Effect::kPure) {
+    const auto [earlier, is_new] = computed_.insert(value);
+    if (!is_new && flow_.dominates(f_[*earlier].block, block_)) return *earlier;
+    if (!is_new) {
+      computed_.erase(earlier);
+      computed_.insert(value);
+    }
+    known_.update(value);
+  }
+  f_.blocks[block_].nodes.push_back(value);
+  return value;
+}
+
+Value Simplifier::make(Op op, unsigned bits, Value a, Value b) {
+  return place(f_.add({.op = op, .bits = static_cast<std::uint8_t>(bits), .inputs = {a, b}}));
+}
+
+bool Simplifier::run() {
+  bool decided_branch = false;
+  const auto visit = [&](BlockId block) {
+    block_ = block;
+    const BlockEditor editor(f_, block);
+    for (const Value value : editor.old_nodes()) {
+      const Value result = place(value);
+      if (result != value) f_.replace(value, result);
+    }
+    Node& last = f_.terminator(block);
+    if (!last.is(Op::kBranch)) return;
+    if (const std::optional<bool> taken = fold_comparison(last)) {
+      f_.decide_branch(block, *taken);
+      decided_branch = true;
+    }
+  };
+  flow_.walk(visit, [](BlockId /*block*/) {});
+  return decided_branch;
+}
+
+void simplify(Function& function) {
+  const auto count_phis = [&] {
+    std::size_t count = 0;
+    function.for_each_node([&](Value, const Node& node) { count += node.is(Op::kPhi) ? 1 : 0; });
+    return count;
+  };
+  // Only a branch or a phi that goes away can show the sweep something that it has not seen.
+  constexpr int kMostSweeps = 4;
+  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+    const std::size_t phis = count_phis();
+    const bool decided_branch = Simplifier(function).run();
+    clean_up(function);
+    if (!decided_branch && count_phis() == phis) break;
+  }
+}
+
+}  // namespace skep::jit
