@@ -53,6 +53,23 @@ class Runner : Pinned {
   virtual RunResult run(const RunInput& input) = 0;
 };
 
+// A program's attachment, which ends when this is destroyed. It must not outlive its engine.
+class Link : Pinned {
+ public:
+  virtual ~Link() = default;
+};
+
+// What a section's name cannot say about where a program goes. Each kind of hook reads its own.
+struct AttachPoint {
+  std::string target;     // In place of the function or tracepoint that the section names.
+  std::string interface;  // For XDP, tc and socket filters.
+  bool egress = false;    // For tc, unless the section says which way.
+  std::string cgroup;     // A folder of the version 2 hierarchy.
+  int socket = -1;        // For a socket filter, in place of an interface.
+  int pid = -1;           // Limits uprobes and sampling to one process.
+  std::uint32_t samples_per_second = 99;
+};
+
 class LoadedProgram : Pinned {
  public:
   explicit LoadedProgram(Program program) : program_(std::move(program)) {}
@@ -66,8 +83,20 @@ class LoadedProgram : Pinned {
 
   virtual std::unique_ptr<Runner> make_runner(RunnerOptions options) = 0;
 
+  // Our own engines attach only to the function that a program was loaded for.
+  virtual std::unique_ptr<Link> attach(const AttachPoint& point) = 0;
+
+  // How much work the kernel's verifier did, if it was the kernel that loaded this.
+  virtual std::optional<std::uint32_t> processed_instructions() const { return std::nullopt; }
+
  private:
   Program program_;
+};
+
+// A function of a loaded program, for an fentry, fexit or freplace program to be loaded for.
+struct TracedFunction {
+  LoadedProgram* program = nullptr;
+  std::size_t function = 0;  // An index into Program::functions.
 };
 
 struct EngineOptions {
@@ -76,7 +105,7 @@ struct EngineOptions {
   std::int64_t max_steps = limits::kDefaultSteps;
 
   // Hears of things that work less well than asked.
-  std::function<void(std::string_view)> notify;
+  std::function<void(std::string_view)> notify = [](std::string_view /*notice*/) {};
 };
 
 // An engine owns the maps and programs that it makes, since they may refer to each other in
@@ -88,7 +117,7 @@ class Engine : Pinned {
   virtual Map& create_map(const MapSpec& spec) = 0;
 
   // `maps` are this engine's, in the order of Program::maps.
-  virtual LoadedProgram& load(Program program, std::span<Map* const> maps) = 0;
+  virtual LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction traced) = 0;
 };
 
 }  // namespace skep

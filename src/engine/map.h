@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/pinned.h"
@@ -10,6 +12,14 @@
 namespace skep {
 
 using EventSink = std::function<void(ByteView record)>;
+using EntryVisitor = std::function<void(ByteView key, ByteView value)>;
+
+// A batch stops at its first failure.
+struct BatchResult {
+  std::size_t count = 0;  // How many entries were changed.
+  int status = 0;
+  bool operator==(const BatchResult&) const = default;
+};
 
 // A live map, as user space sees it. Any thread may use it. An operation returns 0, or the
 // negative error number that bpf(2) would give.
@@ -48,7 +58,18 @@ class Map : Pinned {
   virtual std::uint64_t drain(const EventSink& sink) = 0;
 
   // Visits every entry of a map with keys. Fails if the map cannot be read.
-  virtual void for_each(const std::function<void(ByteView key, ByteView value)>& visit);
+  virtual void for_each(const EntryVisitor& visit);
+
+  // `keys` and `values` each lie end to end.
+  virtual BatchResult update_batch(ByteView keys, ByteView values);
+  virtual BatchResult erase_batch(ByteView keys);
+
+  // What to poll(2) for records to drain; nothing, on our own engines.
+  virtual std::vector<int> event_descriptors() const { return {}; }
+
+ protected:
+  // Absent unless there are whole entries, and as many values as keys.
+  std::optional<std::size_t> count_batch(ByteView keys, std::optional<ByteView> values) const;
 
  private:
   MapSpec spec_;

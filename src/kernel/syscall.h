@@ -128,6 +128,29 @@ struct LoadBtfRequest {
   std::uint64_t log_level;
 };
 
+struct PinRequest {
+  std::uint64_t path;
+  std::uint32_t fd;
+  std::uint32_t flags;
+};
+
+struct LinkRequest {
+  std::uint32_t program_fd;
+  std::uint32_t target;  // A descriptor, or an interface's index.
+  std::uint32_t attach_type;
+  std::uint32_t flags;
+};
+
+struct RawTracepointRequest {
+  std::uint64_t name;
+  std::uint64_t program_fd;
+};
+
+struct IdRequest {
+  std::uint32_t id;
+  std::uint32_t next_id;
+};
+
 struct InfoRequest {
   std::uint32_t fd;
   std::uint32_t bytes;

@@ -11,6 +11,7 @@
 #include "base/host.h"
 #include "engine/run_input.h"
 #include "kernel/host_kernel.h"
+#include "kernel/print_reader.h"
 #include "kernel/syscall.h"
 
 namespace skep::kernel {
@@ -36,15 +37,24 @@ class CpuBinding : Pinned {
 
 class TestRunner final : public Runner {
  public:
-  TestRunner(const LoadedProgram& program, const RunnerOptions& options)
-      : fd_(program.handle()), type_(program.program().kind.type), binding_(options.cpu) {}
+  TestRunner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine)
+      : fd_(program.handle()), type_(program.program().kind.type), binding_(options.cpu), print_(std::move(options.print)) {
+    if (!print_) return;
+    try {
+      printed_.emplace(PrintReader::Scope::kThisThread);
+    } catch (const Error& error) {
+      engine.notify(fmt::format("what bpf_printk writes is not shown: {}", error.what()));
+    }
+  }
 
   RunResult run(const RunInput& input) override {
     check_run_input(type_, input);
     context_ = to_bytes(input.context);
     const ContextKind kind = info(type_).context;
     const bool takes_packet = has_packet(kind) || type_ == ProgramType::kFlowDissector || type_ == ProgramType::kNetfilter;
-    return takes_packet ? run_on_packet(input, kind) : run_on_context(input);
+    RunResult result = takes_packet ? run_on_packet(input, kind) : run_on_context(input);
+    if (printed_) printed_->drain(print_);
+    return result;
   }
 
  private:
@@ -119,14 +129,16 @@ class TestRunner final : public Runner {
   std::uint32_t fd_;
   ProgramType type_;
   CpuBinding binding_;
+  PrintSink print_;
+  std::optional<PrintReader> printed_;
   Bytes packet_;
   Bytes context_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options) {
-  return std::make_unique<TestRunner>(program, options);
+std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine) {
+  return std::make_unique<TestRunner>(program, std::move(options), engine);
 }
 
 }  // namespace skep::kernel

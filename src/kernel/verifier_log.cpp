@@ -1,6 +1,7 @@
 #include "kernel/verifier_log.h"
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "base/text.h"

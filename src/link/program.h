@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "abi/helpers.h"
 #include "abi/sections.h"
 #include "btf/ext.h"
 #include "isa/instruction.h"
@@ -14,11 +15,19 @@
 
 namespace skep {
 
+inline constexpr HelperId kUnresolvedHelper{0xbad2310};
+
 struct ProgramFunction {
   std::string name;
   std::uint32_t first_slot = 0;
   std::uint32_t slot_count = 0;
   std::optional<TypeId> declaration;
+};
+
+// A type, function or variable in the kernel's BTF.
+struct KernelType {
+  TypeId id{};
+  std::uint32_t module = 0;  // 0 for the kernel itself, or one more than an index into `modules`.
 };
 
 // An entry point and every function that it reaches, in one run of instructions.
@@ -34,6 +43,15 @@ struct Program {
 
   std::shared_ptr<const btf::Btf> btf;
   std::vector<btf::LineRecord> lines;
+
+  // The kernel modules that it names: a kernel function's call by its offset, and a kernel
+  // variable's load by its second immediate.
+  std::vector<std::string> modules;
+  std::optional<KernelType> traced;  // What an fentry, LSM or similar program is loaded for.
+
+  // By slot: what the target kernel lacks. Each stands as a call of kUnresolvedHelper, which is a
+  // fault only if it is reached.
+  std::map<std::size_t, std::string> unresolved;
 
   std::size_t function_at(std::size_t slot) const;
   CodeView code_of(const ProgramFunction& function) const {

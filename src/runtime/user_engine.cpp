@@ -68,6 +68,8 @@ class UserProgram final : public LoadedProgram {
     return std::make_unique<UserRunner>(shared_, bound_.routine(0), std::move(options));
   }
 
+  std::unique_ptr<Link> attach(const AttachPoint& /*point*/) override { refuse("attaching needs --engine kernel"); }
+
  private:
   Shared& shared_;
   BoundProgram bound_;
@@ -87,7 +89,7 @@ class UserEngine final : public Engine {
     return map;
   }
 
-  LoadedProgram& load(Program program, std::span<Map* const> maps) override {
+  LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction /*traced*/) override {
     const std::scoped_lock lock(mutex_);
     // Kept even if translating fails, since the registry already points into it.
     UserProgram& loaded =

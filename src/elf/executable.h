@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace skep::elf {
+
+// Where in a native program's or library's file a function starts.
+std::uint64_t find_function_offset(const std::string& path, std::string_view name);
+
+}  // namespace skep::elf

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/unique_fd.h"
+#include "engine/engine.h"
+#include "kernel/btf_uploads.h"
+
+namespace skep::kernel {
+
+struct AcceptedProgram {
+  UniqueFd fd;
+  std::optional<std::uint32_t> processed_instructions;
+};
+
+// Refuses with the missing capability or feature, or the verifier's complaint and its source line.
+AcceptedProgram load_program(const Program& program, std::span<Map* const> maps, TracedFunction traced, BtfUploads& uploads);
+
+}  // namespace skep::kernel
