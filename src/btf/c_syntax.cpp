@@ -58,7 +58,8 @@ class Printer {
     std::string text = spaced(keyword_of(type), type.name()) + " {\n";
     indent_ += "  ";
     for (std::uint32_t index = 0; index < type.count(); ++index) {
-      const std::string line = type.is_enum() ? enumerator(type, index) : member(type, index, depth);
+      const std::string line =
+          type.is_enum() ? enumerator(type, index) : member(type, index, depth);
       text += indent_ + line + "\n";
     }
     indent_.resize(indent_.size() - 2);

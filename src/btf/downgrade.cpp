@@ -18,14 +18,18 @@ std::optional<Feature> feature_of(Type type) {
     case Kind::kEnum64: return Feature::kEnum64;
     case Kind::kEnum: return type.flag() ? std::optional(Feature::kEnum64) : std::nullopt;
     case Kind::kFunction:
-      return type.scope() == Scope::kGlobal ? std::optional(Feature::kGlobalFunctions) : std::nullopt;
+      return type.scope() == Scope::kGlobal ? std::optional(Feature::kGlobalFunctions)
+                                            : std::nullopt;
     case Kind::kSection:
-      return type.name().starts_with('?') ? std::optional(Feature::kOptionalSections) : std::nullopt;
+      return type.name().starts_with('?') ? std::optional(Feature::kOptionalSections)
+                                          : std::nullopt;
     default: return std::nullopt;
   }
 }
 
-bool is_attribute(Type type) { return (type.is(Kind::kDeclTag) || type.is(Kind::kTypeTag)) && type.flag(); }
+bool is_attribute(Type type) {
+  return (type.is(Kind::kDeclTag) || type.is(Kind::kTypeTag)) && type.flag();
+}
 
 Words byte_type(Btf& btf) { return {btf.add_string("byte"), info_word(Kind::kInt), 1, 8}; }
 
@@ -102,7 +106,8 @@ Btf smallest_example(Feature feature) {
       break;
     case Feature::kDeclTags:
     case Feature::kAttributeTags:
-      add({name, info_word(Kind::kDeclTag, 0, feature == Feature::kAttributeTags), variable, kWholeDeclaration});
+      add({name, info_word(Kind::kDeclTag, 0, feature == Feature::kAttributeTags), variable,
+           kWholeDeclaration});
       break;
   }
   return btf;
@@ -113,7 +118,8 @@ void remove_feature(Btf& btf, Feature feature) {
   for (std::uint32_t index = btf.first_id(); index < btf.end_id(); ++index) {
     const TypeId id{index};
     const Type type = btf.type(id);
-    if (feature == Feature::kAttributeTags ? !is_attribute(type) : feature_of(type) != feature) continue;
+    if (feature == Feature::kAttributeTags ? !is_attribute(type) : feature_of(type) != feature)
+      continue;
     if (feature == Feature::kAttributeTags || type.is(Kind::kEnum)) {
       btf.edit(id)[1] &= ~kFlag;
     } else if (type.is(Kind::kFunction)) {

@@ -14,9 +14,9 @@ enum class Feature : std::uint8_t {
   kFloats,
   kDeclTags,
   kTypeTags,
-  kEnum64,           // With signed enums.
+  kEnum64,            // With signed enums.
   kOptionalSections,  // Names that start with "?".
-  kAttributeTags,    // Tags that stand for other attributes.
+  kAttributeTags,     // Tags that stand for other attributes.
 };
 
 std::set<Feature> features_used(const Btf& btf);

@@ -91,9 +91,10 @@ void encode_untyped(const Json& value, MutableByteView bytes) {
   }
   const std::optional<Integer> number = integer_in(value);
   if (!number) {
-    fail("the object gives no type for this, so it takes a number or hex digits, not {}; "
-         "compile with -g, and declare maps with __type()",
-         value.describe());
+    fail(
+        "the object gives no type for this, so it takes a number or hex digits, not {}; "
+        "compile with -g, and declare maps with __type()",
+        value.describe());
   }
   const auto width = static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size() * 8, 128));
   if (!number->fits(width, number->negative)) {
@@ -166,7 +167,8 @@ void encode_elements(const Json& value, Type array, MutableByteView bytes) {
 void encode(const Json& value, Type declared, MutableByteView all) {
   const Type type = declared.resolved();
   const MutableByteView bytes = all.first(slice(all, 0, type.size_bytes()).size());
-  const bool is_string = type.is(Kind::kArray) && is_text(type) && value.kind == Json::Kind::kString;
+  const bool is_string =
+      type.is(Kind::kArray) && is_text(type) && value.kind == Json::Kind::kString;
   if (!is_string && encode_raw(value, bytes)) return;
   if (type.is_composite()) {
     encode_members(value, type, bytes);

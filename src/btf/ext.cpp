@@ -55,11 +55,13 @@ Ext parse_ext(ByteView bytes) {
   const auto header = reader.read<Header>();
   if (header.magic != Header{}.magic) fail("the magic number is wrong");
   if (header.version != Header{}.version) fail("version {} is unknown", header.version);
-  const Extent core = header.header_bytes >= Header{}.header_bytes ? reader.read<Extent>() : Extent{};
+  const Extent core =
+      header.header_bytes >= Header{}.header_bytes ? reader.read<Extent>() : Extent{};
   const ByteView body = bytes.subspan(slice(bytes, 0, header.header_bytes).size());
   return {
-      .functions = with_context(
-          "function records", [&] { return parse_records<FunctionRecord>(body, header.functions); }),
+      .functions =
+          with_context("function records",
+                       [&] { return parse_records<FunctionRecord>(body, header.functions); }),
       .lines = with_context("line records",
                             [&] { return parse_records<LineRecord>(body, header.lines); }),
       .core = with_context("CO-RE records", [&] { return parse_records<CoreRecord>(body, core); }),

@@ -17,8 +17,8 @@
 namespace skep {
 
 struct RunInput {
-  ByteView packet;   // From the Ethernet header on.
-  ByteView context;  // A packet program's may be empty or short, and is then filled in.
+  ByteView packet;           // From the Ethernet header on.
+  ByteView context;          // A packet program's may be empty or short, and is then filled in.
   std::uint32_t repeat = 1;  // The packet is not restored between rounds.
   bool timed = true;
 };
@@ -117,7 +117,8 @@ class Engine : Pinned {
   virtual Map& create_map(const MapSpec& spec) = 0;
 
   // `maps` are this engine's, in the order of Program::maps.
-  virtual LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction traced) = 0;
+  virtual LoadedProgram& load(Program program, std::span<Map* const> maps,
+                              TracedFunction traced) = 0;
 };
 
 }  // namespace skep

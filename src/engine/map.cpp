@@ -36,7 +36,8 @@ BatchResult Map::update_batch(ByteView keys, ByteView values) {
   if (!count) return {.status = -EINVAL};
   const std::size_t value_bytes = user_value_bytes();
   for (std::size_t i = 0; i < *count; ++i) {
-    const int status = update(keys.subspan(i * spec_.key_bytes, spec_.key_bytes), values.subspan(i * value_bytes, value_bytes), update_flag::kAny);
+    const int status = update(keys.subspan(i * spec_.key_bytes, spec_.key_bytes),
+                              values.subspan(i * value_bytes, value_bytes), update_flag::kAny);
     if (status != 0) return {i, status};
   }
   return {.count = *count};

@@ -50,8 +50,8 @@ class Matcher {
   std::optional<std::int64_t> take_number(unsigned bits, bool may_be_unsigned) {
     std::size_t end = rest_.starts_with('-') || rest_.starts_with('+') ? 1 : 0;
     const bool hex = rest_.substr(end).starts_with("0x");
-    end = rest_.find_first_not_of(hex ? "0123456789abcdefABCDEF" : "0123456789",
-                                  end + (hex ? 2 : 0));
+    end =
+        rest_.find_first_not_of(hex ? "0123456789abcdefABCDEF" : "0123456789", end + (hex ? 2 : 0));
     const std::string_view digits = rest_.substr(0, end);
     const std::optional<Integer> number = parse_integer(digits);
     if (!number || !(number->fits(bits, true) || (may_be_unsigned && number->fits(bits, false)))) {
@@ -112,7 +112,8 @@ Statement parse_statement(std::string_view line) {
   // Without spaces, "goto" would take the last letter of "gotol" for the start of a label.
   const std::string_view first_word = line.substr(0, line.find(' '));
   for (const Form& form : all_forms()) {
-    if (form.pattern.starts_with("goto") && !form.pattern.starts_with(std::string(first_word) + ' ')) {
+    if (form.pattern.starts_with("goto") &&
+        !form.pattern.starts_with(std::string(first_word) + ' ')) {
       continue;
     }
     if (const auto statement = Matcher(form, text).result()) return *statement;

@@ -166,8 +166,8 @@ using Code = std::vector<Instruction>;
 using CodeView = std::span<const Instruction>;
 
 inline std::uint64_t wide_immediate(CodeView code, std::size_t slot) {
-  return static_cast<std::uint32_t>(code[slot].imm) |
-         static_cast<std::uint64_t>(code[slot + 1].imm) << 32;
+  return static_cast<std::uint32_t>(code[slot].imm) | static_cast<std::uint64_t>(code[slot + 1].imm)
+                                                          << 32;
 }
 
 inline void set_wide(Code& code, std::size_t slot, WideKind kind, std::uint64_t immediate) {

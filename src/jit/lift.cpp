@@ -140,16 +140,18 @@ class FrameLifter {
   }
 
   BlockId block_at(std::int64_t slot) const {
-    return first_block_ + (std::ranges::lower_bound(starts_, slot - source_.first_slot) - starts_.begin());
+    return first_block_ +
+           (std::ranges::lower_bound(starts_, slot - source_.first_slot) - starts_.begin());
   }
 
   void lift_block(std::size_t number) {
     const Code& code = unit_.program().code;
-    const std::size_t end =
-        source_.first_slot + (number + 1 < starts_.size() ? starts_[number + 1] : source_.slot_count);
+    const std::size_t end = source_.first_slot + (number + 1 < starts_.size() ? starts_[number + 1]
+                                                                              : source_.slot_count);
     begin(first_block_ + number);
     callback_in_r2_.reset();
-    for (std::size_t slot = source_.first_slot + starts_[number]; slot < end; slot += code[slot].slots()) {
+    for (std::size_t slot = source_.first_slot + starts_[number]; slot < end;
+         slot += code[slot].slots()) {
       cursor_.site = unit_.bound().site_of(slot);
       if (code[slot].is_jump() || code[slot].is_exit()) {
         lift_transfer(code[slot], slot);
@@ -187,7 +189,8 @@ class FrameLifter {
     } else {
       const Value a = get(instruction.dst);
       branch(condition_for(instruction.jump_op()),
-             instruction.type() == InstructionClass::kJmp ? 64 : 32, a, operand(instruction), target, next);
+             instruction.type() == InstructionClass::kJmp ? 64 : 32, a, operand(instruction),
+             target, next);
     }
   }
 
@@ -218,28 +221,32 @@ class FrameLifter {
     if (instruction.alu_op() == AluOp::kMov) {
       const Value source = operand(instruction);
       if (instruction.offset == 0) return bits == 64 ? source : low_bits_of(source, 32);
-      return add({.op = Op::kSignExtend, .bits = bits, .inputs = {source}, .imm = instruction.offset});
+      return add(
+          {.op = Op::kSignExtend, .bits = bits, .inputs = {source}, .imm = instruction.offset});
     }
     const Value target = get(instruction.dst);
-    if (instruction.alu_op() == AluOp::kNeg) return binary(Op::kSubtract, bits, f_.constant(0), target);
+    if (instruction.alu_op() == AluOp::kNeg)
+      return binary(Op::kSubtract, bits, f_.constant(0), target);
     if (instruction.alu_op() != AluOp::kEnd) {
       return binary(op_for(instruction), bits, target, operand(instruction));
     }
-    if (bits == 32 && !instruction.has_register_source()) return low_bits_of(target, instruction.imm);
+    if (bits == 32 && !instruction.has_register_source())
+      return low_bits_of(target, instruction.imm);
     return add({.op = Op::kSwapBytes, .inputs = {target}, .imm = instruction.imm});
   }
 
   void lift_wide(Instruction instruction, std::size_t slot) {
     const runtime::BoundProgram& bound = unit_.bound();
     if (instruction.wide_kind() == WideKind::kMapValueByIndex) {
-      const Value value =
-          add({.op = Op::kElement, .inputs = {f_.constant(0)}, .imm = imm_for(&bound.map_at(slot))});
+      const Value value = add(
+          {.op = Op::kElement, .inputs = {f_.constant(0)}, .imm = imm_for(&bound.map_at(slot))});
       const std::uint64_t offset = wide_immediate(bound.program().code, slot) >> 32;
       set(instruction.dst, binary(Op::kAdd, 64, value, f_.constant(offset)));
       return;
     }
     set(instruction.dst, f_.constant(bound.wide_value_at(slot)));
-    if (instruction.names_function() && instruction.dst == 2) callback_in_r2_ = bound.callee_at(slot);
+    if (instruction.names_function() && instruction.dst == 2)
+      callback_in_r2_ = bound.callee_at(slot);
   }
 
   // Adds the check, and returns the access for the caller to complete.
@@ -258,7 +265,8 @@ class FrameLifter {
     const AtomicOp op = instruction.atomic_op();
     const bool loads = op == AtomicOp::kLoadAcquire;
     const bool compares = op == AtomicOp::kCompareExchange;
-    Node atomic = access(Op::kAtomic, instruction, loads ? instruction.src : instruction.dst, !loads);
+    Node atomic =
+        access(Op::kAtomic, instruction, loads ? instruction.src : instruction.dst, !loads);
     atomic.detail = static_cast<std::uint32_t>(op);
     atomic.inputs.push_back(loads ? f_.constant(0) : get(instruction.src));
     atomic.inputs.push_back(compares ? get(0) : f_.constant(0));
@@ -292,7 +300,8 @@ class FrameLifter {
     } else if (const std::size_t callee = unit_.bound().callee_at(slot); may_inline(callee)) {
       FrameLifter(unit_, cursor_, callee, this).lift({get(1), get(2), get(3), get(4), get(5)});
     } else {
-      set(0, add(call_with_arguments(Op::kCallFunction, kArgumentCount, static_cast<std::int64_t>(callee))));
+      set(0, add(call_with_arguments(Op::kCallFunction, kArgumentCount,
+                                     static_cast<std::int64_t>(callee))));
     }
   }
 
@@ -339,8 +348,10 @@ class FrameLifter {
 
   void lift_packet_load(Instruction instruction) {
     Value offset = f_.constant(instruction.imm);
-    if (instruction.mode() == MemoryMode::kIndirect) offset = binary(Op::kAdd, 32, get(instruction.src), offset);
-    const Value value = add({.op = Op::kLoadPacket, .inputs = {offset}, .bytes = instruction.access_bytes()});
+    if (instruction.mode() == MemoryMode::kIndirect)
+      offset = binary(Op::kAdd, 32, get(instruction.src), offset);
+    const Value value =
+        add({.op = Op::kLoadPacket, .inputs = {offset}, .bytes = instruction.access_bytes()});
     const BlockId found = f_.add_block();
     leave_if(Condition::kGreaterOrEqual, value, 0, found);
     finish(f_.constant(0));
@@ -378,7 +389,8 @@ Function lift(Unit& unit, std::size_t function) {
   }
   if (function == kEntryPoint) {
     arguments[0] = f.state(state::kContext);
-    if (unit.program().kind.type == ProgramType::kUnspec) arguments[1] = f.state(state::kContextBytes);
+    if (unit.program().kind.type == ProgramType::kUnspec)
+      arguments[1] = f.state(state::kContextBytes);
   }
   FrameLifter(unit, cursor, index, nullptr).lift(arguments);
   return std::move(cursor.function);

@@ -6,14 +6,17 @@
 namespace skep::jit {
 namespace {
 
-runtime::Machine& machine_of(runtime::RunState& state) { return static_cast<runtime::Machine&>(state); }
+runtime::Machine& machine_of(runtime::RunState& state) {
+  return static_cast<runtime::Machine&>(state);
+}
 
 }  // namespace
 
 std::uint64_t call_untrusted_helper(std::uint64_t r1, std::uint64_t r2, std::uint64_t r3,
                                     std::uint64_t r4, std::uint64_t r5,
                                     runtime::RunState& state) noexcept {
-  return call_helper(machine_of(state), *pointer_to<const runtime::Helper>(state.scratch), {r1, r2, r3, r4, r5});
+  return call_helper(machine_of(state), *pointer_to<const runtime::Helper>(state.scratch),
+                     {r1, r2, r3, r4, r5});
 }
 
 std::uint64_t call_numbered_helper(std::uint64_t r1, std::uint64_t r2, std::uint64_t r3,
@@ -24,8 +27,10 @@ std::uint64_t call_numbered_helper(std::uint64_t r1, std::uint64_t r2, std::uint
 
 bool check_access_slowly(runtime::RunState& state, std::uint64_t address,
                          std::uint32_t size_and_flag) noexcept {
-  const auto access = (size_and_flag & kWritesFlag) != 0 ? runtime::Access::kWrite : runtime::Access::kRead;
-  runtime::Window& recent = state.recent[static_cast<std::size_t>(access)][state.site % runtime::kRecentWindows];
+  const auto access =
+      (size_and_flag & kWritesFlag) != 0 ? runtime::Access::kWrite : runtime::Access::kRead;
+  runtime::Window& recent =
+      state.recent[static_cast<std::size_t>(access)][state.site % runtime::kRecentWindows];
   return machine_of(state).check_access(address, size_and_flag & ~kWritesFlag, access, &recent);
 }
 

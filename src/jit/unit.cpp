@@ -36,7 +36,8 @@ bool Unit::take_for_inlining(std::size_t function) {
   const std::size_t slots = program().functions[function].slot_count;
   // A tail call replaces its own function's frame, so that function must have one.
   if (summary.makes_tail_call || slots > inlining_budget_) return false;
-  if (slots > kAlwaysWorthInlining && slots * (summary.references - 1) > kMostGrowthForOneFunction) {
+  if (slots > kAlwaysWorthInlining &&
+      slots * (summary.references - 1) > kMostGrowthForOneFunction) {
     return false;
   }
   inlining_budget_ -= slots;

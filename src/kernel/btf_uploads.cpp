@@ -13,7 +13,8 @@ namespace {
 
 int upload(const btf::Btf& types, std::string* log = nullptr) {
   const Bytes bytes = types.serialize();
-  LoadBtfRequest request{.data = address_of(bytes.data()), .data_bytes = static_cast<std::uint32_t>(bytes.size())};
+  LoadBtfRequest request{.data = address_of(bytes.data()),
+                         .data_bytes = static_cast<std::uint32_t>(bytes.size())};
   if (log != nullptr) {
     request.log = address_of(log->data());
     request.log_bytes = log->size();
@@ -43,7 +44,8 @@ const BtfUploads::Upload& BtfUploads::find(const std::shared_ptr<const btf::Btf>
   if (fd < 0) {
     // Only now is it worth asking, and only about what this object uses.
     for (const btf::Feature feature : btf::features_used(adapted)) {
-      if (!UniqueFd(std::max(upload(btf::smallest_example(feature)), -1))) btf::remove_feature(adapted, feature);
+      if (!UniqueFd(std::max(upload(btf::smallest_example(feature)), -1)))
+        btf::remove_feature(adapted, feature);
     }
     fd = upload(adapted);
   }

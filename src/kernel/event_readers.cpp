@@ -71,9 +71,11 @@ class PerfReader final : public EventReader {
       attributes.wakeup_events = 1;
       UniqueFd event = open_perf_event(attributes, -1, static_cast<int>(cpu));
       if (!event && errno == ENODEV) continue;  // The CPU is offline.
-      if (!event && (errno == EPERM || errno == EACCES)) refuse("{}", explain_denial({Capability::kPerfmon}));
+      if (!event && (errno == EPERM || errno == EACCES))
+        refuse("{}", explain_denial({Capability::kPerfmon}));
       if (!event) fail_with_errno("cannot open a perf buffer");
-      Mapping pages = Mapping::shared(event.get(), 0, page_bytes() + limits::kPerfBufferBytes, true);
+      Mapping pages =
+          Mapping::shared(event.get(), 0, page_bytes() + limits::kPerfBufferBytes, true);
       if (const int status = map.update(bytes_of(cpu), bytes_of(event.get()), 0); status != 0) {
         fail("cannot install a perf buffer: {}", describe_errno(-status));
       }
@@ -131,6 +133,8 @@ std::unique_ptr<EventReader> open_ring_reader(const Map& map) {
   return std::make_unique<RingReader>(map.handle(), map.spec().max_entries);
 }
 
-std::unique_ptr<EventReader> open_perf_reader(Map& map) { return std::make_unique<PerfReader>(map); }
+std::unique_ptr<EventReader> open_perf_reader(Map& map) {
+  return std::make_unique<PerfReader>(map);
+}
 
 }  // namespace skep::kernel

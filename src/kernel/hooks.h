@@ -32,11 +32,14 @@ std::unique_ptr<Link> attach_to_tc(const LoadedProgram& program, const AttachPoi
 std::unique_ptr<Link> attach_to_socket(const LoadedProgram& program, const AttachPoint& point);
 
 // For kernels before 6.6, which have no links for tc.
-std::unique_ptr<Link> attach_as_tc_filter(const LoadedProgram& program, std::uint32_t interface, bool egress);
+std::unique_ptr<Link> attach_as_tc_filter(const LoadedProgram& program, std::uint32_t interface,
+                                          bool egress);
 
 std::unique_ptr<Link> attach_to_clock(const LoadedProgram& program, const AttachPoint& point);
 std::unique_ptr<Link> attach_to_tracepoint(const LoadedProgram& program, std::string_view name);
-std::unique_ptr<Link> attach_to_kprobe(const LoadedProgram& program, std::string_view place, bool on_return);
-std::unique_ptr<Link> attach_to_uprobe(const LoadedProgram& program, std::string_view place, bool on_return, int pid);
+std::unique_ptr<Link> attach_to_kprobe(const LoadedProgram& program, std::string_view place,
+                                       bool on_return);
+std::unique_ptr<Link> attach_to_uprobe(const LoadedProgram& program, std::string_view place,
+                                       bool on_return, int pid);
 
 }  // namespace skep::kernel

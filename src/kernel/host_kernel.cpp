@@ -41,7 +41,8 @@ KernelVersion read_version() {
   constexpr std::string_view kDebian = "Debian ";
   const std::size_t debian = build.find(kDebian);
   if (debian != std::string_view::npos) {
-    if (const auto version = KernelVersion::parse(build.substr(debian + kDebian.size()))) return *version;
+    if (const auto version = KernelVersion::parse(build.substr(debian + kDebian.size())))
+      return *version;
   }
   return KernelVersion::parse(names.release).value_or(KernelVersion{});
 }
@@ -55,7 +56,8 @@ KernelVersion running_version() {
 
 std::optional<std::string> explain_age(std::string_view feature, KernelVersion since) {
   if (running_version() >= since) return std::nullopt;
-  return fmt::format("this kernel is {}, and {} came in {}", running_version().text(), feature, since.text());
+  return fmt::format("this kernel is {}, and {} came in {}", running_version().text(), feature,
+                     since.text());
 }
 
 std::string explain_denial(std::initializer_list<Capability> needed) {
@@ -63,17 +65,20 @@ std::string explain_denial(std::initializer_list<Capability> needed) {
   for (const Capability capability : needed) {
     if (!has(capability) && !has(Capability::kSysAdmin)) missing.push_back(name_of(capability));
   }
-  if (!missing.empty()) return fmt::format("this process lacks {}; run as root", join(missing, " and "));
+  if (!missing.empty())
+    return fmt::format("this process lacks {}; run as root", join(missing, " and "));
   return "permission is denied although this process has the capabilities: a container, seccomp "
          "filter, security module or lockdown forbids it";
 }
 
 std::string explain_denial(ProgramType type) {
   using enum Capability;
-  if (type == ProgramType::kSocketFilter || type == ProgramType::kSyscall) return explain_denial({kBpf});
+  if (type == ProgramType::kSocketFilter || type == ProgramType::kSyscall)
+    return explain_denial({kBpf});
   if (type == ProgramType::kExt) return explain_denial({kBpf, kNetAdmin, kPerfmon});
-  const bool traces = info(type).context == ContextKind::kRecord || type == ProgramType::kStructOps ||
-                      type == ProgramType::kLsm || type == ProgramType::kTracing;
+  const bool traces = info(type).context == ContextKind::kRecord ||
+                      type == ProgramType::kStructOps || type == ProgramType::kLsm ||
+                      type == ProgramType::kTracing;
   return explain_denial({kBpf, traces ? kPerfmon : kNetAdmin});
 }
 

@@ -30,14 +30,18 @@ class KernelProgram final : public LoadedProgram {
 
   std::uint32_t handle() const override { return accepted_.fd.get(); }
   std::uint32_t id() const override { return id_of(accepted_.fd.get()); }
-  std::optional<std::uint32_t> processed_instructions() const override { return accepted_.processed_instructions; }
+  std::optional<std::uint32_t> processed_instructions() const override {
+    return accepted_.processed_instructions;
+  }
 
   std::unique_ptr<Runner> make_runner(RunnerOptions options) override {
     if (!shared_.any_prints) options.print = nullptr;
     return make_test_runner(*this, std::move(options), shared_.options);
   }
 
-  std::unique_ptr<Link> attach(const AttachPoint& point) override { return attach_program(*this, point); }
+  std::unique_ptr<Link> attach(const AttachPoint& point) override {
+    return attach_program(*this, point);
+  }
 
  private:
   const Shared& shared_;
@@ -46,7 +50,8 @@ class KernelProgram final : public LoadedProgram {
 
 class KernelEngine final : public Engine {
  public:
-  KernelEngine(EngineOptions options, KernelOptions kernel) : shared_{.options = std::move(options)}, kernel_(std::move(kernel)) {
+  KernelEngine(EngineOptions options, KernelOptions kernel)
+      : shared_{.options = std::move(options)}, kernel_(std::move(kernel)) {
     allow_locked_memory();
   }
 
@@ -56,7 +61,8 @@ class KernelEngine final : public Engine {
     try {
       map.listen();
     } catch (const Error& error) {
-      shared_.options.notify(fmt::format("the events of map {} are not shown: {}", spec.name, error.what()));
+      shared_.options.notify(
+          fmt::format("the events of map {} are not shown: {}", spec.name, error.what()));
     }
     return map;
   }
@@ -65,12 +71,14 @@ class KernelEngine final : public Engine {
     const std::scoped_lock lock(mutex_);
     AcceptedProgram accepted = load_program(program, maps, traced, uploads_);
     shared_.any_prints = shared_.any_prints || prints(program);
-    return *programs_.emplace_back(std::make_unique<KernelProgram>(shared_, std::move(program), std::move(accepted)));
+    return *programs_.emplace_back(
+        std::make_unique<KernelProgram>(shared_, std::move(program), std::move(accepted)));
   }
 
  private:
   UniqueFd open_map(const MapSpec& spec) {
-    if (!spec.pinned_by_name || kernel_.pin_folder.empty()) return kernel::create_map(spec, uploads_);
+    if (!spec.pinned_by_name || kernel_.pin_folder.empty())
+      return kernel::create_map(spec, uploads_);
     const std::string path = pin_path(kernel_.pin_folder, spec.name);
     if (file_exists(path)) return open_pinned_map(path, spec);
     UniqueFd fd = kernel::create_map(spec, uploads_);

@@ -15,7 +15,8 @@ std::string explain_refusal(const MapSpec& spec, int error, const std::string& b
   const MapTypeInfo& type = info(spec.type);
   if (auto age = explain_age(fmt::format("the map type {}", type.name), type.since)) return *age;
   if (auto mistake = find_mistake(spec)) return *mistake;
-  return fmt::format("the kernel will not create it ({}): {}{}", spec.describe_shape(), describe_errno(error),
+  return fmt::format("the kernel will not create it ({}): {}{}", spec.describe_shape(),
+                     describe_errno(error),
                      btf_complaint.empty() ? "" : "; it also rejected the BTF: " + btf_complaint);
 }
 
@@ -24,7 +25,9 @@ bool lacks_batches(int status) { return status == -EINVAL || status == -kNotSupp
 }  // namespace
 
 UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads) {
-  const UniqueFd inner = spec.inner == nullptr ? UniqueFd() : with_context("its inner map", [&] { return create_map(*spec.inner, uploads); });
+  const UniqueFd inner = spec.inner == nullptr ? UniqueFd() : with_context("its inner map", [&] {
+    return create_map(*spec.inner, uploads);
+  });
   CreateMapRequest plain{.type = static_cast<std::uint32_t>(spec.type),
                          .key_bytes = spec.key_bytes,
                          .value_bytes = spec.value_bytes,
@@ -73,7 +76,8 @@ int KernelMap::erase(ByteView key) {
 }
 
 int KernelMap::next_key(ByteView key, MutableByteView next) {
-  if (next.size() != spec().key_bytes || (!key.empty() && key.size() != next.size())) return -EINVAL;
+  if (next.size() != spec().key_bytes || (!key.empty() && key.size() != next.size()))
+    return -EINVAL;
   return request(Command::kNextKey, key, next);
 }
 
@@ -122,8 +126,10 @@ void KernelMap::for_each(const EntryVisitor& visit) {
 }
 
 // Absent if the entries must go one at a time.
-std::optional<BatchResult> KernelMap::change_batch(Command command, ByteView keys, ByteView values) {
-  const std::optional<std::size_t> count = count_batch(keys, command == Command::kUpdateBatch ? std::optional(values) : std::nullopt);
+std::optional<BatchResult> KernelMap::change_batch(Command command, ByteView keys,
+                                                   ByteView values) {
+  const std::optional<std::size_t> count =
+      count_batch(keys, command == Command::kUpdateBatch ? std::optional(values) : std::nullopt);
   if (!count || *count > ~0U || spec().key_bytes == 0) return std::nullopt;
   BatchRequest batch{.keys = address_of(keys.data()),
                      .values = address_of(values.data()),

@@ -16,7 +16,8 @@ UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads);
 
 class KernelMap final : public Map {
  public:
-  KernelMap(MapSpec spec, UniqueFd fd) : Map(std::move(spec)), fd_(std::move(fd)), id_(id_of(fd_.get())) {}
+  KernelMap(MapSpec spec, UniqueFd fd)
+      : Map(std::move(spec)), fd_(std::move(fd)), id_(id_of(fd_.get())) {}
 
   // Lets drain() see the events, if this kind of map has any.
   void listen();
@@ -24,9 +25,15 @@ class KernelMap final : public Map {
   std::uint32_t handle() const override { return fd_.get(); }
   std::uint32_t id() const override { return id_; }
 
-  int lookup(ByteView key, MutableByteView value) override { return access(Command::kLookUp, key, value); }
-  int update(ByteView key, ByteView value, std::uint64_t flags) override { return access(Command::kUpdate, key, value, flags); }
-  int take(ByteView key, MutableByteView value) override { return access(Command::kLookUpAndDelete, key, value); }
+  int lookup(ByteView key, MutableByteView value) override {
+    return access(Command::kLookUp, key, value);
+  }
+  int update(ByteView key, ByteView value, std::uint64_t flags) override {
+    return access(Command::kUpdate, key, value, flags);
+  }
+  int take(ByteView key, MutableByteView value) override {
+    return access(Command::kLookUpAndDelete, key, value);
+  }
   int erase(ByteView key) override;
   int next_key(ByteView key, MutableByteView next) override;
   int freeze() override { return request(Command::kFreeze, {}, {}); }

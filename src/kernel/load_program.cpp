@@ -23,7 +23,8 @@ constexpr std::size_t kMostLogBytes = (1U << 30) - 1;
 // A request, and all that it points to.
 class Submission : Pinned {
  public:
-  Submission(const Program& program, std::span<Map* const> maps, TracedFunction traced, int btf_fd) : code_(program.code) {
+  Submission(const Program& program, std::span<Map* const> maps, TracedFunction traced, int btf_fd)
+      : code_(program.code) {
     descriptors_.push_back(0);
     for (const std::string& name : program.modules) {
       descriptors_.push_back(modules_.emplace_back(open_module_types(name)).get());
@@ -40,7 +41,8 @@ class Submission : Pinned {
     if (btf_fd >= 0) describe_source(program, btf_fd);
     if (traced.program != nullptr) {
       request_.target_fd = traced.program->handle();
-      request_.target_type = index_of(traced.program->program().functions[traced.function].declaration.value_or(TypeId::kVoid));
+      request_.target_type = index_of(
+          traced.program->program().functions[traced.function].declaration.value_or(TypeId::kVoid));
     } else if (program.traced) {
       request_.target_fd = descriptors_[program.traced->module];
       request_.target_type = index_of(program.traced->id);
@@ -73,14 +75,18 @@ class Submission : Pinned {
   }
 
   void bind_descriptors(std::span<Map* const> maps) {
-    for (std::size_t slot = 0; slot + code_[slot].slots() < code_.size(); slot += code_[slot].slots()) {
+    for (std::size_t slot = 0; slot + code_[slot].slots() < code_.size();
+         slot += code_[slot].slots()) {
       Instruction& instruction = code_[slot];
-      if (instruction.is_call(CallKind::kKernelFunction) && instruction.offset != 0) calls_module_ = true;
+      if (instruction.is_call(CallKind::kKernelFunction) && instruction.offset != 0)
+        calls_module_ = true;
       if (!instruction.is_wide()) continue;
       const WideKind kind = instruction.wide_kind();
       if (kind == WideKind::kMapByIndex || kind == WideKind::kMapValueByIndex) {
-        if (static_cast<std::uint32_t>(instruction.imm) >= maps.size()) refuse("instruction {}: there is no such map", slot);
-        instruction.src = static_cast<std::uint8_t>(kind == WideKind::kMapByIndex ? WideKind::kMapByFd : WideKind::kMapValueByFd);
+        if (static_cast<std::uint32_t>(instruction.imm) >= maps.size())
+          refuse("instruction {}: there is no such map", slot);
+        instruction.src = static_cast<std::uint8_t>(
+            kind == WideKind::kMapByIndex ? WideKind::kMapByFd : WideKind::kMapValueByFd);
         instruction.imm = static_cast<std::int32_t>(maps[instruction.imm]->handle());
       } else if (kind == WideKind::kKernelVariable) {
         const auto module = static_cast<std::uint32_t>(code_[slot + 1].imm);
@@ -97,7 +103,9 @@ class Submission : Pinned {
     for (const ProgramFunction& function : program.functions) {
       if (!function.declaration) return;
       functions_.push_back({function.first_slot, *function.declaration});
-      all_have_lines = all_have_lines && std::ranges::binary_search(program.lines, function.first_slot, {}, &btf::LineRecord::position);
+      all_have_lines =
+          all_have_lines && std::ranges::binary_search(program.lines, function.first_slot, {},
+                                                       &btf::LineRecord::position);
     }
     request_.btf_fd = btf_fd;
     request_.function_record_bytes = sizeof(btf::FunctionRecord);
@@ -134,24 +142,31 @@ std::optional<std::size_t> find_newer_instruction(const Program& program) {
 
 std::string explain_refusal(const Program& program, int error, const VerifierLog& log) {
   const ProgramTypeInfo& type = info(program.kind.type);
-  if (auto age = explain_age(fmt::format("the program type {}", type.name), type.since)) return *age;
+  if (auto age = explain_age(fmt::format("the program type {}", type.name), type.since))
+    return *age;
   if (log.complaint.empty()) {
     if (error == EPERM) return explain_denial(program.kind.type);
     return fmt::format("the kernel will not load it: {}", describe_errno(error));
   }
   const std::string complaint = "the kernel's verifier rejects it: " + log.complaint;
   if (const std::optional<std::size_t> slot = find_newer_instruction(program)) {
-    return program.annotate(*slot, fmt::format("{} ({})", complaint, explain_age("this instruction", first_kernel_with(program.code[*slot])).value_or("")));
+    return program.annotate(
+        *slot,
+        fmt::format(
+            "{} ({})", complaint,
+            explain_age("this instruction", first_kernel_with(program.code[*slot])).value_or("")));
   }
   if (!log.slot || *log.slot >= program.code.size()) return complaint;
-  if (const auto found = program.unresolved.find(*log.slot); found != program.unresolved.end()) return program.annotate(*log.slot, found->second);
+  if (const auto found = program.unresolved.find(*log.slot); found != program.unresolved.end())
+    return program.annotate(*log.slot, found->second);
   const std::optional<std::string> age = explain_missing_feature(program.code[*log.slot]);
   return program.annotate(*log.slot, age ? fmt::format("{} ({})", complaint, *age) : complaint);
 }
 
 }  // namespace
 
-AcceptedProgram load_program(const Program& program, std::span<Map* const> maps, TracedFunction traced, BtfUploads& uploads) {
+AcceptedProgram load_program(const Program& program, std::span<Map* const> maps,
+                             TracedFunction traced, BtfUploads& uploads) {
   const BtfUploads::Upload& types = uploads.find(program.btf);
   Submission submission(program, maps, traced, types.fd.get());
   VerifierLog log;
@@ -163,7 +178,8 @@ AcceptedProgram load_program(const Program& program, std::span<Map* const> maps,
   const UniqueFd if_accepted(std::max(submission.submit(kLogInstructions, trace), -1));
   if (trace.processed_instructions && !trace.complaint.empty()) log = trace;
   const bool lost_types = !types.complaint.empty() && status != -EPERM;
-  refuse("{}{}", explain_refusal(program, -status, log), lost_types ? "\n  the kernel also rejected the BTF: " + types.complaint : "");
+  refuse("{}{}", explain_refusal(program, -status, log),
+         lost_types ? "\n  the kernel also rejected the BTF: " + types.complaint : "");
 }
 
 }  // namespace skep::kernel

@@ -15,6 +15,7 @@ struct AcceptedProgram {
 };
 
 // Refuses with the missing capability or feature, or the verifier's complaint and its source line.
-AcceptedProgram load_program(const Program& program, std::span<Map* const> maps, TracedFunction traced, BtfUploads& uploads);
+AcceptedProgram load_program(const Program& program, std::span<Map* const> maps,
+                             TracedFunction traced, BtfUploads& uploads);
 
 }  // namespace skep::kernel

@@ -25,13 +25,16 @@ struct BtfInfo {
 UniqueFd open_module_types(std::string_view name) {
   for (IdRequest next{};; next.id = next.next_id) {
     const int status = bpf(Command::kNextBtfId, next);
-    if (status == -EPERM) refuse("cannot use module {}: {}", name, explain_denial({Capability::kSysAdmin}));
+    if (status == -EPERM)
+      refuse("cannot use module {}: {}", name, explain_denial({Capability::kSysAdmin}));
     if (status != 0) refuse("module {} is not loaded", name);
     IdRequest open{.id = next.next_id};
     UniqueFd fd(std::max(bpf(Command::kOpenBtfById, open), -1));
     std::array<char, 64> found{};
     BtfInfo described{.name = address_of(found.data()), .name_bytes = found.size()};
-    if (fd && read_info(fd.get(), described) == 0 && described.is_kernel != 0 && found.data() == name) return fd;
+    if (fd && read_info(fd.get(), described) == 0 && described.is_kernel != 0 &&
+        found.data() == name)
+      return fd;
   }
 }
 

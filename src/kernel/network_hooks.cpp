@@ -23,7 +23,8 @@ class SocketLink final : public Link {
  public:
   SocketLink(const LoadedProgram& program, UniqueFd socket) : socket_(std::move(socket)) {
     const std::uint32_t fd = program.handle();
-    if (setsockopt(socket_.get(), SOL_SOCKET, SO_ATTACH_BPF, &fd, sizeof fd) != 0) refuse_attachment(program, "the socket", errno);
+    if (setsockopt(socket_.get(), SOL_SOCKET, SO_ATTACH_BPF, &fd, sizeof fd) != 0)
+      refuse_attachment(program, "the socket", errno);
   }
   ~SocketLink() override {
     const int unused = 0;
@@ -49,8 +50,10 @@ std::unique_ptr<Link> attach_to_xdp(const LoadedProgram& program, const AttachPo
 std::unique_ptr<Link> attach_to_tc(const LoadedProgram& program, const AttachPoint& point) {
   const std::uint32_t interface = find_interface(point);
   const AttachType named = program.program().kind.attach_type;
-  const bool egress = named == AttachType::kTcxEgress || (named != AttachType::kTcxIngress && point.egress);
-  const int fd = create_link(program, interface, egress ? AttachType::kTcxEgress : AttachType::kTcxIngress);
+  const bool egress =
+      named == AttachType::kTcxEgress || (named != AttachType::kTcxIngress && point.egress);
+  const int fd =
+      create_link(program, interface, egress ? AttachType::kTcxEgress : AttachType::kTcxIngress);
   if (fd == -EINVAL) return attach_as_tc_filter(program, interface, egress);
   if (fd < 0) refuse_attachment(program, point.interface, -fd);
   return std::make_unique<DescriptorLink>(UniqueFd(fd));
@@ -58,12 +61,17 @@ std::unique_ptr<Link> attach_to_tc(const LoadedProgram& program, const AttachPoi
 
 std::unique_ptr<Link> attach_to_socket(const LoadedProgram& program, const AttachPoint& point) {
   if (point.socket >= 0) return std::make_unique<SocketLink>(program, UniqueFd(dup(point.socket)));
-  const sockaddr_ll address{.sll_family = AF_PACKET, .sll_protocol = __builtin_bswap16(ETH_P_ALL), .sll_ifindex = static_cast<int>(find_interface(point))};
+  const sockaddr_ll address{.sll_family = AF_PACKET,
+                            .sll_protocol = __builtin_bswap16(ETH_P_ALL),
+                            .sll_ifindex = static_cast<int>(find_interface(point))};
   // It gets no packets until it is bound, by when it has its filter.
   UniqueFd packets(socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC, 0));
-  if (!packets) refuse("cannot open a packet socket: {}", errno == EPERM ? "this process lacks CAP_NET_RAW; run as root" : describe_errno(errno));
+  if (!packets)
+    refuse("cannot open a packet socket: {}",
+           errno == EPERM ? "this process lacks CAP_NET_RAW; run as root" : describe_errno(errno));
   auto link = std::make_unique<SocketLink>(program, std::move(packets));
-  if (bind(link->socket(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) refuse_attachment(program, point.interface, errno);
+  if (bind(link->socket(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
+    refuse_attachment(program, point.interface, errno);
   return link;
 }
 

@@ -26,7 +26,8 @@ std::uint64_t read_number(const std::string& path) {
 
 // `event` is what open_perf_event has just returned.
 UniqueFd start(const LoadedProgram& program, UniqueFd event, std::string_view label) {
-  if (!event || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.handle()) != 0 || ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) {
+  if (!event || ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program.handle()) != 0 ||
+      ioctl(event.get(), PERF_EVENT_IOC_ENABLE, 0) != 0) {
     refuse_attachment(program, label, errno);
   }
   return event;
@@ -40,7 +41,8 @@ struct Place {
 // "NAME" or "NAME+OFFSET"
 Place parse_place(std::string_view text) {
   const std::size_t plus = text.rfind('+');
-  const std::optional<std::uint64_t> offset = plus == std::string_view::npos ? std::nullopt : parse_unsigned(text.substr(plus + 1));
+  const std::optional<std::uint64_t> offset =
+      plus == std::string_view::npos ? std::nullopt : parse_unsigned(text.substr(plus + 1));
   return offset ? Place{std::string(text.substr(0, plus)), *offset} : Place{std::string(text)};
 }
 
@@ -61,8 +63,10 @@ std::string find_binary(const std::string& name) {
   if (name.find('/') != std::string::npos) return std::filesystem::absolute(name);
   const bool is_library = name.find(".so") != std::string::npos;
   const char* from_user = secure_getenv(is_library ? "LD_LIBRARY_PATH" : "PATH");
-  const std::string folders = fmt::format("{}:{}", from_user == nullptr ? "" : from_user,
-      is_library ? "/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib" : "/usr/bin:/usr/sbin");
+  const std::string folders =
+      fmt::format("{}:{}", from_user == nullptr ? "" : from_user,
+                  is_library ? "/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
+                             : "/usr/bin:/usr/sbin");
   for (const std::string_view folder : split(folders, ':')) {
     std::string path = fmt::format("{}/{}", folder, name);
     if (!folder.empty() && file_exists(path)) return path;
@@ -97,28 +101,35 @@ std::unique_ptr<Link> attach_to_tracepoint(const LoadedProgram& program, std::st
     fail("a tracepoint is named as CATEGORY/EVENT, not \"{}\"", name);
   }
   const std::optional<std::string> root = find_tracefs();
-  if (!root) refuse("tracepoints need tracefs, which is not mounted at /sys/kernel/tracing, or cannot be read");
+  if (!root)
+    refuse(
+        "tracepoints need tracefs, which is not mounted at /sys/kernel/tracing, or cannot be read");
   const std::string id_file = fmt::format("{}/events/{}/id", *root, folder);
   if (!file_exists(id_file)) refuse("this kernel has no tracepoint {}", name);
   perf_event_attr attributes{};
   attributes.type = PERF_TYPE_TRACEPOINT;
   attributes.config = read_number(id_file);
-  return std::make_unique<DescriptorLink>(start(program, open_perf_event(attributes, -1, static_cast<int>(first_allowed_cpu())), name));
+  return std::make_unique<DescriptorLink>(
+      start(program, open_perf_event(attributes, -1, static_cast<int>(first_allowed_cpu())), name));
 }
 
-std::unique_ptr<Link> attach_to_kprobe(const LoadedProgram& program, std::string_view place, bool on_return) {
+std::unique_ptr<Link> attach_to_kprobe(const LoadedProgram& program, std::string_view place,
+                                       bool on_return) {
   UniqueFd event = open_probe("kprobe", parse_place(place), on_return, -1);
   if (!event && errno == ENOENT) refuse("this kernel has no function {}", place);
   return std::make_unique<DescriptorLink>(start(program, std::move(event), place));
 }
 
-std::unique_ptr<Link> attach_to_uprobe(const LoadedProgram& program, std::string_view place, bool on_return, int pid) {
+std::unique_ptr<Link> attach_to_uprobe(const LoadedProgram& program, std::string_view place,
+                                       bool on_return, int pid) {
   const std::size_t colon = place.find(':');
-  if (colon == std::string_view::npos) fail("a uprobe is named as BINARY:FUNCTION[+OFFSET], not \"{}\"", place);
+  if (colon == std::string_view::npos)
+    fail("a uprobe is named as BINARY:FUNCTION[+OFFSET], not \"{}\"", place);
   const Place function = parse_place(place.substr(colon + 1));
   const std::string path = find_binary(std::string(place.substr(0, colon)));
   const Place in_file{path, elf::find_function_offset(path, function.name) + function.offset};
-  return std::make_unique<DescriptorLink>(start(program, open_probe("uprobe", in_file, on_return, pid), place));
+  return std::make_unique<DescriptorLink>(
+      start(program, open_probe("uprobe", in_file, on_return, pid), place));
 }
 
 }  // namespace skep::kernel

@@ -52,7 +52,8 @@ PrintReader::Instance::~Instance() { rmdir(path.c_str()); }
 void PrintReader::Instance::set(std::string_view file, std::string_view value) const {
   const std::string target = fmt::format("{}/{}", path, file);
   const UniqueFd fd(open(target.c_str(), O_WRONLY | O_CLOEXEC));
-  if (!fd || write(fd.get(), value.data(), value.size()) < 0) refuse("cannot write {}: {}", target, describe_errno(errno));
+  if (!fd || write(fd.get(), value.data(), value.size()) < 0)
+    refuse("cannot write {}: {}", target, describe_errno(errno));
 }
 
 PrintReader::PrintReader(Scope scope)
@@ -84,7 +85,8 @@ void PrintReader::drain(const PrintSink& sink) {
 bool prints(const Program& program) {
   return std::ranges::any_of(program.code, [](Instruction instruction) {
     const auto id = static_cast<HelperId>(instruction.imm);
-    return instruction.is_call(CallKind::kHelper) && (id == helper_id("trace_printk") || id == helper_id("trace_vprintk"));
+    return instruction.is_call(CallKind::kHelper) &&
+           (id == helper_id("trace_printk") || id == helper_id("trace_vprintk"));
   });
 }
 

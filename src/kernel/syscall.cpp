@@ -11,7 +11,8 @@ namespace skep::kernel {
 ObjectName make_name(std::string_view name) {
   ObjectName result{};
   for (std::size_t i = 0; i < name.size() && i + 1 < result.size(); ++i) {
-    const bool is_allowed = std::isalnum(static_cast<unsigned char>(name[i])) != 0 || name[i] == '.';
+    const bool is_allowed =
+        std::isalnum(static_cast<unsigned char>(name[i])) != 0 || name[i] == '.';
     result.at(i) = is_allowed ? name[i] : '_';
   }
   return result;

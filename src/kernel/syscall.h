@@ -168,7 +168,8 @@ int bpf(Command command, Request& request) {
 // The kernel's description of a map, program or BTF object, as far as `Info` goes.
 template <Plain Info>
 int read_info(int fd, Info& info) {
-  InfoRequest request{.fd = static_cast<std::uint32_t>(fd), .bytes = sizeof info, .info = address_of(&info)};
+  InfoRequest request{
+      .fd = static_cast<std::uint32_t>(fd), .bytes = sizeof info, .info = address_of(&info)};
   return bpf(Command::kGetInfo, request);
 }
 

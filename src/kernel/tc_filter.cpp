@@ -17,13 +17,16 @@ namespace skep::kernel {
 namespace {
 
 Bytes attribute(std::uint16_t type, ByteView payload) {
-  Bytes bytes = to_bytes(bytes_of(nlattr{static_cast<std::uint16_t>(sizeof(nlattr) + payload.size()), type}));
+  Bytes bytes =
+      to_bytes(bytes_of(nlattr{static_cast<std::uint16_t>(sizeof(nlattr) + payload.size()), type}));
   append(bytes, payload);
   bytes.resize(round_up(bytes.size(), NLA_ALIGNTO));
   return bytes;
 }
 
-Bytes text_attribute(std::uint16_t type, std::string_view text) { return attribute(type, bytes_in(std::string(text) + '\0')); }
+Bytes text_attribute(std::uint16_t type, std::string_view text) {
+  return attribute(type, bytes_in(std::string(text) + '\0'));
+}
 
 struct Reply {
   int error = 0;
@@ -32,9 +35,11 @@ struct Reply {
 
 Reply ask(std::uint16_t type, std::uint16_t flags, const tcmsg& subject, ByteView attributes = {}) {
   const UniqueFd route(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
-  Bytes message = to_bytes(bytes_of(nlmsghdr{.nlmsg_len = static_cast<std::uint32_t>(sizeof(nlmsghdr) + sizeof subject + attributes.size()),
-                                             .nlmsg_type = type,
-                                             .nlmsg_flags = static_cast<std::uint16_t>(flags | NLM_F_REQUEST | NLM_F_ACK)}));
+  Bytes message = to_bytes(bytes_of(nlmsghdr{
+      .nlmsg_len =
+          static_cast<std::uint32_t>(sizeof(nlmsghdr) + sizeof subject + attributes.size()),
+      .nlmsg_type = type,
+      .nlmsg_flags = static_cast<std::uint16_t>(flags | NLM_F_REQUEST | NLM_F_ACK)}));
   append(message, bytes_of(subject));
   append(message, attributes);
   if (!route || send(route.get(), message.data(), message.size(), 0) < 0) return {.error = errno};
@@ -59,9 +64,11 @@ Reply ask(std::uint16_t type, std::uint16_t flags, const tcmsg& subject, ByteVie
 
 class FilterLink final : public Link {
  public:
-  FilterLink(const LoadedProgram& program, std::uint32_t interface, bool egress) : interface_(static_cast<int>(interface)) {
+  FilterLink(const LoadedProgram& program, std::uint32_t interface, bool egress)
+      : interface_(static_cast<int>(interface)) {
     constexpr std::uint16_t kNew = NLM_F_CREATE | NLM_F_EXCL;
-    const int error = ask(RTM_NEWQDISC, kNew, discipline(), text_attribute(TCA_KIND, "clsact")).error;
+    const int error =
+        ask(RTM_NEWQDISC, kNew, discipline(), text_attribute(TCA_KIND, "clsact")).error;
     if (error == ENOENT) refuse("cannot attach to tc: this kernel lacks the module sch_ingress");
     if (error != 0 && error != EEXIST) refuse_attachment(program, "tc", error);
     made_discipline_ = error == 0;
@@ -77,7 +84,8 @@ class FilterLink final : public Link {
     const Reply reply = ask(RTM_NEWTFILTER, kNew | NLM_F_ECHO, filter, attributes);
     if (reply.error != 0 || reply.described.empty()) {
       remove_discipline();
-      if (reply.error == ENOENT) refuse("cannot attach to tc: this kernel lacks the module cls_bpf");
+      if (reply.error == ENOENT)
+        refuse("cannot attach to tc: this kernel lacks the module cls_bpf");
       refuse_attachment(program, "tc", reply.error);
     }
     filter_ = reply.described.front();
@@ -89,14 +97,21 @@ class FilterLink final : public Link {
   }
 
  private:
-  tcmsg discipline() const { return {.tcm_ifindex = interface_, .tcm_handle = TC_H_MAKE(TC_H_CLSACT, 0), .tcm_parent = TC_H_CLSACT}; }
+  tcmsg discipline() const {
+    return {.tcm_ifindex = interface_,
+            .tcm_handle = TC_H_MAKE(TC_H_CLSACT, 0),
+            .tcm_parent = TC_H_CLSACT};
+  }
   tcmsg direction(bool egress) const {
-    return {.tcm_ifindex = interface_, .tcm_parent = TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS)};
+    return {.tcm_ifindex = interface_,
+            .tcm_parent = TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS)};
   }
 
   // It stays if someone else has come to use it.
   void remove_discipline() const {
-    const auto is_empty = [&](bool egress) { return ask(RTM_GETTFILTER, NLM_F_DUMP, direction(egress)).described.empty(); };
+    const auto is_empty = [&](bool egress) {
+      return ask(RTM_GETTFILTER, NLM_F_DUMP, direction(egress)).described.empty();
+    };
     if (made_discipline_ && is_empty(false) && is_empty(true)) ask(RTM_DELQDISC, 0, discipline());
   }
 
@@ -107,7 +122,8 @@ class FilterLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> attach_as_tc_filter(const LoadedProgram& program, std::uint32_t interface, bool egress) {
+std::unique_ptr<Link> attach_as_tc_filter(const LoadedProgram& program, std::uint32_t interface,
+                                          bool egress) {
   return std::make_unique<FilterLink>(program, interface, egress);
 }
 

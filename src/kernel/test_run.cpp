@@ -25,7 +25,8 @@ class CpuBinding : Pinned {
   explicit CpuBinding(std::uint32_t cpu) {
     cpu_set_t only{};
     CPU_SET(cpu, &only);
-    if (sched_getaffinity(0, sizeof before_, &before_) != 0 || sched_setaffinity(0, sizeof only, &only) != 0) {
+    if (sched_getaffinity(0, sizeof before_, &before_) != 0 ||
+        sched_setaffinity(0, sizeof only, &only) != 0) {
       fail_with_errno(fmt::format("cannot run on CPU {}", cpu));
     }
   }
@@ -38,7 +39,10 @@ class CpuBinding : Pinned {
 class TestRunner final : public Runner {
  public:
   TestRunner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine)
-      : fd_(program.handle()), type_(program.program().kind.type), binding_(options.cpu), print_(std::move(options.print)) {
+      : fd_(program.handle()),
+        type_(program.program().kind.type),
+        binding_(options.cpu),
+        print_(std::move(options.print)) {
     if (!print_) return;
     try {
       printed_.emplace(PrintReader::Scope::kThisThread);
@@ -51,7 +55,8 @@ class TestRunner final : public Runner {
     check_run_input(type_, input);
     context_ = to_bytes(input.context);
     const ContextKind kind = info(type_).context;
-    const bool takes_packet = has_packet(kind) || type_ == ProgramType::kFlowDissector || type_ == ProgramType::kNetfilter;
+    const bool takes_packet = has_packet(kind) || type_ == ProgramType::kFlowDissector ||
+                              type_ == ProgramType::kNetfilter;
     RunResult result = takes_packet ? run_on_packet(input, kind) : run_on_context(input);
     if (printed_) printed_->drain(print_);
     return result;
@@ -63,7 +68,8 @@ class TestRunner final : public Runner {
     if (kind == ContextKind::kSocketBuffer) context_.resize(sizeof(SkbContext));
     if (kind == ContextKind::kXdp && !context_.empty()) {
       context_.resize(sizeof(XdpContext));
-      write_unaligned<std::uint32_t>(&context_[offsetof(XdpContext, data_end)], input.packet.size());
+      write_unaligned<std::uint32_t>(&context_[offsetof(XdpContext, data_end)],
+                                     input.packet.size());
     }
     packet_.resize(std::max(packet_.size(), input.packet.size() + kGrowthBytes));
     TestRunRequest request = make_request();
@@ -89,7 +95,8 @@ class TestRunner final : public Runner {
   RunResult run_on_context(const RunInput& input) {
     constexpr std::size_t kTracepointArgumentBytes = 96;
     constexpr std::size_t kScratchBytes = 4096;
-    if (context_.empty() && type_ == ProgramType::kRawTracepoint) context_.resize(kTracepointArgumentBytes);
+    if (context_.empty() && type_ == ProgramType::kRawTracepoint)
+      context_.resize(kTracepointArgumentBytes);
     if (context_.empty() && type_ == ProgramType::kSyscall) context_.resize(kScratchBytes);
     TestRunRequest request{};
     const std::uint64_t start_ns = clock_ns();
@@ -112,7 +119,8 @@ class TestRunner final : public Runner {
     const int error = -bpf(Command::kTestRun, request);
     if (error == 0) return;
     if (error == kNotSupported || error == EOPNOTSUPP) {
-      refuse("this kernel cannot test-run programs of type {}; attach it, or use --engine jit", info(type_).name);
+      refuse("this kernel cannot test-run programs of type {}; attach it, or use --engine jit",
+             info(type_).name);
     }
     if (error == EPERM) refuse("the kernel will not run it: {}", explain_denial(type_));
     std::string_view hint;
@@ -137,7 +145,8 @@ class TestRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine) {
+std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options,
+                                         const EngineOptions& engine) {
   return std::make_unique<TestRunner>(program, std::move(options), engine);
 }
 

@@ -7,6 +7,7 @@
 namespace skep::kernel {
 
 // Runs a program with BPF_PROG_TEST_RUN, and keeps the calling thread on `options.cpu` meanwhile.
-std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine);
+std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options,
+                                         const EngineOptions& engine);
 
 }  // namespace skep::kernel

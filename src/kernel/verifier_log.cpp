@@ -10,7 +10,8 @@ namespace skep::kernel {
 namespace {
 
 // The number between `before` and `after` at the start of a line.
-std::optional<std::uint64_t> number_in(std::string_view line, std::string_view before, std::string_view after) {
+std::optional<std::uint64_t> number_in(std::string_view line, std::string_view before,
+                                       std::string_view after) {
   if (!line.starts_with(before)) return std::nullopt;
   line.remove_prefix(before.size());
   const std::size_t end = std::min(line.find_first_not_of("0123456789"), line.size());
@@ -20,8 +21,10 @@ std::optional<std::uint64_t> number_in(std::string_view line, std::string_view b
 // Statistics, source lines and register states.
 bool is_background(std::string_view line) {
   constexpr std::array<std::string_view, 8> kStarts = {
-      "verification time", "stack depth", "insns processed", "; ", "R0", "frame", "last_idx", "regs="};
-  const bool is_state = line.find('=') != std::string_view::npos && line.find("R10=") != std::string_view::npos;
+      "verification time", "stack depth", "insns processed", "; ", "R0", "frame",
+      "last_idx",          "regs="};
+  const bool is_state =
+      line.find('=') != std::string_view::npos && line.find("R10=") != std::string_view::npos;
   return line.empty() || is_state || std::ranges::any_of(kStarts, [&](std::string_view start) {
            return line.starts_with(start) && (start != "R0" || line.find('=') < line.find(' '));
          });

@@ -6,11 +6,13 @@ namespace {
 // What -mcpu=v4 adds.
 bool is_version_4(Instruction instruction) {
   if (instruction.is_alu()) {
-    const bool is_swap = instruction.alu_op() == AluOp::kEnd && instruction.type() == InstructionClass::kAlu64;
+    const bool is_swap =
+        instruction.alu_op() == AluOp::kEnd && instruction.type() == InstructionClass::kAlu64;
     return is_swap || instruction.offset != 0;
   }
   if (instruction.is_goto()) return instruction.type() == InstructionClass::kJmp32;
-  return instruction.type() == InstructionClass::kLdx && instruction.mode() == MemoryMode::kSignExtend;
+  return instruction.type() == InstructionClass::kLdx &&
+         instruction.mode() == MemoryMode::kSignExtend;
 }
 
 }  // namespace

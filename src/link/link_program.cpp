@@ -81,11 +81,14 @@ class Linker {
     const std::uint32_t index = reference.to.index;
     switch (reference.to.table) {
       case Table::kFunctions: aim_at_function(slot, index); break;
-      case Table::kMaps: set_wide(program_.code, slot, WideKind::kMapByIndex, use_map(index)); break;
+      case Table::kMaps:
+        set_wide(program_.code, slot, WideKind::kMapByIndex, use_map(index));
+        break;
       case Table::kSections: aim_at_data(slot, index, reference.addend); break;
       case Table::kVariables: {
         const Variable& variable = object_.variables[index];
-        aim_at_data(slot, variable.section, variable.offset + static_cast<std::uint64_t>(reference.addend));
+        aim_at_data(slot, variable.section,
+                    variable.offset + static_cast<std::uint64_t>(reference.addend));
         break;
       }
       case Table::kExterns:

@@ -57,7 +57,8 @@ const Variable& find_setting(const Object& object, std::string_view name) {
 
 // A shell has already taken the quotes off a string, so only brackets and quotes start JSON.
 Json parse_setting(const std::string& text, std::optional<btf::Type> type) {
-  const bool is_text = type && type->resolved().is(btf::Kind::kArray) && btf::is_text(type->resolved());
+  const bool is_text =
+      type && type->resolved().is(btf::Kind::kArray) && btf::is_text(type->resolved());
   if (text.starts_with('"') || (!is_text && (text.starts_with('[') || text.starts_with('{')))) {
     return parse_json(text);
   }

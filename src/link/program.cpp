@@ -23,7 +23,8 @@ std::optional<SourceLine> Program::source_of(std::size_t slot) const {
 
 std::string Program::annotate(std::size_t slot, std::string_view message) const {
   const std::optional<SourceLine> source = source_of(slot);
-  std::string text = source ? fmt::format("{}: {}", source->place(), message) : std::string(message);
+  std::string text =
+      source ? fmt::format("{}: {}", source->place(), message) : std::string(message);
   if (source && !source->text.empty()) {
     text += fmt::format("\n{:>6} | {}", source->line, source->text);
   }

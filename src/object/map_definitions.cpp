@@ -30,7 +30,8 @@ btf::Type read_pointee(btf::Type type) {
 }
 
 void set_size(std::uint32_t& field, std::uint64_t bytes) {
-  if (field != 0 && field != bytes) fail("gives {} bytes, but another member gave {}", bytes, field);
+  if (field != 0 && field != bytes)
+    fail("gives {} bytes, but another member gave {}", bytes, field);
   field = bytes;
 }
 

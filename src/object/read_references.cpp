@@ -77,7 +77,8 @@ class ReferenceReader {
     const elf::Symbol& symbol = reading_.file.symbols[relocation.symbol];
     const std::uint64_t addend = static_cast<std::uint64_t>(stored_addend) + relocation.addend;
     const std::optional<Referent> named = reading_.symbols[relocation.symbol];
-    if (!named) return resolve_place(symbol.section, static_cast<std::int64_t>(symbol.value + addend));
+    if (!named)
+      return resolve_place(symbol.section, static_cast<std::int64_t>(symbol.value + addend));
     const std::uint64_t rest = values_in_addends_ ? addend - symbol.value : addend;
     return {.to = *named, .addend = static_cast<std::int64_t>(rest)};
   }
@@ -90,7 +91,8 @@ class ReferenceReader {
     if (instruction.opcode == kCallOpcode) {
       // After a section's symbol the immediate says how far in the callee is. A function's own
       // symbol says it all.
-      reference = resolve(relocation, (std::int64_t{instruction.imm} + 1) * std::int64_t{kSlotBytes});
+      reference =
+          resolve(relocation, (std::int64_t{instruction.imm} + 1) * std::int64_t{kSlotBytes});
       reference.addend = 0;
       if (reference.to.table != Table::kFunctions && reference.to.table != Table::kExterns) {
         fail("{} is called, but is not a function", object_.name_of(reference.to));
@@ -119,7 +121,8 @@ class ReferenceReader {
   void read_in_data(DataSection& data, std::uint32_t offset, const elf::Relocation& relocation) {
     constexpr std::uint32_t kAbsolute64 = 2;
     if (relocation.type != R_BPF_64_64 && relocation.type != kAbsolute64) return;
-    const auto stored = read_unaligned<std::int64_t>(slice(data.bytes, offset, kPointerBytes).data());
+    const auto stored =
+        read_unaligned<std::int64_t>(slice(data.bytes, offset, kPointerBytes).data());
     // A table of labels, for an indirect jump, points into the middle of a function.
     const elf::Symbol& symbol = reading_.file.symbols[relocation.symbol];
     const SectionIndex& home = reading_.sections[symbol.section];
@@ -140,9 +143,10 @@ class ReferenceReader {
     for (std::uint32_t slot = 0; slot < function.code.size(); ++slot) {
       const Instruction instruction = function.code[slot];
       if (!instruction.is_call(CallKind::kLocal) || relocated[slot]) continue;
-      const auto offset = static_cast<std::int64_t>(piece.offset + (instruction.target(slot) * kSlotBytes));
-      Reference reference = with_context("a call in", function.name,
-                                         [&] { return resolve_place(section, offset); });
+      const auto offset =
+          static_cast<std::int64_t>(piece.offset + (instruction.target(slot) * kSlotBytes));
+      Reference reference =
+          with_context("a call in", function.name, [&] { return resolve_place(section, offset); });
       reference.position = slot;
       function.references.push_back(reference);
     }

@@ -54,7 +54,8 @@ std::optional<std::string> BoundProgram::find_obstacle(std::size_t slot) const {
     return "kernel functions need --engine kernel";
   } else if (instruction.is_packet_load() && context() != ContextKind::kSocketBuffer) {
     return "only a program on a socket buffer can load from the packet this way";
-  } else if (instruction.is_alu() && instruction.alu_op() == AluOp::kMov && instruction.offset == 1) {
+  } else if (instruction.is_alu() && instruction.alu_op() == AluOp::kMov &&
+             instruction.offset == 1) {
     return "arenas need --engine kernel";
   } else if (instruction.is_wide() && instruction.wide_kind() != WideKind::kNumber) {
     const WideKind kind = instruction.wide_kind();
@@ -85,10 +86,11 @@ void BoundProgram::check_helpers() const {
     }
   }
   if (missing.empty()) return;
-  refuse("{}", program_.annotate(
-                   first_slot,
-                   fmt::format("our engines have no {} for programs of type {}; try --engine kernel",
-                               list_some(missing), info(program_.kind.type).name)));
+  refuse("{}",
+         program_.annotate(
+             first_slot,
+             fmt::format("our engines have no {} for programs of type {}; try --engine kernel",
+                         list_some(missing), info(program_.kind.type).name)));
 }
 
 std::uint64_t BoundProgram::wide_value_at(std::size_t slot) const {

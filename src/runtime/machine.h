@@ -52,7 +52,8 @@ class Machine : public RunState, Pinned {
     loop_rounds_left = kMaxLoopRounds;
     const std::uint64_t result =
         executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
-    if (holds_resources) [[unlikely]] release_resources();
+    if (holds_resources) [[unlikely]]
+      release_resources();
     return result;
   }
 

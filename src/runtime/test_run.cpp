@@ -32,7 +32,8 @@ void set_up_xdp(Machine& machine) {
 std::uint32_t classify_destination(ByteView address) {
   if (all_zero(address)) return PACKET_HOST;
   if ((address[0] & 1) == 0) return PACKET_OTHERHOST;
-  const bool all_ones = std::ranges::all_of(address, [](std::uint8_t byte) { return byte == 0xff; });
+  const bool all_ones =
+      std::ranges::all_of(address, [](std::uint8_t byte) { return byte == 0xff; });
   return all_ones ? PACKET_BROADCAST : PACKET_MULTICAST;
 }
 

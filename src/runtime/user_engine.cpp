@@ -51,12 +51,15 @@ class UserRunner final : public Runner {
 class UserProgram final : public LoadedProgram {
  public:
   UserProgram(Shared& shared, Program given, std::span<Map* const> maps)
-      : LoadedProgram(std::move(given)), shared_(shared), bound_(program(), maps, shared.registry) {}
+      : LoadedProgram(std::move(given)),
+        shared_(shared),
+        bound_(program(), maps, shared.registry) {}
 
   void translate() {
     translation_ = shared_.backend->translate(bound_);
     for (std::size_t function = 0; function < translation_->entries.size(); ++function) {
-      bound_.routine(function).code.store(translation_->entries[function], std::memory_order_release);
+      bound_.routine(function).code.store(translation_->entries[function],
+                                          std::memory_order_release);
     }
   }
 
@@ -68,7 +71,9 @@ class UserProgram final : public LoadedProgram {
     return std::make_unique<UserRunner>(shared_, bound_.routine(0), std::move(options));
   }
 
-  std::unique_ptr<Link> attach(const AttachPoint& /*point*/) override { refuse("attaching needs --engine kernel"); }
+  std::unique_ptr<Link> attach(const AttachPoint& /*point*/) override {
+    refuse("attaching needs --engine kernel");
+  }
 
  private:
   Shared& shared_;
@@ -89,7 +94,8 @@ class UserEngine final : public Engine {
     return map;
   }
 
-  LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction /*traced*/) override {
+  LoadedProgram& load(Program program, std::span<Map* const> maps,
+                      TracedFunction /*traced*/) override {
     const std::scoped_lock lock(mutex_);
     // Kept even if translating fails, since the registry already points into it.
     UserProgram& loaded =

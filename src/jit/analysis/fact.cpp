@@ -50,9 +50,13 @@ Fact widen(const Fact& old, const Fact& grown) {
     return last;
   };
   Fact wide = grown;
-  if (grown.range.low < old.range.low) wide.range.low = stop_beyond(grown.range.low, -1, Range{}.low);
-  if (grown.range.high > old.range.high) wide.range.high = stop_beyond(grown.range.high, 1, Range{}.high);
-  if (grown.room < old.room) wide.room = grown.room > 0 && old.room > 8 ? std::min<std::int64_t>(grown.room, 8) : Fact::kNoRoom;
+  if (grown.range.low < old.range.low)
+    wide.range.low = stop_beyond(grown.range.low, -1, Range{}.low);
+  if (grown.range.high > old.range.high)
+    wide.range.high = stop_beyond(grown.range.high, 1, Range{}.high);
+  if (grown.room < old.room)
+    wide.room =
+        grown.room > 0 && old.room > 8 ? std::min<std::int64_t>(grown.room, 8) : Fact::kNoRoom;
   return wide;
 }
 

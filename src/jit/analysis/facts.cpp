@@ -90,7 +90,8 @@ void Facts::enter(BlockId block) {
     if (function_[value].is(Op::kPhi)) {
       const Fact entering = std::exchange(arriving_[value], Fact::unreached());
       const Fact counted = counted_fact(value);
-      facts_[value] = counted.origin != Origin::kUnreached ? counted : join(entering, carried_[value]);
+      facts_[value] =
+          counted.origin != Origin::kUnreached ? counted : join(entering, carried_[value]);
       continue;
     }
     if (on_node_) on_node_(value);
@@ -135,7 +136,8 @@ Fact Facts::of(Value value) const {
   if (node.is(Op::kConstant)) return Fact::number(Range::of(node.imm));
   Fact fact = facts_[value];
   // Its root may have been tested since this was computed.
-  if (const auto [root, offset] = function_.displaced(value); root != value && root < facts_.size()) {
+  if (const auto [root, offset] = function_.displaced(value);
+      root != value && root < facts_.size()) {
     const Fact fresh = facts_[root].plus(Range::of(offset));
     if (fresh.origin == fact.origin && !fresh.range.met(fact.range).is_empty()) {
       fact.range = fact.range.met(fresh.range);
@@ -176,7 +178,8 @@ Fact Facts::derive(Value value) const {
     fact = derive_load(node);
   } else if (node.is(Op::kSelect)) {
     const std::optional<bool> outcome = decide(node);
-    fact = outcome ? of(node.inputs[*outcome ? 2 : 3]) : join(of(node.inputs[2]), of(node.inputs[3]));
+    fact =
+        outcome ? of(node.inputs[*outcome ? 2 : 3]) : join(of(node.inputs[2]), of(node.inputs[3]));
   } else if (node.is(Op::kSignExtend)) {
     const std::int64_t half = std::int64_t{1} << (node.imm - 1);
     const Range input = of(node.inputs[0]).as_number();
@@ -185,7 +188,8 @@ Fact Facts::derive(Value value) const {
   } else if (node.is(Op::kElement)) {
     fact = Fact::value_in(*node.object<runtime::UserMap>().values());
   } else if (node.is(Op::kFindInHash)) {
-    fact = join(Fact::value_in(*node.object<runtime::HashMap>().values()), Fact::number(Range::of(0)));
+    fact =
+        join(Fact::value_in(*node.object<runtime::HashMap>().values()), Fact::number(Range::of(0)));
   } else if (node.is(Op::kState)) {
     if (node.imm == state::kFrame) fact = Fact::pointer(Origin::kFrame);
     if (node.imm == state::kContext) fact = Fact::pointer(Origin::kContext);
@@ -204,9 +208,11 @@ std::optional<bool> Facts::decide(const Node& comparison) const {
   const Fact b = of(comparison.inputs[1]);
   if (a.is_number() && b.is_number()) {
     if (assume(comparison.condition, comparison.bits, a.range, b.range).is_empty()) return false;
-    if (assume(negated(comparison.condition), comparison.bits, a.range, b.range).is_empty()) return true;
+    if (assume(negated(comparison.condition), comparison.bits, a.range, b.range).is_empty())
+      return true;
   } else if (is_equality(comparison.condition) && comparison.bits == 64 && b.is_null() &&
-             a.origin == Origin::kMapValue && !a.may_be_null && a.range.within(Range::of_bits(32))) {
+             a.origin == Origin::kMapValue && !a.may_be_null &&
+             a.range.within(Range::of_bits(32))) {
     return comparison.condition == Condition::kNotEqual;
   }
   return std::nullopt;
@@ -233,7 +239,8 @@ void Facts::assume_comparison(Condition condition, unsigned bits, Value a, const
   } else if (bits == 64 && fact.may_be_null && b.is_null() && condition == Condition::kNotEqual) {
     fact.may_be_null = false;
   } else if (bits == 64 && fact.origin == Origin::kPacket && !fact.may_be_null &&
-             b.origin == Origin::kPacketEnd && !b.may_be_null && fact.range.within(kModestOffsets) &&
+             b.origin == Origin::kPacketEnd && !b.may_be_null &&
+             fact.range.within(kModestOffsets) &&
              (condition == Condition::kBelow || condition == Condition::kBelowOrEqual)) {
     fact.room = std::max<std::int64_t>(fact.room, condition == Condition::kBelow ? 1 : 0);
     fact.range.high = std::max(fact.range.low, std::min(fact.range.high, kLongestPacket));

@@ -62,10 +62,12 @@ std::uint64_t KnownBits::derive_binary(const Node& node) const {
   const unsigned count = b % node.bits;
   switch (node.op) {
     case Op::kAdd:
-      return (a & b) == 0 ? a | b : bits_between(std::countr_zero(a | b), std::bit_width(a | b) + 1);
+      return (a & b) == 0 ? a | b
+                          : bits_between(std::countr_zero(a | b), std::bit_width(a | b) + 1);
     case Op::kSubtract: return bits_between(std::countr_zero(a | b), 64);
     case Op::kMultiply:
-      return bits_between(std::countr_zero(a) + std::countr_zero(b), std::bit_width(a) + std::bit_width(b));
+      return bits_between(std::countr_zero(a) + std::countr_zero(b),
+                          std::bit_width(a) + std::bit_width(b));
     case Op::kMultiplyHigh: return low_bits(std::min(std::bit_width(a), std::bit_width(b)));
     case Op::kDivide:
     case Op::kModulo: return low_bits(std::bit_width(a));
@@ -88,7 +90,8 @@ std::uint64_t KnownBits::derive(const Node& node) const {
       return bits;
     }
     case Op::kSelect: return possible(node.inputs[2]) | possible(node.inputs[3]);
-    case Op::kSignExtend: return sign_extend(possible(node.inputs[0]), node.imm) & low_bits(node.bits);
+    case Op::kSignExtend:
+      return sign_extend(possible(node.inputs[0]), node.imm) & low_bits(node.bits);
     case Op::kSwapBytes: return swap_bytes(possible(node.inputs[0]), node.imm);
     case Op::kLoad:
     case Op::kAtomic: return node.sign_extends ? kAll : low_bits(node.bytes * 8);

@@ -84,7 +84,8 @@ std::optional<Induction> Loops::induction(Value phi) const {
   }
   Induction found;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    const bool from_latch = flow_.dominates(node.block, function_.blocks[node.block].predecessors[i]);
+    const bool from_latch =
+        flow_.dominates(node.block, function_.blocks[node.block].predecessors[i]);
     Value& known = from_latch ? found.next : found.start;
     if (known != 0 && known != node.inputs[i]) return std::nullopt;
     known = node.inputs[i];
@@ -96,7 +97,8 @@ std::optional<Induction> Loops::induction(Value phi) const {
   found.bits = next.bits;
   found.step = sign_extend(function_[next.inputs[1]].imm, next.bits);
   constexpr std::int64_t kLongestStep = 1 << 20;
-  if (found.step == 0 || found.step > kLongestStep || found.step < -kLongestStep) return std::nullopt;
+  if (found.step == 0 || found.step > kLongestStep || found.step < -kLongestStep)
+    return std::nullopt;
   return found;
 }
 

@@ -39,7 +39,8 @@ Range multiply(Range a, Range b) {
 Range shift(Op op, unsigned bits, Range a, Range b) {
   if (!b.is_single()) return op == Op::kShiftRight && a.low >= 0 ? Range{0, a.high} : kAny;
   const unsigned count = static_cast<std::uint64_t>(b.low) % bits;
-  if (op == Op::kShiftLeft) return count < 63 ? multiply(a, Range::of(std::int64_t{1} << count)) : kAny;
+  if (op == Op::kShiftLeft)
+    return count < 63 ? multiply(a, Range::of(std::int64_t{1} << count)) : kAny;
   if (op == Op::kShiftSigned && bits == 32) a = signed_low_half(a);
   if (op == Op::kShiftRight && a.low < 0) return Range::of_bits(64 - count);
   return {a.low >> count, a.high >> count};
@@ -51,7 +52,8 @@ Range apply_exactly(Op op, unsigned bits, Range a, Range b) {
     case Op::kAdd: return unless_overflow(Wide{a.low} + b.low, Wide{a.high} + b.high);
     case Op::kSubtract: return unless_overflow(Wide{a.low} - b.high, Wide{a.high} - b.low);
     case Op::kMultiply: return multiply(a, b);
-    case Op::kDivide: return both_natural ? Range{0, a.high / std::max<std::int64_t>(b.low, 1)} : kAny;
+    case Op::kDivide:
+      return both_natural ? Range{0, a.high / std::max<std::int64_t>(b.low, 1)} : kAny;
     case Op::kModulo:
       if (b.low > 0) return {0, a.low >= 0 ? std::min(a.high, b.high - 1) : b.high - 1};
       return a.low >= 0 ? Range{0, a.high} : kAny;
@@ -105,7 +107,8 @@ Range assume(Condition condition, unsigned bits, Range a, Range b) {
   if (is_signed(condition) || is_equality(condition)) return assume_in_order(condition, a, b);
   // Without a sign, a negative number is above every other.
   if (b.low < 0) return a;
-  const bool is_upper_bound = condition == Condition::kBelow || condition == Condition::kBelowOrEqual;
+  const bool is_upper_bound =
+      condition == Condition::kBelow || condition == Condition::kBelowOrEqual;
   if (is_upper_bound) return assume_in_order(condition, a.met(kNatural), b);
   return a.low >= 0 ? assume_in_order(condition, a, b) : a;
 }

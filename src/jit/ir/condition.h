@@ -50,7 +50,8 @@ constexpr Condition mirrored(Condition condition) {
 
 // For numbers that are not negative, a signed condition is the unsigned one.
 constexpr Condition without_sign(Condition condition) {
-  constexpr int kDistance = static_cast<int>(Condition::kLess) - static_cast<int>(Condition::kBelow);
+  constexpr int kDistance =
+      static_cast<int>(Condition::kLess) - static_cast<int>(Condition::kBelow);
   return is_signed(condition) ? static_cast<Condition>(static_cast<int>(condition) - kDistance)
                               : condition;
 }

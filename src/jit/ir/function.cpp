@@ -85,7 +85,9 @@ std::vector<std::uint32_t> Function::count_uses() const {
 }
 
 BlockEditor::BlockEditor(Function& function, BlockId block)
-    : function_(function), block_(block), old_nodes_(std::exchange(function.blocks[block].nodes, {})) {
+    : function_(function),
+      block_(block),
+      old_nodes_(std::exchange(function.blocks[block].nodes, {})) {
   function.blocks[block].nodes.reserve(old_nodes_.size());
 }
 

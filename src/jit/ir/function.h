@@ -46,7 +46,9 @@ struct Node {
   }
 };
 
-inline std::int64_t imm_for(const void* object) { return static_cast<std::int64_t>(address_of(object)); }
+inline std::int64_t imm_for(const void* object) {
+  return static_cast<std::int64_t>(address_of(object));
+}
 
 // The fields of RunState that kState reads.
 namespace state {
@@ -143,7 +145,9 @@ class BlockEditor {
   void keep(Value value);
   Value add(Node node) { return function_.append(block_, std::move(node)); }
   Value add(Op op, Value a, Value b) { return add({.op = op, .inputs = {a, b}}); }
-  Value add_with_constant(Op op, Value a, std::uint64_t b) { return add(op, a, function_.constant(b)); }
+  Value add_with_constant(Op op, Value a, std::uint64_t b) {
+    return add(op, a, function_.constant(b));
+  }
 
  private:
   Function& function_;

@@ -29,7 +29,9 @@ std::string_view name_state(std::int64_t field) {
 class Printer {
  public:
   explicit Printer(const Function& function)
-      : function_(function), value_numbers_(function.size()), block_numbers_(function.blocks.size()) {
+      : function_(function),
+        value_numbers_(function.size()),
+        block_numbers_(function.blocks.size()) {
     std::uint32_t next = 0;
     function.for_each_node([&](Value value, const Node& node) {
       if (info(node.op).has_value) value_numbers_[value] = next++;
@@ -56,7 +58,8 @@ class Printer {
     if (node.fused) return describe(node);
     if (!node.is(Op::kConstant)) return fmt::format("v{}", value_numbers_[value]);
     constexpr std::int64_t kLargestDecimal = 9999;
-    if (node.imm >= -kLargestDecimal && node.imm <= kLargestDecimal) return std::to_string(node.imm);
+    if (node.imm >= -kLargestDecimal && node.imm <= kLargestDecimal)
+      return std::to_string(node.imm);
     return fmt::format("{:#x}", static_cast<std::uint64_t>(node.imm));
   }
 
@@ -68,7 +71,8 @@ class Printer {
       case Op::kTailCall: return node.object<runtime::ProgramArray>().spec().name;
       case Op::kCallHelper:
         return name_of(node.object<runtime::Helper>().id) + (node.trusted ? " trusted" : "");
-      case Op::kCheck: return std::string(node.writes ? "write" : "read") + (node.expects_packet ? " packet" : "");
+      case Op::kCheck:
+        return std::string(node.writes ? "write" : "read") + (node.expects_packet ? " packet" : "");
       case Op::kParameter:
       case Op::kGet:
       case Op::kSet:

@@ -31,7 +31,8 @@ bool is_safe(const Node& check, const Fact& address, ContextKind context, bool p
   switch (address.origin) {
     case Origin::kFrame: return frame_holding(address.range, check.bytes).has_value();
     case Origin::kContext: return is_safe_in_context(check, address, context);
-    case Origin::kPacket: return !packet_moved && address.range.low >= 0 && address.room >= check.bytes;
+    case Origin::kPacket:
+      return !packet_moved && address.range.low >= 0 && address.room >= check.bytes;
     case Origin::kMapValue:
       return lies_within(address, check.bytes, 0,
                          check.writes ? address.writable_bytes : address.readable_bytes);
@@ -67,7 +68,8 @@ void apply_facts(Function& function, const Unit& unit) {
           node.expects_packet = address.origin == Origin::kPacket;
           if (is_safe(node, address, context, moved[node.block])) function.remove(value);
         } else if (node.is(Op::kBranch)) {
-          if (const std::optional<bool> taken = facts.decide(node)) decided.emplace_back(node.block, *taken);
+          if (const std::optional<bool> taken = facts.decide(node))
+            decided.emplace_back(node.block, *taken);
         }
       },
       [&](Value phi, std::size_t input) { choose_arm(function[phi].inputs[input]); });

@@ -53,10 +53,11 @@ std::vector<std::vector<Value>> place_phis(Function& f, const Flow& flow) {
       pending.pop_back();
       for (const BlockId join : frontiers[block]) {
         if (!phis[join].empty() && f[phis[join].back()].imm == variable) continue;
-        phis[join].push_back(f.add({.op = Op::kPhi,
-                                    .inputs = std::vector<Value>(f.blocks[join].predecessors.size()),
-                                    .imm = variable,
-                                    .block = join}));
+        phis[join].push_back(
+            f.add({.op = Op::kPhi,
+                   .inputs = std::vector<Value>(f.blocks[join].predecessors.size()),
+                   .imm = variable,
+                   .block = join}));
         pending.push_back(join);
       }
     }

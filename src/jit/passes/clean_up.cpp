@@ -51,7 +51,8 @@ void drop_needless_phis(Function& f, const std::vector<BlockId>& order) {
       Value only = 0;
       for (const Value input : f[phi].inputs) {
         const Value source = f[input].is(Op::kPhi) ? same_as[input] : input;
-        if (source != 0 && source != phi && input != phi) only = only == 0 || only == source ? source : phi;
+        if (source != 0 && source != phi && input != phi)
+          only = only == 0 || only == source ? source : phi;
       }
       changed |= std::exchange(same_as[phi], only) != only;
     }

@@ -17,13 +17,16 @@ Value divide_by(BlockEditor& editor, Value dividend, std::uint64_t divisor, bool
     return editor.add_with_constant(Op::kMultiplyHigh, dividend, ~std::uint64_t{0} / divisor + 1);
   }
   const unsigned width = std::bit_width(divisor);
-  const auto multiplier = static_cast<std::uint64_t>((((Wide{1} << width) - divisor) << 64) / divisor + 1);
+  const auto multiplier =
+      static_cast<std::uint64_t>((((Wide{1} << width) - divisor) << 64) / divisor + 1);
   const Value high = editor.add_with_constant(Op::kMultiplyHigh, dividend, multiplier);
-  const Value half = editor.add_with_constant(Op::kShiftRight, editor.add(Op::kSubtract, dividend, high), 1);
+  const Value half =
+      editor.add_with_constant(Op::kShiftRight, editor.add(Op::kSubtract, dividend, high), 1);
   return editor.add_with_constant(Op::kShiftRight, editor.add(Op::kAdd, half, high), width - 1);
 }
 
-Value expand_division(BlockEditor& editor, const Node& node, std::uint64_t divisor, bool is_narrow) {
+Value expand_division(BlockEditor& editor, const Node& node, std::uint64_t divisor,
+                      bool is_narrow) {
   const Value dividend = editor.add_with_constant(Op::kAnd, node.inputs[0], low_bits(node.bits));
   const Value quotient = divide_by(editor, dividend, divisor, is_narrow || node.bits == 32);
   if (node.is(Op::kDivide)) return quotient;
@@ -49,9 +52,11 @@ void expand(Function& function) {
       if (node.is(Op::kElement)) {
         function.replace(value, expand_element(editor, node));
       } else if (node.is(Op::kDivide) || node.is(Op::kModulo)) {
-        const std::uint64_t divisor = function.constant_of(node.inputs[1]).value_or(0) & low_bits(node.bits);
+        const std::uint64_t divisor =
+            function.constant_of(node.inputs[1]).value_or(0) & low_bits(node.bits);
         if (std::popcount(divisor) > 1) {
-          function.replace(value, expand_division(editor, node, divisor, known.fits(node.inputs[0], 32)));
+          function.replace(value,
+                           expand_division(editor, node, divisor, known.fits(node.inputs[0], 32)));
         }
       }
       changed |= node.is(Op::kAlias);

@@ -44,7 +44,8 @@ Value Simplifier::strip(Value value, unsigned bits) const {
     const Node& node = f_[value];
     const std::optional<std::uint64_t> mask = constant_operand(value, Op::kAnd, bits);
     const bool keeps_low_bits =
-        mask ? (~*mask & low_bits(bits)) == 0 : node.is(Op::kSignExtend) && node.imm >= bits && node.bits >= bits;
+        mask ? (~*mask & low_bits(bits)) == 0
+             : node.is(Op::kSignExtend) && node.imm >= bits && node.bits >= bits;
     if (!keeps_low_bits) return value;
     value = node.inputs[0];
   }
@@ -71,7 +72,8 @@ Value Simplifier::fold_binary(Node& node) {
     return f_.constant(node.bits == 64 ? evaluate(node.op, *left, *right)
                                        : evaluate<std::uint32_t>(node.op, *left, *right));
   }
-  const std::uint64_t number = is_shift(node.op) ? *right % node.bits : *right & low_bits(node.bits);
+  const std::uint64_t number =
+      is_shift(node.op) ? *right % node.bits : *right & low_bits(node.bits);
   b = f_.constant(number);
   return fold_with_constant(node, number);
 }
@@ -130,7 +132,8 @@ Value Simplifier::fold_shift(Node& node, unsigned count) {
     const unsigned kept = bits - count;
     if (node.is(Op::kShiftRight)) return truncated(first_operand(a), kept);
     if (kept == 8 || kept == 16 || kept == 32) {
-      return place(f_.add({.op = Op::kSignExtend, .bits = node.bits, .inputs = {first_operand(a)}, .imm = kept}));
+      return place(f_.add(
+          {.op = Op::kSignExtend, .bits = node.bits, .inputs = {first_operand(a)}, .imm = kept}));
     }
   }
   if (!node.is(Op::kShiftRight)) return 0;
@@ -186,7 +189,8 @@ Value Simplifier::fold_unary(Node& node) {
 
 Value Simplifier::fold_access(Node& node) {
   constexpr std::int64_t kReach = 1 << 29;
-  if (const auto [root, offset] = f_.displaced(node.inputs[0]); std::abs(node.imm + offset) < kReach) {
+  if (const auto [root, offset] = f_.displaced(node.inputs[0]);
+      std::abs(node.imm + offset) < kReach) {
     node.inputs[0] = root;
     node.imm += offset;
   }

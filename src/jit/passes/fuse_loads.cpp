@@ -8,8 +8,10 @@ namespace {
 // Whether a node can take a load, as this input, straight from memory.
 bool can_take(const Function& f, const Node& user, std::size_t input, const Node& load) {
   if (load.sign_extends) return false;
-  if (user.is(Op::kBranch) && input == 0 && !is_signed(user.condition) && load.bytes * 8 <= user.bits) {
-    if (f.constant_of(user.inputs[1]).value_or(~0ULL) <= low_bits(std::min(load.bytes * 8, 31U))) return true;
+  if (user.is(Op::kBranch) && input == 0 && !is_signed(user.condition) &&
+      load.bytes * 8 <= user.bits) {
+    if (f.constant_of(user.inputs[1]).value_or(~0ULL) <= low_bits(std::min(load.bytes * 8, 31U)))
+      return true;
   }
   if (load.bytes * 8 != user.bits) return false;
   if (user.is(Op::kBranch)) return true;
@@ -31,7 +33,9 @@ void fuse_loads(Function& function) {
       Node& node = function[value];
       for (std::size_t i = node.inputs.size(); i-- > 0 && !node.is(Op::kPhi);) {
         const Value input = node.inputs[i];
-        if (epochs[input] != epoch || uses[input] != 1 || !can_take(function, node, i, function[input])) continue;
+        if (epochs[input] != epoch || uses[input] != 1 ||
+            !can_take(function, node, i, function[input]))
+          continue;
         function[input].fused = true;
         if (i == 0 && !node.is(Op::kBranch)) std::swap(node.inputs[0], node.inputs[1]);
         break;

@@ -11,7 +11,8 @@
 namespace skep::jit {
 
 // Null unless the call is given a constant map that suits its helper.
-inline runtime::UserMap* map_argument(const Function& function, const Node& call, const Unit& unit) {
+inline runtime::UserMap* map_argument(const Function& function, const Node& call,
+                                      const Unit& unit) {
   const auto& helper = call.object<const runtime::Helper>();
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
     if (helper.roles[i] != runtime::Role::kMap) continue;

@@ -54,8 +54,10 @@ class HelperLowering {
     if (dynamic_cast<runtime::ArrayMap*>(map_) == nullptr) return 0;
     const Value length = f_.constant(map_->spec().max_entries);
     const Value key = editor_.add({.op = Op::kLoad, .inputs = {call_.inputs[1]}, .bytes = 4});
-    const Value index = per_cpu ? editor_.add(Op::kAdd, key, editor_.add(Op::kMultiply, cpu, length)) : key;
-    const Value element = editor_.add({.op = Op::kElement, .inputs = {index}, .imm = imm_for(map_)});
+    const Value index =
+        per_cpu ? editor_.add(Op::kAdd, key, editor_.add(Op::kMultiply, cpu, length)) : key;
+    const Value element =
+        editor_.add({.op = Op::kElement, .inputs = {index}, .imm = imm_for(map_)});
     return editor_.add({.op = Op::kSelect,
                         .inputs = {key, length, element, f_.constant(0)},
                         .condition = Condition::kBelow});

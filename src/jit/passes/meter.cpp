@@ -51,7 +51,8 @@ void meter(Function& function, const Unit& unit, bool is_entry_point) {
 
   for (const BlockId block : flow.order()) {
     const std::vector<BlockId>& predecessors = function.blocks[block].predecessors;
-    const auto back = std::ranges::find_if(predecessors, [&](BlockId from) { return flow.retreats(from, block); });
+    const auto back = std::ranges::find_if(
+        predecessors, [&](BlockId from) { return flow.retreats(from, block); });
     if (back == predecessors.end()) continue;
     const runtime::Site site = function.terminator(*back).site;
     const Loop* loop = loops.around(block);

@@ -37,7 +37,8 @@ void add_preheaders(Function& f) {
 
 class CodeMotion {
  public:
-  explicit CodeMotion(Function& function) : f_(function), flow_(function), loops_(function, flow_) {}
+  explicit CodeMotion(Function& function)
+      : f_(function), flow_(function), loops_(function, flow_) {}
 
   void hoist() {
     for (const BlockId block : flow_.order()) {
@@ -45,7 +46,8 @@ class CodeMotion {
       BlockEditor editor(f_, block);
       for (const Value value : editor.old_nodes()) {
         Node& node = f_[value];
-        const BlockId home = info(node.op).effect == Effect::kPure ? highest_home(block, node.inputs) : block;
+        const BlockId home =
+            info(node.op).effect == Effect::kPure ? highest_home(block, node.inputs) : block;
         if (!node.is(Op::kPhi)) hoist_wide_constants(node, home);
         if (home == block) {
           editor.keep(value);
@@ -63,7 +65,8 @@ class CodeMotion {
     const auto note_use = [&](Value value, BlockId block) {
       BlockId& known = needed_in[value];
       if (known != kNoBlock && flow_.dominates(known, block)) return;
-      if (can_sink(f_[value])) known = known == kNoBlock ? block : flow_.common_dominator(known, block);
+      if (can_sink(f_[value]))
+        known = known == kNoBlock ? block : flow_.common_dominator(known, block);
     };
     f_.for_each_node([&](Value, const Node& node) {
       if (!node.is(Op::kPhi)) return;
@@ -78,7 +81,8 @@ class CodeMotion {
         Node& node = f_[value];
         if (can_sink(node)) {
           BlockId target = needed_in[value] == kNoBlock ? block : needed_in[value];
-          while (loops_.around(target) != nullptr && !loops_.contains(*loops_.around(target), block)) {
+          while (loops_.around(target) != nullptr &&
+                 !loops_.contains(*loops_.around(target), block)) {
             target = flow_.dominator(target);
           }
           arrivals[node.block = target].push_back(value);
@@ -120,8 +124,9 @@ class CodeMotion {
     if (loops_.around(block) == nullptr || info(node.op).effect == Effect::kCall) return;
     for (Value& input : node.inputs) {
       const std::int64_t number = f_[input].imm;
-      const bool fits = number == sign_extend(number, 32) ||
-                        (number >> 32 == 0 && (node.bits == 32 || node.is(Op::kAnd) || node.is(Op::kStore)));
+      const bool fits =
+          number == sign_extend(number, 32) ||
+          (number >> 32 == 0 && (node.bits == 32 || node.is(Op::kAnd) || node.is(Op::kStore)));
       if (!f_[input].is(Op::kConstant) || fits) continue;
       const BlockId home = highest_home(block, {});
       if (home == block) continue;

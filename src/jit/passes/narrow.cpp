@@ -43,7 +43,8 @@ std::vector<bool> find_high_halves_needed(const Function& f) {
     if (needed[value]) continue;
     needed[value] = true;
     const Node& node = f[value];
-    const bool clears = node.is(Op::kAnd) && f.constant_of(node.inputs[1]).value_or(~0ULL) <= kLowHalf;
+    const bool clears =
+        node.is(Op::kAnd) && f.constant_of(node.inputs[1]).value_or(~0ULL) <= kLowHalf;
     if (node.bits == 64 && !clears && (node.is(Op::kPhi) || works_in_low_half(f, node))) {
       pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     }

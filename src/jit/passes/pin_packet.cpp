@@ -11,7 +11,8 @@ void pin_packet(Function& function, const Unit& unit) {
   const Value end = function.state(state::kPacketEnd);
   function.for_each_node([&](Value value, const Node& node) {
     const std::optional<std::int64_t> field = packet_field_loaded_by(function, node, context);
-    if (field && !moved[node.block]) function.replace(value, field == state::kPacketData ? data : end);
+    if (field && !moved[node.block])
+      function.replace(value, field == state::kPacketData ? data : end);
   });
   clean_up(function);
 }

@@ -44,7 +44,8 @@ class StackPromotion {
 
   // Whether a node reaches a fixed place inside a frame.
   bool is_direct(const Node& node) const {
-    return has_address(node.op) && is_frame(node.inputs[0]) && frame_holding(Range::of(node.imm), node.bytes);
+    return has_address(node.op) && is_frame(node.inputs[0]) &&
+           frame_holding(Range::of(node.imm), node.bytes);
   }
 
   std::span<Exposure> bytes_between(std::int64_t begin, std::int64_t end) {
@@ -76,7 +77,8 @@ class StackPromotion {
       const auto [root, offset] = f_.displaced(node.inputs[i]);
       if (!is_frame(root)) continue;
       if (i == 0 && is_direct(node)) {
-        if (node.is(Op::kLoad)) loads_[node.imm] = std::max(loads_[node.imm], node.imm + node.bytes);
+        if (node.is(Op::kLoad))
+          loads_[node.imm] = std::max(loads_[node.imm], node.imm + node.bytes);
         if (node.is(Op::kAtomic)) expose(node.imm, node.imm + node.bytes, kWritten);
         continue;
       }
@@ -92,7 +94,7 @@ class StackPromotion {
 
   void make_slots() {
     std::vector<Slot> joined;
-    for (const auto [begin, end] : loads_) {
+    for (const auto& [begin, end] : loads_) {
       if (joined.empty() || joined.back().end <= begin) joined.push_back({begin, end});
       joined.back().end = std::max(joined.back().end, end);
     }
@@ -129,9 +131,11 @@ class StackPromotion {
 
   static Value extract(BlockEditor& editor, const Node& load, const Slot& slot) {
     const Value whole = editor.add({.op = Op::kGet, .imm = slot.variable});
-    const Value part = editor.add_with_constant(Op::kShiftRight, whole, (load.imm - slot.begin) * 8);
+    const Value part =
+        editor.add_with_constant(Op::kShiftRight, whole, (load.imm - slot.begin) * 8);
     const std::uint32_t bits = load.bytes * 8;
-    if (load.sign_extends) return editor.add({.op = Op::kSignExtend, .inputs = {part}, .imm = bits});
+    if (load.sign_extends)
+      return editor.add({.op = Op::kSignExtend, .inputs = {part}, .imm = bits});
     return editor.add_with_constant(Op::kAnd, part, low_bits(bits));
   }
 
@@ -140,7 +144,8 @@ class StackPromotion {
     const std::int64_t end = std::min(store.imm + store.bytes, slot.end);
     const std::uint64_t mask = low_bits((end - begin) * 8);
     const std::uint64_t position = (begin - slot.begin) * 8;
-    Value part = editor.add_with_constant(Op::kShiftRight, store.inputs[1], (begin - store.imm) * 8);
+    Value part =
+        editor.add_with_constant(Op::kShiftRight, store.inputs[1], (begin - store.imm) * 8);
     part = editor.add_with_constant(Op::kAnd, part, mask);
     if (end - begin < slot.end - slot.begin) {
       const Value old = editor.add({.op = Op::kGet, .imm = slot.variable});
@@ -161,7 +166,8 @@ class StackPromotion {
 
 std::uint32_t StackPromotion::bytes_used_by_call(const Node& call, std::size_t argument,
                                                  Exposure& how) const {
-  if (call.is(Op::kFindInHash) && argument == 0) return call.object<runtime::HashMap>().spec().key_bytes;
+  if (call.is(Op::kFindInHash) && argument == 0)
+    return call.object<runtime::HashMap>().spec().key_bytes;
   if (!call.is(Op::kCallHelper)) return 0;
   const runtime::Role role = call.object<const runtime::Helper>().roles[argument];
   if (access_of(role) == runtime::Access::kWrite) how = kWritten;

@@ -30,7 +30,9 @@ class Simplifier {
   Value make_with(Op op, unsigned bits, Value a, std::uint64_t b) {
     return make(op, bits, a, f_.constant(b));
   }
-  Value truncated(Value value, unsigned bits) { return make_with(Op::kAnd, 64, value, low_bits(bits)); }
+  Value truncated(Value value, unsigned bits) {
+    return make_with(Op::kAnd, 64, value, low_bits(bits));
+  }
 
   // Each may change the node, and returns a value to replace it with, or 0.
   Value fold(Node& node);

@@ -55,8 +55,13 @@ Position length_of(const Spans& spans) {
 
 class Allocator {
  public:
-  Allocator(const Function& function, const RegisterFile& file, const std::vector<float>& frequencies)
-      : f_(function), file_(file), frequencies_(frequencies), bundles_(function.size()), leaders_(function.size()) {
+  Allocator(const Function& function, const RegisterFile& file,
+            const std::vector<float>& frequencies)
+      : f_(function),
+        file_(file),
+        frequencies_(frequencies),
+        bundles_(function.size()),
+        leaders_(function.size()) {
     Liveness liveness = find_liveness(function);
     positions_ = std::move(liveness.positions);
     for (Value value = 0; value < function.size(); ++value) {
@@ -101,11 +106,13 @@ class Allocator {
     const Node& node = f_[value];
     if (node.is(Op::kConstant)) return {Location::Kind::kConstant, node.imm};
     const bool may_change = node.imm == state::kPacketData || node.imm == state::kPacketEnd;
-    return node.is(Op::kState) && !may_change ? Location{Location::Kind::kState, node.imm} : Location{};
+    return node.is(Op::kState) && !may_change ? Location{Location::Kind::kState, node.imm}
+                                              : Location{};
   }
 
   float edge_frequency(const Node& phi, std::size_t input) const {
-    return std::min(frequencies_[phi.block], frequencies_[f_.blocks[phi.block].predecessors[input]]);
+    return std::min(frequencies_[phi.block],
+                    frequencies_[f_.blocks[phi.block].predecessors[input]]);
   }
 
   void coalesce() {
@@ -128,10 +135,12 @@ class Allocator {
       const Value b = leader(copy.input);
       Spans& spans = bundles_[a].spans;
       constexpr std::size_t kMostSpans = 512;
-      if (a == b || spans.size() + bundles_[b].spans.size() > kMostSpans || overlap(spans, bundles_[b].spans)) continue;
+      if (a == b || spans.size() + bundles_[b].spans.size() > kMostSpans ||
+          overlap(spans, bundles_[b].spans))
+        continue;
       Spans merged;
-      std::ranges::merge(spans, std::exchange(bundles_[b].spans, {}), std::back_inserter(merged), {},
-                         &Span::begin, &Span::begin);
+      std::ranges::merge(spans, std::exchange(bundles_[b].spans, {}), std::back_inserter(merged),
+                         {}, &Span::begin, &Span::begin);
       spans = std::move(merged);
       leaders_[b] = a;
     }
@@ -155,14 +164,16 @@ class Allocator {
       return;
     }
     // One with a home is not stored when it is spilled, nor even loaded until it is used.
-    bundles_[leader(value)].weight += home_of(value).is(Location::Kind::kNone) ? frequency : -frequency;
+    bundles_[leader(value)].weight +=
+        home_of(value).is(Location::Kind::kNone) ? frequency : -frequency;
     for_each_operand(f_, node, [&](Value input) { bundles_[leader(input)].weight += frequency; });
 
     if (info(node.op).effect == Effect::kPure && !node.inputs.empty()) {
       suggest(value, node.inputs[node.is(Op::kSelect) ? 2 : 0], frequency);
       if (info(node.op).commutes) suggest(value, node.inputs[1], frequency * 0.9F);
     } else if (node.is(Op::kParameter)) {
-      bundles_[leader(value)].hints.push_back({.fixed = file_.arguments[node.imm], .weight = frequency});
+      bundles_[leader(value)].hints.push_back(
+          {.fixed = file_.arguments[node.imm], .weight = frequency});
     } else if (info(node.op).effect == Effect::kCall) {
       note_call(value, node);
     }
@@ -176,7 +187,8 @@ class Allocator {
     // These two pass the runtime's own object first.
     const std::size_t first = call.is(Op::kFindInHash) || call.is(Op::kLoadPacket) ? 1 : 0;
     for (std::size_t i = 0; i < call.inputs.size() && first + i < file_.arguments.size(); ++i) {
-      bundles_[leader(call.inputs[i])].hints.push_back({.fixed = file_.arguments[first + i], .weight = frequency});
+      bundles_[leader(call.inputs[i])].hints.push_back(
+          {.fixed = file_.arguments[first + i], .weight = frequency});
     }
   }
 
@@ -184,7 +196,8 @@ class Allocator {
   std::pair<float, float> saving_costs(const Bundle& bundle) const {
     const auto sums_before = [&](Position position) {
       const auto call = std::ranges::lower_bound(calls_, position, {}, &Call::position);
-      return call == calls_.end() ? std::pair(own_calls_, all_calls_) : std::pair(call->own_before, call->all_before);
+      return call == calls_.end() ? std::pair(own_calls_, all_calls_)
+                                  : std::pair(call->own_before, call->all_before);
     };
     double own = 0;
     double all = 0;
@@ -200,7 +213,8 @@ class Allocator {
     float highest = -1;
     const Occupancy& occupancy = occupancy_[which];
     for (const Span span : bundle.spans) {
-      for (auto it = occupancy.upper_bound(span.begin); it != occupancy.end() && it->second.begin < span.end; ++it) {
+      for (auto it = occupancy.upper_bound(span.begin);
+           it != occupancy.end() && it->second.begin < span.end; ++it) {
         highest = std::max(highest, bundles_[it->second.bundle].priority);
         if (highest >= enough) return highest;
       }
@@ -225,7 +239,8 @@ class Allocator {
       if (cost < bundle.weight) candidates.push_back(which);
       gains.at(which) -= cost;
     }
-    std::ranges::stable_sort(candidates, std::greater(), [&](Register which) { return gains.at(which); });
+    std::ranges::stable_sort(candidates, std::greater(),
+                             [&](Register which) { return gains.at(which); });
 
     for (const Register which : candidates) {
       if (resistance(bundle, which, 0) >= 0) continue;
@@ -246,7 +261,8 @@ class Allocator {
   void assign(Value value, Register which) {
     Occupancy& occupancy = occupancy_[which];
     for (const Span span : bundles_[value].spans) {
-      for (auto it = occupancy.upper_bound(span.begin); it != occupancy.end() && it->second.begin < span.end;
+      for (auto it = occupancy.upper_bound(span.begin);
+           it != occupancy.end() && it->second.begin < span.end;
            it = occupancy.upper_bound(span.begin)) {
         const Value evicted = it->second.bundle;
         for (const Span other : bundles_[evicted].spans) occupancy.erase(other.end);
@@ -265,12 +281,14 @@ class Allocator {
         spilled.push_back(value);
       }
     }
-    std::ranges::sort(spilled, {}, [&](Value value) { return bundles_[value].spans.front().begin; });
+    std::ranges::sort(spilled, {},
+                      [&](Value value) { return bundles_[value].spans.front().begin; });
     std::multimap<Position, std::uint32_t> free_from;
     for (const Value value : spilled) {
       const Spans& spans = bundles_[value].spans;
       const bool can_reuse = !free_from.empty() && free_from.begin()->first <= spans.front().begin;
-      const std::uint32_t slot = can_reuse ? free_from.extract(free_from.begin()).mapped() : allocation.slot_count++;
+      const std::uint32_t slot =
+          can_reuse ? free_from.extract(free_from.begin()).mapped() : allocation.slot_count++;
       free_from.emplace(spans.back().end, slot);
       allocation.locations[value] = {Location::Kind::kSlot, slot};
     }
@@ -280,7 +298,8 @@ class Allocator {
     Allocation allocation{.locations = std::vector<Location>(f_.size())};
     for (Value value = 0; value < f_.size(); ++value) {
       const Register which = bundles_[value].assigned;
-      allocation.locations[value] = which == kNoRegister ? home_of(value) : Location::of_register(which);
+      allocation.locations[value] =
+          which == kNoRegister ? home_of(value) : Location::of_register(which);
     }
     assign_slots(allocation);
     for (Value value = 0; value < f_.size(); ++value) {
@@ -290,7 +309,8 @@ class Allocator {
       RegisterSet live = 0;
       for (const Register which : file_.usable) {
         const auto after = occupancy_[which].upper_bound(call.position + 1);
-        if (after != occupancy_[which].end() && after->second.begin <= call.position) live |= 1U << which;
+        if (after != occupancy_[which].end() && after->second.begin <= call.position)
+          live |= 1U << which;
       }
       const bool keeps_some = !f_[call.node].is(Op::kCallFunction);
       allocation.saved_around[call.node] = keeps_some ? live & ~file_.kept_by_helpers : live;

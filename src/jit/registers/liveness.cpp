@@ -44,7 +44,8 @@ Liveness find_liveness(const Function& function) {
     }
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const BlockId from = function.blocks[node.block].predecessors[i];
-      if (function[node.inputs[i]].block != kNoBlock) uses[node.inputs[i]].push_back({from, extents[from].end});
+      if (function[node.inputs[i]].block != kNoBlock)
+        uses[node.inputs[i]].push_back({from, extents[from].end});
     }
   });
 
@@ -61,7 +62,8 @@ Liveness find_liveness(const Function& function) {
       pending.pop_back();
       spans.push_back({block == node.block ? made : extents[block].begin, end});
       if (block == node.block || std::exchange(live_into[block], value) == value) continue;
-      for (const BlockId from : function.blocks[block].predecessors) pending.push_back({from, extents[from].end});
+      for (const BlockId from : function.blocks[block].predecessors)
+        pending.push_back({from, extents[from].end});
     }
     sort_and_merge(spans);
   });

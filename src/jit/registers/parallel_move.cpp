@@ -5,7 +5,9 @@
 namespace skep::jit {
 
 std::vector<Move> sequence_moves(std::vector<Move> moves, Location spare) {
-  std::erase_if(moves, [](const Move& move) { return move.to == move.from || move.to.is(Location::Kind::kNone); });
+  std::erase_if(moves, [](const Move& move) {
+    return move.to == move.from || move.to.is(Location::Kind::kNone);
+  });
   std::vector<Move> sequence;
   while (!moves.empty()) {
     auto ready = std::ranges::find_if(moves, [&](const Move& move) {

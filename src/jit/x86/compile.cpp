@@ -24,7 +24,8 @@ class CodeBuffer final : asmjit::ErrorHandler, Pinned {
   std::size_t offset_of(const Label& label) const { return code_.labelOffset(label); }
 
   Mapping seal() const {
-    if (!first_error_.empty()) fail("internal error: the JIT cannot encode its code: {}", first_error_);
+    if (!first_error_.empty())
+      fail("internal error: the JIT cannot encode its code: {}", first_error_);
     const asmjit::CodeBuffer& text = code_.textSection()->buffer();
     Mapping pages = Mapping::zeroed(text.size());
     std::memcpy(pages.data(), text.data(), text.size());
@@ -33,7 +34,8 @@ class CodeBuffer final : asmjit::ErrorHandler, Pinned {
   }
 
  private:
-  void handleError(asmjit::Error /*error*/, const char* message, asmjit::BaseEmitter* /*origin*/) override {
+  void handleError(asmjit::Error /*error*/, const char* message,
+                   asmjit::BaseEmitter* /*origin*/) override {
     if (first_error_.empty()) first_error_ = message;
   }
 
@@ -81,7 +83,9 @@ std::unique_ptr<runtime::Translation> compile(Unit& unit) {
 
   auto compiled = std::make_unique<CompiledProgram>();
   compiled->pages = buffer.seal();
-  const auto address = [&](std::size_t index) { return compiled->pages.data() + buffer.offset_of(labels.at(index)); };
+  const auto address = [&](std::size_t index) {
+    return compiled->pages.data() + buffer.offset_of(labels.at(index));
+  };
   compiled->entries.push_back(address(kEntryPoint));
   for (std::size_t function = 1; function < count; ++function) {
     compiled->entries.push_back(unit.is_callback(function) ? address(function) : nullptr);

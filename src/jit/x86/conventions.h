@@ -27,7 +27,8 @@ inline constexpr as::Gpq kSteps = as::r14;
 
 inline constexpr std::array kArguments = {as::rdi, as::rsi, as::rdx, as::rcx, as::r8, as::r9};
 inline constexpr std::array kKeptByC = {as::rbx, as::rbp, as::r12, as::r13, as::r14, as::r15};
-inline constexpr std::array kFreeForC = {as::rdi, as::rsi, as::rdx, as::r8, as::r9, as::r10, as::r11};
+inline constexpr std::array kFreeForC = {as::rdi, as::rsi, as::rdx, as::r8,
+                                         as::r9,  as::r10, as::r11};
 
 constexpr as::Mem state_field(std::size_t offset, std::uint32_t bytes = 8) {
   return as::ptr(kState, static_cast<std::int32_t>(offset), bytes);

@@ -77,11 +77,13 @@ void Emitter::emit_simple(Value value, const Node& node) {
     std::swap(first, second);
   }
   // A short mask clears the high half anyway.
-  const bool is_short_mask = node.is(Op::kAnd) && f_.constant_of(second).value_or(~0ULL) <= kLowHalf;
+  const bool is_short_mask =
+      node.is(Op::kAnd) && f_.constant_of(second).value_or(~0ULL) <= kLowHalf;
   const unsigned bits = is_short_mask ? 32 : node.bits;
   const Operand source = operand(second, bits, rcx);
   const bool is_in_place = location(first) == location(value);
-  if (is_in_place && !register_of(value) && bits == 64 && !source.isMem() && !node.is(Op::kMultiply)) {
+  if (is_in_place && !register_of(value) && bits == 64 && !source.isMem() &&
+      !node.is(Op::kMultiply)) {
     a_.emit(instruction_for(node.op), operand(first, bits, rax), source);
     return;
   }
@@ -102,7 +104,7 @@ void Emitter::emit_shift(Value value, const Node& node) {
   } else {
     if (!constant) load(rcx, location(node.inputs[1]), 32);
     load(target, location(node.inputs[0]), node.bits);
-    a_.emit(instruction_for(node.op), result, constant ? Operand(Imm(count)) : cl);
+    a_.emit(instruction_for(node.op), result, constant ? Operand(Imm(count)) : Operand(cl));
   }
   finish(value, target);
 }

@@ -21,13 +21,15 @@ void Emitter::load_steps() {
 // more of them, so that the limit on calls bounds the native stack too.
 std::int32_t Emitter::frame_drop(const Node& call) const {
   constexpr std::int32_t kNativeBytesPerFrame = 2048;
-  return (static_cast<std::int32_t>(call.detail) + frame_bytes_ / kNativeBytesPerFrame) * runtime::kFrameStride;
+  return (static_cast<std::int32_t>(call.detail) + frame_bytes_ / kNativeBytesPerFrame) *
+         runtime::kFrameStride;
 }
 
 void Emitter::pass(const Node& node, std::size_t first_register, std::size_t count) {
   std::vector<Move> moves(count);
   for (std::size_t i = 0; i < count; ++i) {
-    moves[i] = {Location::of_register(kArguments.at(first_register + i).id()), location(node.inputs[i])};
+    moves[i] = {Location::of_register(kArguments.at(first_register + i).id()),
+                location(node.inputs[i])};
   }
   move_all(std::move(moves));
 }
@@ -35,7 +37,8 @@ void Emitter::pass(const Node& node, std::size_t first_register, std::size_t cou
 void Emitter::emit_call(Value value, const Node& node) {
   const auto for_each_saved = [&](auto&& visit) {
     Location slot{Location::Kind::kSlot, allocation_.slot_count};
-    for (RegisterSet left = allocation_.saved_around.at(value); left != 0; left &= left - 1, ++slot.number) {
+    for (RegisterSet left = allocation_.saved_around.at(value); left != 0;
+         left &= left - 1, ++slot.number) {
       visit(Location::of_register(std::countr_zero(left)), slot);
     }
   };

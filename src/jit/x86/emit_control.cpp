@@ -33,7 +33,8 @@ as::CondCode code_for(Condition condition) {
 
 }  // namespace
 
-Emitter::Emitter(as::Assembler& assembler, const Stubs& stubs, FindCallee find_callee, const Function& function)
+Emitter::Emitter(as::Assembler& assembler, const Stubs& stubs, FindCallee find_callee,
+                 const Function& function)
     : a_(assembler),
       stubs_(stubs),
       find_callee_(std::move(find_callee)),
@@ -44,14 +45,16 @@ Emitter::Emitter(as::Assembler& assembler, const Stubs& stubs, FindCallee find_c
   f_.for_each_node([&](Value, const Node& node) {
     steps_in_register_ |= node.is(Op::kCharge) && loops_.around(node.block) != nullptr;
   });
-  allocation_ = allocate_registers(f_, describe_registers(steps_in_register_), estimate_frequencies(f_, flow_, loops_));
+  allocation_ = allocate_registers(f_, describe_registers(steps_in_register_),
+                                   estimate_frequencies(f_, flow_, loops_));
   plan_frame();
 }
 
 // Spill slots, then room for the registers that are saved around a call.
 void Emitter::plan_frame() {
   int most_saved = 0;
-  for (const auto& [call, saved] : allocation_.saved_around) most_saved = std::max(most_saved, std::popcount(saved));
+  for (const auto& [call, saved] : allocation_.saved_around)
+    most_saved = std::max(most_saved, std::popcount(saved));
   std::uint32_t slots = allocation_.slot_count + most_saved;
   // With the return address, an odd number keeps the stack aligned for calls.
   if (!allocation_.saved_around.empty()) slots |= 1;
@@ -128,7 +131,7 @@ void Emitter::emit_node(Value value, const Node& node) {
     case Op::kTailCall: emit_tail_call(node); break;
     case Op::kEnter: emit_enter(node); break;
     case Op::kCharge:
-      a_.emit(as::Inst::kIdSub, steps_in_register_ ? Operand(kSteps) : field::kStepsLeft,
+      a_.emit(as::Inst::kIdSub, steps_in_register_ ? Operand(kSteps) : Operand(field::kStepsLeft),
               Imm(std::min<std::int64_t>(node.imm, std::numeric_limits<std::int32_t>::max())));
       a_.js(trap(Trap::kEndless, node));
       break;
@@ -154,7 +157,8 @@ as::CondCode Emitter::compare(const Node& node) {
   Value second = node.inputs[1];
   Condition condition = node.condition;
   if (f_[second].fused || location(first).is(Location::Kind::kConstant) ||
-      (tests_bits(condition) && register_of(first) && !register_of(second) && !f_.constant_of(second))) {
+      (tests_bits(condition) && register_of(first) && !register_of(second) &&
+       !f_.constant_of(second))) {
     std::swap(first, second);
     condition = mirrored(condition);
   }
@@ -162,7 +166,8 @@ as::CondCode Emitter::compare(const Node& node) {
   Operand left = operand(first, bits, rcx);
   if (left.isImm()) left = sized(in_register(first, rcx), bits);
   Operand right = operand(second, bits, rax);
-  if (right.isMem() && (left.isMem() || tests_bits(condition))) right = sized(in_register(second, rax), bits);
+  if (right.isMem() && (left.isMem() || tests_bits(condition)))
+    right = sized(in_register(second, rax), bits);
   if (!tests_bits(condition) && left.isReg() && f_.constant_of(second) == 0) {
     a_.emit(as::Inst::kIdTest, left, left);
   } else {
@@ -205,7 +210,9 @@ void Emitter::emit_branch(const Node& node) {
   const BlockId from = node.block;
   const std::vector<BlockId>& successors = f_.blocks[from].successors;
   const auto is_bare = [&](std::size_t successor) { return edge_moves(from, successor).empty(); };
-  const auto repeats = [&](std::size_t successor) { return flow_.retreats(from, successors[successor]); };
+  const auto repeats = [&](std::size_t successor) {
+    return flow_.retreats(from, successors[successor]);
+  };
 
   // One edge is jumped to, and the other's moves follow the jump. Those of a loop stay in line.
   std::size_t jumped = 0;
@@ -217,7 +224,8 @@ void Emitter::emit_branch(const Node& node) {
   }
   const as::CondCode code = compare(node);
   a_.j(jumped == 0 ? code : as::negateCond(code),
-       is_bare(jumped) ? labels_[successors[jumped]] : out_of_line([this, from, jumped] { follow_edge(from, jumped); }));
+       is_bare(jumped) ? labels_[successors[jumped]]
+                       : out_of_line([this, from, jumped] { follow_edge(from, jumped); }));
   follow_edge(from, 1 - jumped);
 }
 

@@ -31,7 +31,8 @@ asmjit::InstId instruction_for(AtomicOp op) {
 
 as::Mem window_for(const Node& check) {
   if (check.expects_packet) return field::kPacket;
-  const std::size_t index = (check.writes ? runtime::kRecentWindows : 0) + check.site % runtime::kRecentWindows;
+  const std::size_t index =
+      (check.writes ? runtime::kRecentWindows : 0) + check.site % runtime::kRecentWindows;
   return state_field(offsetof(runtime::RunState, recent) + index * sizeof(runtime::Window));
 }
 

@@ -18,7 +18,8 @@ using FindCallee = std::function<Label(std::size_t function)>;
 // Turns one optimised function into machine code.
 class Emitter : Pinned {
  public:
-  Emitter(as::Assembler& assembler, const Stubs& stubs, FindCallee find_callee, const Function& function);
+  Emitter(as::Assembler& assembler, const Stubs& stubs, FindCallee find_callee,
+          const Function& function);
 
   void emit();
 

@@ -95,7 +95,7 @@ void Emitter::move(Location to, Location from) {
   } else if (from.is(Kind::kConstant) && fits_immediate(from.number)) {
     a_.mov(memory_at(to), Imm(from.number));
   } else {
-    const as::Gp source = from.is(Kind::kRegister) ? register_at(from) : rcx;
+    const as::Gp source = from.is(Kind::kRegister) ? register_at(from) : as::Gp(rcx);
     load(source, from);
     a_.mov(memory_at(to), source);
   }

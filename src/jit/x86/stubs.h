@@ -6,7 +6,8 @@ namespace skep::jit::x86 {
 
 // Code that all the functions of a program share.
 struct Stubs {
-  explicit Stubs(as::Assembler& a) : unwind(a.newLabel()), trap(a.newLabel()), check(a.newLabel()) {}
+  explicit Stubs(as::Assembler& a)
+      : unwind(a.newLabel()), trap(a.newLabel()), check(a.newLabel()) {}
 
   void emit(as::Assembler& a) const;
 

@@ -59,7 +59,8 @@ std::uint64_t tail_call(Machine& machine, Context /*context*/,
 }
 
 std::int64_t lock(Machine& machine, Address word) {
-  if (machine.checked() && !machine.check_access(word.value, kSpinLockBytes, Access::kWrite)) return 0;
+  if (machine.checked() && !machine.check_access(word.value, kSpinLockBytes, Access::kWrite))
+    return 0;
   if (word.value % kSpinLockBytes != 0) {
     machine.fault_misaligned(kSpinLockBytes);
   } else if (machine.held_lock != nullptr) {

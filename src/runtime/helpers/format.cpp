@@ -82,7 +82,8 @@ std::string format_ip(Machine& machine, std::uint64_t address, std::uint32_t byt
     std::copy_n(pointer_to(address), bytes, ip.begin());
   }
   if (bytes == 4) {
-    return fmt::format("{1:0{0}}.{2:0{0}}.{3:0{0}}.{4:0{0}}", plain ? 3 : 1, ip[0], ip[1], ip[2], ip[3]);
+    return fmt::format("{1:0{0}}.{2:0{0}}.{3:0{0}}.{4:0{0}}", plain ? 3 : 1, ip[0], ip[1], ip[2],
+                       ip[3]);
   }
   std::string text = to_hex(ip);
   for (std::size_t colon = 4; !plain && colon < text.size(); colon += 5) text.insert(colon, ":");
@@ -119,7 +120,9 @@ std::string_view read_string(Machine& machine, std::uint64_t address, std::size_
 
 std::optional<std::string> format_message(Machine& machine, std::string_view format,
                                           std::span<const std::uint64_t> arguments) {
-  const auto is_allowed = [](unsigned char c) { return c < 0x80 && (std::isprint(c) || std::isspace(c)); };
+  const auto is_allowed = [](unsigned char c) {
+    return c < 0x80 && (std::isprint(c) || std::isspace(c));
+  };
   if (!std::ranges::all_of(format, is_allowed)) return std::nullopt;
   std::string text;
   while (!format.empty()) {

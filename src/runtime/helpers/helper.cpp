@@ -12,9 +12,11 @@ using HelperTable = std::array<std::vector<Helper>, kHelperNames.size()>;
 
 HelperTable collect_helpers() {
   HelperTable table;
-  for (const auto group : {map_helpers, event_helpers, control_helpers, system_helpers, text_helpers,
-                           checksum_helpers, xdp_helpers, socket_buffer_helpers, resize_helpers}) {
-    for (const Helper& helper : group()) table[static_cast<std::size_t>(helper.id)].push_back(helper);
+  for (const auto group :
+       {map_helpers, event_helpers, control_helpers, system_helpers, text_helpers, checksum_helpers,
+        xdp_helpers, socket_buffer_helpers, resize_helpers}) {
+    for (const Helper& helper : group())
+      table[static_cast<std::size_t>(helper.id)].push_back(helper);
   }
   return table;
 }

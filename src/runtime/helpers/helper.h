@@ -69,7 +69,9 @@ struct Helper {
 
   bool serves(ContextKind context) const { return !traits.only_for || traits.only_for == context; }
   bool takes_callback() const { return std::ranges::find(roles, Role::kCallback) != roles.end(); }
-  std::size_t argument_count() const { return std::ranges::find(roles, Role::kUnused) - roles.begin(); }
+  std::size_t argument_count() const {
+    return std::ranges::find(roles, Role::kUnused) - roles.begin();
+  }
 };
 
 // Null if we have no such helper for programs with this context.

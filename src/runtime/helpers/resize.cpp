@@ -98,7 +98,8 @@ constexpr std::uint64_t kForGrowing =
 bool are_flags_valid(std::uint64_t flags, std::int32_t growth) {
   const auto has = [&](std::uint64_t all) { return (flags & all) == all; };
   if (growth < 0) {
-    return (flags & ~(kAlwaysAllowed | kLeavesIpv4 | kLeavesIpv6)) == 0 && !has(kLeavesIpv4 | kLeavesIpv6);
+    return (flags & ~(kAlwaysAllowed | kLeavesIpv4 | kLeavesIpv6)) == 0 &&
+           !has(kLeavesIpv4 | kLeavesIpv6);
   }
   if ((flags & ~(kAlwaysAllowed | kForGrowing)) != 0) return false;
   if (!has(kInIpv4) && !has(kInIpv6)) return true;
@@ -114,12 +115,15 @@ std::int64_t adjust_room(Machine& machine, Context /*context*/, std::int32_t gro
   std::uint32_t& protocol = machine.skb().protocol;
   const std::uint64_t change = std::abs(std::int64_t{growth});
   if (change > room::kMostBytes) return -EFAULT;
-  if ((protocol != kIpv4 && protocol != kIpv6) || mode > room::kAfterLinkHeader) return -kNotSupported;
+  if ((protocol != kIpv4 && protocol != kIpv6) || mode > room::kAfterLinkHeader)
+    return -kNotSupported;
 
   std::uint32_t after = protocol;
   if ((flags & (room::kInIpv4 | room::kLeavesIpv4)) != 0) after = kIpv4;
   if ((flags & (room::kInIpv6 | room::kLeavesIpv6)) != 0) after = kIpv6;
-  const auto header_bytes = [](std::uint32_t of) { return of == kIpv4 ? kIpv4HeaderBytes : kIpv6HeaderBytes; };
+  const auto header_bytes = [](std::uint32_t of) {
+    return of == kIpv4 ? kIpv4HeaderBytes : kIpv6HeaderBytes;
+  };
   if (growth < 0 ? buffer.network_header + change + header_bytes(after) > buffer.end
                  : buffer.size() + change > kLongestPacket) {
     return -kNotSupported;

@@ -34,7 +34,8 @@ std::int64_t load_bytes(Machine& machine, Context /*context*/, std::uint32_t off
 std::int64_t load_bytes_relative(Machine& machine, Context /*context*/, std::uint32_t offset,
                                  Output target, std::uint32_t bytes, std::uint32_t header) {
   const PacketBuffer& buffer = machine.buffer();
-  const std::array<std::uint64_t, 3> starts{buffer.link_header, buffer.network_header, buffer.end + 1};
+  const std::array<std::uint64_t, 3> starts{buffer.link_header, buffer.network_header,
+                                            buffer.end + 1};
   return load_from(buffer, starts[std::min(header, 2U)], offset, target, bytes);
 }
 
@@ -82,7 +83,8 @@ std::uint64_t redirect(Machine& /*machine*/, std::uint32_t /*device*/, std::uint
   return (flags & kInternalFlags) == 0 ? kRedirect : kShot;
 }
 
-std::uint64_t redirect_to_peer(Machine& /*machine*/, std::uint32_t /*device*/, std::uint64_t flags) {
+std::uint64_t redirect_to_peer(Machine& /*machine*/, std::uint32_t /*device*/,
+                               std::uint64_t flags) {
   return flags == 0 ? kRedirect : kShot;
 }
 

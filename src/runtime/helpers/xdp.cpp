@@ -9,7 +9,9 @@ namespace {
 constexpr std::uint64_t kAborted = 0;
 constexpr std::uint64_t kRedirect = 4;
 
-std::uint64_t front_limit(const PacketBuffer& buffer) { return buffer.origin() - kXdpHeadroomBytes; }
+std::uint64_t front_limit(const PacketBuffer& buffer) {
+  return buffer.origin() - kXdpHeadroomBytes;
+}
 
 std::int64_t adjust_head(Machine& machine, Context /*context*/, std::int32_t delta) {
   PacketBuffer& buffer = machine.buffer();
@@ -49,7 +51,9 @@ std::int64_t adjust_meta(Machine& machine, Context /*context*/, std::int32_t del
   return 0;
 }
 
-std::uint64_t buffer_length(Machine& machine, Context /*context*/) { return machine.buffer().size(); }
+std::uint64_t buffer_length(Machine& machine, Context /*context*/) {
+  return machine.buffer().size();
+}
 
 template <typename Memory>
 std::int64_t copy_bytes(Machine& machine, Context /*context*/, std::uint32_t offset, Memory memory,
@@ -58,7 +62,8 @@ std::int64_t copy_bytes(Machine& machine, Context /*context*/, std::uint32_t off
   std::uint8_t* packet = machine.buffer().at(offset, bytes);
   if (packet == nullptr) return -EINVAL;
   constexpr bool kLoads = std::is_same_v<Memory, Output>;
-  if (bytes != 0) std::memmove(kLoads ? memory.bytes : packet, kLoads ? packet : memory.bytes, bytes);
+  if (bytes != 0)
+    std::memmove(kLoads ? memory.bytes : packet, kLoads ? packet : memory.bytes, bytes);
   return 0;
 }
 

@@ -57,7 +57,8 @@ class Activation {
 
   // Every loop has a jump backwards, which pays for the instructions that it passes over.
   const Step* jump(const Step* step) {
-    if (kChecked && step->offset <= 0 && (machine_.steps_left += step->offset - 1) < 0) [[unlikely]] {
+    if (kChecked && step->offset <= 0 && (machine_.steps_left += step->offset - 1) < 0)
+        [[unlikely]] {
       machine_.site = step->site;
       machine_.fault_endless();
       return &kStop;
@@ -75,7 +76,8 @@ class Activation {
     if (!kChecked) return true;
     Window& window = windows_[static_cast<std::size_t>(access)][base];
     const std::uint64_t address = r_[base] + step->offset;
-    if (window.holds(address, bytes)) [[likely]] return true;
+    if (window.holds(address, bytes)) [[likely]]
+      return true;
     machine_.site = step->site;
     return machine_.check_access(address, bytes, access, &window);
   }
@@ -83,7 +85,8 @@ class Activation {
   template <typename T>
   const Step* load(const Step* step) {
     if (!may_access(step, step->src, sizeof(T), Access::kRead)) return &kStop;
-    const auto value = read_unaligned<std::make_unsigned_t<T>>(pointer_to(r_[step->src] + step->offset));
+    const auto value =
+        read_unaligned<std::make_unsigned_t<T>>(pointer_to(r_[step->src] + step->offset));
     r_[step->dst] = std::is_signed_v<T> ? sign_extend(value, sizeof(T) * 8) : value;
     return step + 1;
   }
@@ -125,7 +128,8 @@ class Activation {
   const Step* returned(const Step* step, std::uint64_t result) {
     r_[0] = result;
     std::fill_n(&r_[1], kArgumentCount, 0);
-    if (kChecked && (machine_.packet.begin != packet_.begin || machine_.packet.end != packet_.end)) {
+    if (kChecked &&
+        (machine_.packet.begin != packet_.begin || machine_.packet.end != packet_.end)) {
       packet_ = machine_.packet;
       windows_ = {};
     }
@@ -167,44 +171,33 @@ class Activation {
 };
 
 // The four forms of an operation: 32 or 64 bits, with an immediate or a register.
-#define SKEP_FOUR_FORMS(method, op, narrow, wide)                  \
-  case opcode_of(narrow, op):                                      \
-    step = method<op, std::uint32_t, false>(step);                 \
-    break;                                                         \
-  case opcode_of(narrow, op, kRegisterSource):                     \
-    step = method<op, std::uint32_t, true>(step);                  \
-    break;                                                         \
-  case opcode_of(wide, op):                                        \
-    step = method<op, std::uint64_t, false>(step);                 \
-    break;                                                         \
-  case opcode_of(wide, op, kRegisterSource):                       \
-    step = method<op, std::uint64_t, true>(step);                  \
-    break
+#define SKEP_FOUR_FORMS(method, op, narrow, wide)                                            \
+  case opcode_of(narrow, op): step = method<op, std::uint32_t, false>(step); break;          \
+  case opcode_of(narrow, op, kRegisterSource): step = method<op, std::uint32_t, true>(step); \
+      break;                                                                                 \
+  case opcode_of(wide, op): step = method<op, std::uint64_t, false>(step); break;            \
+  case opcode_of(wide, op, kRegisterSource): step = method<op, std::uint64_t, true>(step); break
 #define SKEP_ALU(op) SKEP_FOUR_FORMS(alu, AluOp::op, kAlu32, kAlu64)
 #define SKEP_BRANCH(op) SKEP_FOUR_FORMS(branch, JumpOp::op, kJmp32, kJmp)
 
 // Every kind of access of one size.
-#define SKEP_MEMORY(T)                                                      \
-  case opcode_of(kLdx, MemoryMode::kMemory, size_field(sizeof(T))):         \
-    step = load<T>(step);                                                   \
-    break;                                                                  \
-  case opcode_of(kLdx, MemoryMode::kSignExtend, size_field(sizeof(T))):     \
-    step = load<std::make_signed_t<T>>(step);                               \
-    break;                                                                  \
-  case opcode_of(kSt, MemoryMode::kMemory, size_field(sizeof(T))):          \
-    step = store<T, false>(step);                                           \
-    break;                                                                  \
-  case opcode_of(kStx, MemoryMode::kMemory, size_field(sizeof(T))):         \
-    step = store<T, true>(step);                                            \
-    break;                                                                  \
-  case opcode_of(kStx, MemoryMode::kAtomic, size_field(sizeof(T))):         \
-    step = atomic<T>(step);                                                 \
-    break;                                                                  \
-  case opcode_of(kLd, MemoryMode::kAbsolute, size_field(sizeof(T))):        \
-    step = load_packet(step, sizeof(T), false);                             \
-    break;                                                                  \
-  case opcode_of(kLd, MemoryMode::kIndirect, size_field(sizeof(T))):        \
-    step = load_packet(step, sizeof(T), true);                              \
+#define SKEP_MEMORY(T)                                                                             \
+  case opcode_of(kLdx, MemoryMode::kMemory, size_field(sizeof(T))): step = load<T>(step); break;   \
+  case opcode_of(kLdx, MemoryMode::kSignExtend, size_field(sizeof(T))):                            \
+    step = load<std::make_signed_t<T>>(step);                                                      \
+    break;                                                                                         \
+  case opcode_of(kSt, MemoryMode::kMemory, size_field(sizeof(T))):                                 \
+    step = store<T, false>(step);                                                                  \
+    break;                                                                                         \
+  case opcode_of(kStx, MemoryMode::kMemory, size_field(sizeof(T))):                                \
+    step = store<T, true>(step);                                                                   \
+    break;                                                                                         \
+  case opcode_of(kStx, MemoryMode::kAtomic, size_field(sizeof(T))): step = atomic<T>(step); break; \
+  case opcode_of(kLd, MemoryMode::kAbsolute, size_field(sizeof(T))):                               \
+    step = load_packet(step, sizeof(T), false);                                                    \
+    break;                                                                                         \
+  case opcode_of(kLd, MemoryMode::kIndirect, size_field(sizeof(T))):                               \
+    step = load_packet(step, sizeof(T), true);                                                     \
     break
 
 template <bool kChecked>

@@ -18,7 +18,8 @@ class BloomFilter final : public UserMap {
       : UserMap(std::move(given)),
         hash_count_(spec().extra == 0 ? kDefaultHashes : spec().extra),
         // The best size is entries * hashes / ln 2.
-        bit_count_(std::bit_ceil(std::max<std::uint64_t>(spec().max_entries * hash_count_ * 10 / 7, 64))),
+        bit_count_(
+            std::bit_ceil(std::max<std::uint64_t>(spec().max_entries * hash_count_ * 10 / 7, 64))),
         seed_(choose_hash_seed(spec())),
         words_(allocate_items(bit_count_ / 64, sizeof(std::uint64_t))) {}
 

@@ -23,7 +23,8 @@ std::uint32_t LpmTrie::shared_length(const Node& node, Prefix prefix) {
   const std::uint32_t limit = std::min(node.length, prefix.length);
   for (std::uint32_t byte = 0; byte * 8 < limit; ++byte) {
     const std::uint8_t difference = node.bits[byte] ^ prefix.bits[byte];
-    if (difference != 0) return std::min<std::uint32_t>(limit, byte * 8 + std::countl_zero(difference));
+    if (difference != 0)
+      return std::min<std::uint32_t>(limit, byte * 8 + std::countl_zero(difference));
   }
   return limit;
 }

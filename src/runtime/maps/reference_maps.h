@@ -34,7 +34,9 @@ class NestedMap final : public SparseMap {
   std::uint64_t find(Key key, std::uint32_t cpu) noexcept override;
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
             std::uint32_t cpu) noexcept override;
-  int remove(Key key) noexcept override { return is_past_end(key) ? -E2BIG : entries().remove(key); }
+  int remove(Key key) noexcept override {
+    return is_past_end(key) ? -E2BIG : entries().remove(key);
+  }
 
  private:
   const Registry& registry_;

@@ -26,7 +26,8 @@ int UserMap::take(ByteView key, MutableByteView value) {
 
 int UserMap::next_key(ByteView key, MutableByteView next) {
   if (!user_may_read()) return -EPERM;
-  if (next.size() != spec().key_bytes || (!key.empty() && key.size() != next.size())) return -EINVAL;
+  if (next.size() != spec().key_bytes || (!key.empty() && key.size() != next.size()))
+    return -EINVAL;
   return key_after(key.empty() ? nullptr : key.data(), next.data());
 }
 

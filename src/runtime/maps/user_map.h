@@ -50,9 +50,7 @@ class UserMap : public Map {
   virtual const Region* values() const { return nullptr; }
 
   // Whether nobody can change it any more.
-  bool is_constant() const {
-    return frozen_ && (spec().flags & map_flag::kProgramReadOnly) != 0;
-  }
+  bool is_constant() const { return frozen_ && (spec().flags & map_flag::kProgramReadOnly) != 0; }
 
   int lookup(ByteView key, MutableByteView value) final;
   int update(ByteView key, ByteView value, std::uint64_t flags) final;
