@@ -10,6 +10,7 @@ include(cmake/bpf.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(asmjit REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)

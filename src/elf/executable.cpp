@@ -11,6 +11,8 @@
 namespace skep::elf {
 namespace {
 
+using Handle = std::unique_ptr<Elf, decltype(&elf_end)>;
+
 // A library keeps its old versions of a function under the same name.
 bool is_old_version(Elf_Data* versions, int index) {
   constexpr GElf_Versym kHidden = 0x8000;
@@ -44,10 +46,23 @@ std::optional<GElf_Sym> find_symbol(Elf* elf, std::uint32_t table, std::string_v
 
 }  // namespace
 
+Bytes copy_section(MutableByteView image, std::string_view name) {
+  elf_version(EV_CURRENT);
+  const Handle elf(elf_memory(reinterpret_cast<char*>(image.data()), image.size()), elf_end);
+  std::size_t names = 0;
+  if (elf_getshdrstrndx(elf.get(), &names) != 0) fail("the ELF file is broken: {}", elf_errmsg(-1));
+  for (Elf_Scn* section = elf_nextscn(elf.get(), nullptr); section != nullptr; section = elf_nextscn(elf.get(), section)) {
+    GElf_Shdr header{};
+    const char* found = gelf_getshdr(section, &header) == nullptr ? nullptr : elf_strptr(elf.get(), names, header.sh_name);
+    if (found != nullptr && found == name) return to_bytes(slice(image, header.sh_offset, header.sh_size));
+  }
+  fail("the ELF file has no section {}", name);
+}
+
 std::uint64_t find_function_offset(const std::string& path, std::string_view name) {
   const UniqueFd fd = open_for_reading(path);
   elf_version(EV_CURRENT);
-  const std::unique_ptr<Elf, decltype(&elf_end)> elf(elf_begin(fd.get(), ELF_C_READ, nullptr),
+  const Handle elf(elf_begin(fd.get(), ELF_C_READ, nullptr),
                                                      elf_end);
   if (elf_kind(elf.get()) != ELF_K_ELF) fail("{} is not an ELF program or library", path);
   std::optional<GElf_Sym> symbol = find_symbol(elf.get(), SHT_DYNSYM, name);

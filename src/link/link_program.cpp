@@ -1,22 +1,38 @@
 #include "link/link_program.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "link/entry_points.h"
+#include "link/kconfig.h"
 #include "link/map_plan.h"
+#include "link/relocate.h"
 
 namespace skep {
 namespace {
+
+// The function that bpf_throw leads to, which only a tag names.
+std::optional<std::uint32_t> find_exception_callback(const Object& object, const Function& entry) {
+  constexpr std::string_view kTag = "exception_callback:";
+  for (std::uint32_t id = 1; entry.declaration && id < object.btf->end_id(); ++id) {
+    const btf::Type tag = object.btf->type(id);
+    if (!tag.is(btf::Kind::kDeclTag) || tag.target().id() != entry.declaration || !tag.name().starts_with(kTag)) continue;
+    const auto found = std::ranges::find(object.functions, tag.name().substr(kTag.size()), &Function::name);
+    if (found != object.functions.end()) return found - object.functions.begin();
+  }
+  return std::nullopt;
+}
 
 // Depth first, which is the order that other loaders use. The kernel's verifier visits functions
 // in program order, so its statistics then compare.
 std::vector<std::uint32_t> find_reachable_functions(const Object& object, std::uint32_t entry) {
   std::vector<std::uint32_t> order;
   std::vector<bool> seen(object.functions.size());
-  std::vector<std::uint32_t> pending{entry};
+  std::vector<std::uint32_t> pending{find_exception_callback(object, object.functions[entry]).value_or(entry), entry};
   while (!pending.empty()) {
     const std::uint32_t index = pending.back();
     pending.pop_back();
@@ -40,7 +56,7 @@ ProgramKind choose_kind(const Object& object, const Function& entry, const LinkO
 
 class Linker {
  public:
-  Linker(const Object& object, Program& program) : object_(object), program_(program) {}
+  Linker(const Object& object, Program& program, Target& target, const LinkOptions& options) : object_(object), program_(program), target_(target), options_(options), kconfig_(lay_out_kconfig(object)) {}
 
   void lay_out(std::uint32_t index) {
     const Function& function = object_.functions[index];
@@ -59,22 +75,35 @@ class Linker {
       line.position += first;
       program_.lines.push_back(line);
     }
+    for (const Reference& reference : function.references) {
+      if (reference.to.table == Table::kExterns && function.code[reference.position].is_wide()) tested_externs_.insert(reference.to.index);
+    }
   }
 
   void resolve_references(std::uint32_t index) {
     const Function& function = object_.functions[index];
     for (const Reference& reference : function.references) {
-      resolve(first_slots_[index] + reference.position, reference);
+const std::uint32_t slot = first_slots_[index] + reference.position;
+      at(slot, [&] { resolve(slot, reference); });
     }
-    if (!function.core_relocations.empty()) {
-      refuse_at(first_slots_[index] + function.core_relocations.front().position,
-                "CO-RE relocations are not supported");
+    for (btf::CoreRecord record : function.core_relocations) {
+      record.position += first_slots_[index];
+      at(record.position, [&] { apply_core_relocation(program_, record, target_); });
     }
   }
 
+  void check_all_defined() const {
+    if (!undefined_.empty()) fail("{}", join(undefined_, "\n"));
+  }
+
  private:
-  [[noreturn]] void refuse_at(std::uint32_t slot, std::string_view cause) const {
-    refuse("{}", program_.annotate(slot, cause));
+  template <typename Step>
+  void at(std::uint32_t slot, Step step) const {
+    try {
+      step();
+    } catch (const Error& cause) {
+      throw Error(program_.annotate(slot, cause.what()), cause.kind());
+    }
   }
 
   void resolve(std::uint32_t slot, const Reference& reference) {
@@ -92,7 +121,30 @@ class Linker {
         break;
       }
       case Table::kExterns:
-        refuse_at(slot, fmt::format("{} is not defined", object_.externs[index].name));
+        aim_at_extern(slot, index, reference.addend); break;
+    }
+  }
+
+  void aim_at_extern(std::uint32_t slot, std::uint32_t index, std::uint64_t addend) {
+    const Extern& symbol = object_.externs[index];
+    const bool is_weak = symbol.linkage == Linkage::kWeak;
+    const bool is_kernels = symbol.section == ".ksyms";
+    const bool is_address = program_.code[slot].is_wide();
+    if (const std::optional<std::uint32_t> offset = kconfig_.offsets[index]; offset && is_address) {
+      if (!is_weak && !find_kconfig(target_, symbol.name)) {
+        refuse("{} is not in the kernel's configuration{}; declare it __weak to get zero", symbol.name, target_.files().config.empty() ? ", of which there is no copy (see --kconfig)" : "");
+      }
+      set_wide(program_.code, slot, WideKind::kMapValueByIndex, (*offset + addend) << 32 | use_map(plan_of_kconfig(object_)));
+    } else if (is_kernels && options_.runs_in_kernel) {
+      resolve_kernel_symbol(program_, slot, object_, symbol, target_);
+    } else if (is_kernels && !(is_weak && tested_externs_.contains(index))) {
+      refuse("{} is part of the kernel, and needs --engine kernel", symbol.name);
+    } else if (!is_weak) {
+      if (reported_.insert(index).second) undefined_.push_back(program_.annotate(slot, symbol.name + " is not defined"));
+    } else if (is_address) {
+      set_wide(program_.code, slot, WideKind::kNumber, 0);
+    } else {
+      leave_unresolved(program_, slot, symbol.name + (is_kernels ? " is part of the kernel, and needs --engine kernel" : " is weak, and not defined"));
     }
   }
 
@@ -109,10 +161,10 @@ class Linker {
   void aim_at_data(std::uint32_t slot, std::uint32_t section, std::uint64_t offset) {
     const DataSection& data = object_.sections[section];
     if (!data.holds_globals()) {
-      refuse_at(slot, fmt::format("programs cannot use section {}", data.name));
+      refuse("programs cannot use section {}", data.name);
     }
     if (offset > data.size_bytes) {
-      refuse_at(slot, fmt::format("offset {} is outside section {}", offset, data.name));
+      refuse("offset {} is outside section {}", offset, data.name);
     }
     set_wide(program_.code, slot, WideKind::kMapValueByIndex,
              offset << 32 | use_map(plan_of_section(object_, section)));
@@ -126,23 +178,32 @@ class Linker {
 
   const Object& object_;
   Program& program_;
+  Target& target_;
+  const LinkOptions& options_;
+  KconfigLayout kconfig_;
+  std::set<std::uint32_t> tested_externs_;  // Whose address it takes, as if to see that they exist.
+  std::set<std::uint32_t> reported_;
+  std::vector<std::string> undefined_;
   std::unordered_map<std::uint32_t, std::uint32_t> first_slots_;  // By the object's function.
   std::unordered_map<std::uint32_t, std::uint32_t> map_indices_;  // By plan.
 };
 
 }  // namespace
 
-Program link_program(const Object& object, std::uint32_t entry, const LinkOptions& options) {
+Program link_program(const Object& object, std::uint32_t entry, Target& target, const LinkOptions& options) {
   const Function& function = object.functions[entry];
   Program program{.name = function.name,
                   .kind = choose_kind(object, function, options),
                   .license = object.license(),
                   .btf = object.btf};
   const std::vector<std::uint32_t> functions = find_reachable_functions(object, entry);
-  Linker linker(object, program);
+  Linker linker(object, program, target, options);
   for (const std::uint32_t index : functions) linker.lay_out(index);
   // Calls are relative, so they wait until every function has its place.
   for (const std::uint32_t index : functions) linker.resolve_references(index);
+  linker.check_all_defined();
+  if (!options.traced_name.empty()) program.kind.target = options.traced_name;
+  if (options.runs_in_kernel && !options.traces_program) resolve_traced(program, object, entry, target);
   return program;
 }
 

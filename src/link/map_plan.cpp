@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "btf/decode.h"
 #include "btf/encode.h"
+#include "link/kconfig.h"
 
 namespace skep {
 namespace {
@@ -80,16 +81,19 @@ void apply_setting(const Object& object, const Setting& setting, std::vector<Map
 Setting Setting::parse(std::string_view assignment) {
   const std::size_t equals = assignment.find('=');
   if (equals == std::string_view::npos || equals == 0) {
-    fail("--set {}: expected VAR=VALUE", assignment);
+    fail("expected NAME=VALUE, not \"{}\"", assignment);
   }
   return {std::string(assignment.substr(0, equals)), std::string(assignment.substr(equals + 1))};
 }
 
-std::vector<MapPlan> plan_maps(const Object& object, std::span<const Setting> settings) {
+std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<const Setting> settings) {
   std::vector<MapPlan> plans;
-  plans.reserve(object.maps.size() + object.sections.size());
+  plans.reserve(object.maps.size() + object.sections.size() + 1);
   for (const MapDefinition& map : object.maps) plans.push_back(plan_defined_map(map));
   for (const DataSection& section : object.sections) plans.push_back(plan_section(object, section));
+  DataSection kconfig{.name = ".kconfig", .bytes = fill_kconfig(object, target)};
+  kconfig.size_bytes = kconfig.bytes.size();
+  plans.push_back(plan_section(object, kconfig));
   for (const Setting& setting : settings) {
     with_context("--set", setting.name, [&] { apply_setting(object, setting, plans); });
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "link/target.h"
 #include "object/object.h"
 
 namespace skep {
@@ -17,7 +18,7 @@ struct MapPlan {
   bool frozen = false;
 };
 
-// "--set NAME=VALUE"
+// "NAME=VALUE"
 struct Setting {
   std::string name;
   std::string value;  // JSON, or a bare word.
@@ -25,11 +26,14 @@ struct Setting {
   static Setting parse(std::string_view assignment);
 };
 
-// One plan for each map that the object defines, and then one for each of its data sections.
-std::vector<MapPlan> plan_maps(const Object& object, std::span<const Setting> settings);
+// One plan for each map that the object defines, then one for each of its data sections, and last
+// one for the kernel's configuration.
+std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<const Setting> settings);
 
 inline std::uint32_t plan_of_section(const Object& object, std::uint32_t section) {
   return object.maps.size() + section;
 }
+
+inline std::uint32_t plan_of_kconfig(const Object& object) { return plan_of_section(object, object.sections.size()); }
 
 }  // namespace skep

@@ -16,7 +16,7 @@ class SectionTyper {
   SectionTyper(Reading& reading, btf::Btf& btf) : object_(reading.object), btf_(btf) {
     for (Variable& variable : object_.variables) {
       const std::string& section = object_.sections[variable.section].name;
-      homes_[{section, variable.name}] = {&variable, variable.offset};
+      homes_[{section, variable.name}].push_back({&variable, variable.offset});
     }
     for (std::size_t index = 0; index < reading.sections.size(); ++index) {
       const elf::Section& section = reading.file.sections[index];
@@ -24,7 +24,7 @@ class SectionTyper {
       for (const Piece& piece : reading.sections[index].pieces) {
         if (piece.referent.table != Table::kMaps) continue;
         MapDefinition& map = object_.maps[piece.referent.index];
-        homes_[{section.name, map.name}] = {&map, static_cast<std::uint32_t>(piece.offset)};
+        homes_[{section.name, map.name}].push_back({&map, static_cast<std::uint32_t>(piece.offset)});
       }
     }
     for (Extern& symbol : object_.externs) externs_[symbol.name] = &symbol;
@@ -58,10 +58,13 @@ class SectionTyper {
     for (std::uint32_t index = 0; index < section.count(); ++index) {
       btf::Placement placement = section.placement(index);
       const btf::Type variable = btf_.type(placement.variable);
-      const auto home = homes_.find({section.name(), variable.name()});
-      if (home != homes_.end() && variable.is(Kind::kVariable)) {
-        home->second.symbol->declaration = variable.id();
-        placement.offset = home->second.offset;
+      const auto homes = homes_.find({section.name(), variable.name()});
+      if (homes != homes_.end() && variable.is(Kind::kVariable)) {
+        // Only a linked object has several of one name, and there the offsets are right already.
+        const auto exact = std::ranges::find(homes->second, placement.offset, &Home::offset);
+        const Home& home = exact == homes->second.end() ? homes->second.front() : *exact;
+        home.symbol->declaration = variable.id();
+        placement.offset = home.offset;
       } else if (Extern* symbol = find_extern(variable)) {
         symbol->section = section.name();
       }
@@ -80,7 +83,7 @@ class SectionTyper {
 
   Object& object_;
   btf::Btf& btf_;
-  std::map<std::pair<std::string_view, std::string_view>, Home> homes_;  // By section and name.
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<Home>> homes_;  // By section and name.
   std::unordered_map<std::string_view, std::uint64_t> sizes_;
   std::unordered_map<std::string_view, Extern*> externs_;
 };
@@ -149,14 +152,19 @@ void read_ext(Reading& reading, const btf::Ext& ext) {
 void read_types(Reading& reading) {
   const elf::Section* types = reading.file.find_section(".BTF");
   if (types == nullptr) return;
+  const auto btf = std::make_shared<btf::Btf>();
+  reading.object.btf = btf;
   with_context("section .BTF", [&] {
-    auto btf = std::make_shared<btf::Btf>(btf::Btf::parse(types->bytes));
+    *btf = btf::Btf::parse(types->bytes);
     btf->validate();
     SectionTyper(reading, *btf).run();
-    reading.object.btf = std::move(btf);
   });
   if (const elf::Section* ext = reading.file.find_section(".BTF.ext")) {
     with_context("section .BTF.ext", [&] { read_ext(reading, btf::parse_ext(ext->bytes)); });
+  }
+  // By convention, a hidden function is verified along with its callers, as a static one is.
+  for (const Function& function : reading.object.functions) {
+    if (function.hidden && function.declaration && !function.is_program()) btf->edit(*function.declaration)[1] = btf::info_word(Kind::kFunction);
   }
 }
 
