@@ -11,6 +11,7 @@
 #include "link/kconfig.h"
 #include "link/map_plan.h"
 #include "link/relocate.h"
+#include "link/traced_contexts.h"
 
 namespace skep {
 namespace {
@@ -88,7 +89,7 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
     }
     for (btf::CoreRecord record : function.core_relocations) {
       record.position += first_slots_[index];
-      at(record.position, [&] { apply_core_relocation(program_, record, target_); });
+      at(record.position, [&] { apply_core_relocation(program_, record, [this](std::string_view name) { return find_candidates(name); }); });
     }
   }
 
@@ -104,6 +105,18 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
     } catch (const Error& cause) {
       throw Error(program_.annotate(slot, cause.what()), cause.kind());
     }
+  }
+
+  std::vector<btf::Type> find_candidates(std::string_view name) {
+    const bool sees_ours = options_.traces_program && !options_.runs_in_kernel;
+    std::vector<btf::Type> found = sees_ours ? traced_context_types().find_flavours(name) : std::vector<btf::Type>();
+    if (!found.empty()) return found;
+    // Without a kernel to fit, our own engines take types to be as the object declares them.
+    if (options_.runs_in_kernel || target_.has_types()) return target_.find_flavours(name);
+    if (!own_types_) own_types_.emplace(object_.btf);
+    found = own_types_->find_flavours(name);
+    std::erase_if(found, [&](btf::Type type) { return type.name() != name; });
+    return found;
   }
 
   void resolve(std::uint32_t slot, const Reference& reference) {
@@ -181,6 +194,7 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
   Target& target_;
   const LinkOptions& options_;
   KconfigLayout kconfig_;
+  std::optional<btf::NameIndex> own_types_;
   std::set<std::uint32_t> tested_externs_;  // Whose address it takes, as if to see that they exist.
   std::set<std::uint32_t> reported_;
   std::vector<std::string> undefined_;

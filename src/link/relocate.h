@@ -1,5 +1,6 @@
 #pragma once
 
+#include "btf/core.h"
 #include "link/link_program.h"
 
 // The steps of link_program that depend on the target kernel.
@@ -9,7 +10,7 @@ namespace skep {
 void leave_unresolved(Program& program, std::size_t slot, std::string cause);
 
 // The record's position is a slot of the program.
-void apply_core_relocation(Program& program, const btf::CoreRecord& record, Target& target);
+void apply_core_relocation(Program& program, const btf::CoreRecord& record, const btf::CandidateFinder& find);
 
 // A call or an address of something in ".ksyms".
 void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& object, const Extern& symbol, Target& target);

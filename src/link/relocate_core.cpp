@@ -31,10 +31,10 @@ void leave_unresolved(Program& program, std::size_t slot, std::string cause) {
   program.unresolved[slot] = std::move(cause);
 }
 
-void apply_core_relocation(Program& program, const btf::CoreRecord& record, Target& target) {
+void apply_core_relocation(Program& program, const btf::CoreRecord& record, const btf::CandidateFinder& find) {
   const std::size_t slot = record.position;
   if (program.unresolved.contains(slot)) return;
-  const btf::CoreAnswer answer = btf::answer(*program.btf, record, [&](std::string_view name) { return target.find_flavours(name); });
+  const btf::CoreAnswer answer = btf::answer(*program.btf, record, find);
   if (!answer.value) {
     leave_unresolved(program, slot, fmt::format("the target kernel has no {}, or has it with another type", answer.subject));
     return;

@@ -8,8 +8,9 @@
 
 namespace skep::runtime {
 
-BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, Registry& registry)
+BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, Registry& registry, bool is_replacement)
     : program_(program), registry_(registry) {
+  if (program.kind.type == ProgramType::kExt) refuse("it replaces a function of another program: use --attach");
   if (context() == ContextKind::kKernelOnly) {
     refuse("programs of type {} need --engine kernel", info(program.kind.type).name);
   }
@@ -27,7 +28,7 @@ BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, R
   for (std::size_t i = 0; i < program.functions.size(); ++i) {
     Routine& routine = routines_.emplace_back();
     routine_ids_.push_back(registry.routines.add(&routine));
-    routine.type = program.kind.type;
+    routine.type = is_replacement ? ProgramType::kExt : program.kind.type;
     routine.program_id = routine_ids_.front();
   }
 }

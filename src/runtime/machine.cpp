@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "runtime/maps/event_maps.h"
 #include "runtime/spin_lock.h"
+#include "runtime/tracing/tracer.h"
 
 namespace skep::runtime {
 namespace {
@@ -18,6 +19,7 @@ constexpr std::uint64_t kStackFrames = kMaxFrames + kSpareFrames;
 Machine::Machine(const Registry& registry, const EngineOptions& engine, Executor executor,
                  ProgramType type, RunnerOptions options)
     : registry_(registry),
+      engine_(engine),
       executor_(executor),
       type_(type),
       context_kind_(info(type).context),
@@ -35,6 +37,13 @@ Machine::Machine(const Registry& registry, const EngineOptions& engine, Executor
   lowest_frame = top_frame_ - std::uint64_t{kMaxFrames - 1} * kFrameStride;
   context = address_of(context_memory_.data());
   cpu = options.cpu;
+}
+
+Machine::~Machine() = default;
+
+Tracer& Machine::tracer() {
+  if (tracer_ == nullptr) tracer_ = std::make_unique<Tracer>(*this, engine_, executor_, RunnerOptions{static_cast<std::uint32_t>(cpu), print_});
+  return *tracer_;
 }
 
 void Machine::resize_context(std::size_t bytes) {
@@ -76,6 +85,10 @@ std::uint64_t Machine::call(const Routine& routine, const Arguments& arguments) 
 
 void Machine::fault(std::string_view cause) noexcept {
   if (!std::exchange(faulted, true)) fault_message_ = registry_.annotate(site, cause);
+}
+
+void Machine::adopt(Fault fault) noexcept {
+  if (!std::exchange(faulted, true)) fault_message_ = std::move(fault.message);
 }
 
 void Machine::fault_endless() noexcept {

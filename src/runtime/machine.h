@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@
 namespace skep::runtime {
 
 class RingBuffer;
+class Tracer;
 
 struct Reservation {
   RingBuffer* ring;
@@ -28,6 +30,7 @@ class Machine : public RunState, Pinned {
  public:
   Machine(const Registry& registry, const EngineOptions& engine, Executor executor,
           ProgramType type, RunnerOptions options);
+  ~Machine();
 
   const Registry& registry() const { return registry_; }
   ProgramType type() const { return type_; }
@@ -44,14 +47,17 @@ class Machine : public RunState, Pinned {
 
   Arguments entry_arguments() const { return {context, bare_context_bytes}; }
 
-  // One run of a program, from its start to its exit or fault.
-  std::uint64_t run(const Routine& entry) noexcept {
+  // The three steps of one run of a program, from its start to its exit or fault.
+  void begin_run() noexcept {
     frame = top_frame_;
     steps_left = max_steps_;
     tail_calls_left = kMaxTailCalls;
     loop_rounds_left = kMaxLoopRounds;
-    const std::uint64_t result =
-        executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
+}
+  std::uint64_t enter(const Routine& entry) noexcept {
+    return executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
+  }
+  std::uint64_t end_run(std::uint64_t result) noexcept {
     if (holds_resources) [[unlikely]]
       release_resources();
     return result;
@@ -80,10 +86,15 @@ class Machine : public RunState, Pinned {
   void fault_endless() noexcept;
   void fault_too_deep() noexcept;
   void fault_misaligned(std::uint32_t bytes) noexcept;
+  void adopt(Fault fault) noexcept;
   std::optional<Fault> take_fault();
 
   void print(std::string_view line) const noexcept;
   std::uint32_t random() noexcept;
+
+  // Where the programs that trace this one run.
+  Tracer& tracer();
+  Tracer* owner = nullptr;  // If this is such a tracer's own machine.
 
   // What the program must give back before it exits.
   bool holds_resources = false;
@@ -97,6 +108,7 @@ class Machine : public RunState, Pinned {
   void release_resources() noexcept;
 
   const Registry& registry_;
+  const EngineOptions& engine_;
   Executor executor_;
   ProgramType type_;
   ContextKind context_kind_;
@@ -114,6 +126,7 @@ class Machine : public RunState, Pinned {
 
   std::vector<Region> regions_;  // A copy of the registry's, by address.
   std::string fault_message_;
+  std::unique_ptr<Tracer> tracer_;
 };
 
 }  // namespace skep::runtime

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "runtime/machine.h"
 #include "runtime/maps/user_map.h"
+#include "runtime/tracing/tracer.h"
 
 namespace skep::runtime {
 namespace {
@@ -56,6 +57,7 @@ std::optional<Window> Machine::find_window(std::uint64_t address, std::uint32_t 
       if (reservation.record.holds(address, bytes)) window = reservation.record;
     }
   }
+  if (!window && owner != nullptr && access == Access::kRead) window = owner->find_window(address, bytes);
   return window && window->holds(address, bytes) ? window : std::nullopt;
 }
 
@@ -69,7 +71,8 @@ bool Machine::check_access(std::uint64_t address, std::uint32_t bytes, Access ac
   }
   const bool is_reserved = std::ranges::any_of(
       reservations, [&](const Reservation& held) { return held.record.begin == window->begin; });
-  if (reusable != nullptr && !is_reserved) *reusable = *window;
+  // What a tracer may read changes without its knowing.
+  if (reusable != nullptr && !is_reserved && owner == nullptr) *reusable = *window;
   return true;
 }
 

@@ -15,6 +15,7 @@
 
 namespace skep::runtime {
 
+class Trampoline;
 class UserMap;
 
 // Numbers objects from 1. Reading takes no lock, since entries never move or go away.
@@ -56,6 +57,7 @@ class Registry {
   IdTable<UserMap> maps;
   IdTable<const Routine> routines;
   IdTable<const Region> regions;
+  IdTable<const Trampoline> trampolines;
 
   UserMap* find_map(std::uint64_t value) const noexcept { return maps.find(value - kMapTag); }
   const Routine* find_routine(std::uint64_t value) const noexcept {
@@ -68,12 +70,15 @@ class Registry {
 
   // As Program::annotate.
   std::string annotate(Site site, std::string_view message) const;
+  std::string explain_unresolved(Site site) const;
 
  private:
   struct Sites {
     Site first;
     const Program* program;
   };
+
+  Sites find_owner(Site site) const;
 
   mutable std::mutex mutex_;
   std::vector<Sites> sites_;

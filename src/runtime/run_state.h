@@ -41,6 +41,7 @@ struct Routine {
   std::atomic<const void*> code = nullptr;  // Only the backend that made it knows its form.
   ProgramType type{};
   std::uint32_t program_id = 0;
+  std::atomic<bool> has_replacement = false;  // For any function of its program.
 };
 
 using Arguments = std::array<std::uint64_t, kArgumentCount>;

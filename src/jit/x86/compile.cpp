@@ -66,8 +66,9 @@ std::unique_ptr<runtime::Translation> compile(Unit& unit) {
     return place->second;
   };
   const std::size_t count = unit.program().functions.size();
-  require(kEntryPoint);
   // The entry point goes first, to have first call on the budget for inlining.
+  const std::size_t entry = unit.bound().is_replacement() ? 0 : kEntryPoint;
+  require(entry);
   for (std::size_t function = 1; function < count; ++function) {
     if (unit.is_callback(function)) require(function);
   }
@@ -86,7 +87,7 @@ std::unique_ptr<runtime::Translation> compile(Unit& unit) {
   const auto address = [&](std::size_t index) {
     return compiled->pages.data() + buffer.offset_of(labels.at(index));
   };
-  compiled->entries.push_back(address(kEntryPoint));
+  compiled->entries.push_back(address(entry));
   for (std::size_t function = 1; function < count; ++function) {
     compiled->entries.push_back(unit.is_callback(function) ? address(function) : nullptr);
   }

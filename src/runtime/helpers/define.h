@@ -124,6 +124,7 @@ std::vector<Helper> checksum_helpers();
 std::vector<Helper> xdp_helpers();
 std::vector<Helper> socket_buffer_helpers();
 std::vector<Helper> resize_helpers();
+std::vector<Helper> tracing_helpers();
 
 inline constexpr HelperTraits kForXdp{.only_for = ContextKind::kXdp};
 inline constexpr HelperTraits kForSocketBuffers{.only_for = ContextKind::kSocketBuffer};

@@ -7,16 +7,19 @@
 namespace skep::runtime {
 namespace {
 
-// By number. XDP and socket buffers may each have their own helper of one number.
-using HelperTable = std::array<std::vector<Helper>, kHelperNames.size()>;
+// By number, with those that only we have in the last row. XDP and socket buffers may each have
+// their own helper of one number.
+using HelperTable = std::array<std::vector<Helper>, kHelperNames.size() + 1>;
+
+std::size_t row_of(HelperId id) { return std::min(static_cast<std::size_t>(id), kHelperNames.size()); }
 
 HelperTable collect_helpers() {
   HelperTable table;
   for (const auto group :
        {map_helpers, event_helpers, control_helpers, system_helpers, text_helpers, checksum_helpers,
-        xdp_helpers, socket_buffer_helpers, resize_helpers}) {
+        xdp_helpers, socket_buffer_helpers, resize_helpers, tracing_helpers}) {
     for (const Helper& helper : group())
-      table[static_cast<std::size_t>(helper.id)].push_back(helper);
+      table[row_of(helper.id)].push_back(helper);
   }
   return table;
 }
@@ -64,9 +67,8 @@ bool suits(const UserMap& map, MapUse use) {
 
 const Helper* find_helper(HelperId id, ContextKind context) {
   static const HelperTable table = collect_helpers();
-  if (static_cast<std::size_t>(id) >= table.size()) return nullptr;
-  for (const Helper& helper : table[static_cast<std::size_t>(id)]) {
-    if (helper.serves(context)) return &helper;
+  for (const Helper& helper : table[row_of(id)]) {
+    if (helper.id == id && helper.serves(context)) return &helper;
   }
   return nullptr;
 }

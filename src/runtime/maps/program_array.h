@@ -39,7 +39,8 @@ class ProgramArray final : public UserMap {
     const std::uint32_t id = index_in(value);
     const Routine* routine = registry_.find_routine(kRoutineTag + id);
     if (routine == nullptr || routine->program_id != id) return -EBADF;
-    if (!admits(routine->type)) return -EINVAL;
+    if (routine->type == ProgramType::kExt || !admits(routine->type)) return -EINVAL;
+    if (routine->has_replacement) return -EBUSY;
     slot(index_in(key)).store(routine, std::memory_order_release);
     return 0;
   }
