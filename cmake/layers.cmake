@@ -11,6 +11,7 @@ function(skep_layer name)
   file(CREATE_LINK ${sources_dir} ${include_dir}/${name} SYMBOLIC)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sources_dir}/*.cpp)
+  list(REMOVE_ITEM sources ${sources_dir}/main.cpp)
   list(TRANSFORM arg_USES PREPEND skep_)
   add_library(skep_${name} STATIC ${sources})
   target_include_directories(skep_${name} PUBLIC ${include_dir})

@@ -11,3 +11,15 @@ skep_layer(engine USES link)
 skep_layer(runtime USES engine)
 skep_layer(jit USES runtime LIBRARIES asmjit::asmjit)
 skep_layer(kernel USES engine)
+skep_layer(capture USES base LIBRARIES PkgConfig::libpcap)
+skep_layer(load USES jit kernel capture)
+skep_layer(report USES load)
+
+skep_layer(cli USES report)
+
+add_executable(skep cli/main.cpp)
+target_link_libraries(skep PRIVATE skep_cli CLI11::CLI11)
+target_compile_definitions(skep PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
+
+add_executable(skep-conformance-plugin ${PROJECT_SOURCE_DIR}/tests/conformance/plugin.cpp)
+target_link_libraries(skep-conformance-plugin PRIVATE skep_load)

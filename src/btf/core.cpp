@@ -1,5 +1,7 @@
 #include "btf/core.h"
 
+#include <array>
+
 #include "base/error.h"
 #include "btf/c_syntax.h"
 #include "btf/compare.h"
@@ -115,6 +117,13 @@ class Question {
 };
 
 }  // namespace
+
+std::string describe(const Btf& local, const CoreRecord& record) {
+  // In the order of CoreKind.
+  constexpr auto kAspects = std::to_array<std::string_view>({"offset", "size", "existence", "sign", "left shift", "right shift", "local id", "target id", "existence", "size", "existence", "value", "match"});
+  const Question question(local, record);
+  return fmt::format("{} of {}", kAspects.at(static_cast<std::size_t>(record.kind)), question.subject());
+}
 
 CoreAnswer answer(const Btf& local, const CoreRecord& record, const CandidateFinder& find) {
   const Question question(local, record);

@@ -27,6 +27,9 @@ struct CoreAnswer {
 // The target's types with a name, in any flavour.
 using CandidateFinder = std::function<std::vector<Type>(std::string_view name)>;
 
+// "offset of field struct task_struct.pid"
+std::string describe(const Btf& local, const CoreRecord& record);
+
 // Fails if the record is malformed, and refuses if the target's types disagree among themselves.
 CoreAnswer answer(const Btf& local, const CoreRecord& record, const CandidateFinder& find);
 

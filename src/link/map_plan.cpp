@@ -15,8 +15,7 @@
 namespace skep {
 namespace {
 
-MapPlan plan_defined_map(const MapDefinition& map) {
-  MapSpec spec = map.spec;
+MapPlan plan_defined_map(MapSpec spec) {
   // A size of zero is left for the loader to choose.
   if (spec.max_entries == 0 && spec.type == MapType::kPerfEventArray) {
     spec.max_entries = possible_cpus();
@@ -86,10 +85,19 @@ Setting Setting::parse(std::string_view assignment) {
   return {std::string(assignment.substr(0, equals)), std::string(assignment.substr(equals + 1))};
 }
 
+void resize_map(std::vector<MapPlan>& plans, const Setting& size) {
+  const auto plan = std::ranges::find(plans, size.name, [](const MapPlan& each) { return each.spec.name; });
+  if (plan == plans.end() || size.name.starts_with('.')) fail("--max-entries {}: there is no such map", size.name);
+  const std::optional<std::uint64_t> entries = parse_unsigned(size.value);
+  if (!entries || *entries > ~0U) fail("--max-entries {}: \"{}\" is not a 32-bit number", size.name, size.value);
+  plan->spec.max_entries = *entries;
+  *plan = plan_defined_map(plan->spec);
+}
+
 std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<const Setting> settings) {
   std::vector<MapPlan> plans;
   plans.reserve(object.maps.size() + object.sections.size() + 1);
-  for (const MapDefinition& map : object.maps) plans.push_back(plan_defined_map(map));
+  for (const MapDefinition& map : object.maps) plans.push_back(plan_defined_map(map.spec));
   for (const DataSection& section : object.sections) plans.push_back(plan_section(object, section));
   DataSection kconfig{.name = ".kconfig", .bytes = fill_kconfig(object, target)};
   kconfig.size_bytes = kconfig.bytes.size();

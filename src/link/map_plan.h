@@ -30,6 +30,9 @@ struct Setting {
 // one for the kernel's configuration.
 std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<const Setting> settings);
 
+// `size` is a map's name and its number of entries.
+void resize_map(std::vector<MapPlan>& plans, const Setting& size);
+
 inline std::uint32_t plan_of_section(const Object& object, std::uint32_t section) {
   return object.maps.size() + section;
 }

@@ -15,6 +15,11 @@ bool is_in_family(std::string_view section, std::string_view family) {
 
 }  // namespace
 
+std::string_view name_of(Linkage linkage) {
+  if (linkage == Linkage::kStatic) return "static";
+  return linkage == Linkage::kWeak ? "weak" : "global";
+}
+
 bool Function::is_program() const {
   return linkage != Linkage::kStatic && !is_in_family(section, ".text");
 }

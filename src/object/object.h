@@ -16,6 +16,8 @@ namespace skep {
 
 enum class Linkage : std::uint8_t { kStatic, kGlobal, kWeak };
 
+std::string_view name_of(Linkage linkage);
+
 // What functions, variables, maps and externs have in common.
 struct Symbol {
   std::string name;

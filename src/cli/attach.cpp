@@ -1,0 +1,24 @@
+#include "base/output.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "load/fill_maps.h"
+#include "load/watch.h"
+#include "report/run_report.h"
+
+namespace skep::cli {
+
+void execute(AttachCommand command) {
+  command.workspace.engine = EngineKind::kKernel;
+  command.workspace.engine_options.notify = write_notice;
+  Workspace workspace(command.workspace);
+  const std::unique_ptr<RunReport> report = command.json ? make_json_report(workspace, command.event_types, true) : make_text_report(workspace, command.event_types);
+  Watch watch(workspace, command.programs);
+  if (!command.maps.empty()) fill_maps(workspace, command.maps);
+  const std::size_t count = watch.attach(command.point);
+  if (!command.program_pins.empty()) watch.pin_programs(command.program_pins);
+  write_notice(fmt::format("attached {}; Ctrl-C detaches", count_of(count, "program")));
+  watch.stream(*report, command.seconds, flush_output);
+  report->finish();
+}
+
+}  // namespace skep::cli

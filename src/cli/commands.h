@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/run_inputs.h"
+#include "load/workspace.h"
+#include "report/inspect.h"
+
+// Each command's flags, and the function that carries it out. Failures are thrown.
+namespace skep::cli {
+
+struct InspectCommand {
+  std::vector<std::string> objects;
+  InspectOptions options;
+  bool json = false;
+};
+
+struct LinkCommand {
+  std::vector<std::string> objects;
+  std::vector<std::string> libraries;
+  std::string output;
+};
+
+struct LoadingCommand {
+  WorkspaceOptions workspace;
+  std::string maps;
+  std::vector<std::string> event_types;
+  bool json = false;
+};
+
+struct RunCommand : LoadingCommand {
+  std::string program;
+  std::string engine = "jit";
+  bool unchecked = false;
+  RunFiles files;
+};
+
+struct AttachCommand : LoadingCommand {
+  std::vector<std::string> programs;
+  AttachPoint point;
+  std::string program_pins;
+  std::optional<double> seconds;
+};
+
+void execute(const InspectCommand& command);
+void execute(const LinkCommand& command);
+void execute(RunCommand command);
+void execute(AttachCommand command);
+
+}  // namespace skep::cli

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "engine/engine.h"
+#include "link/link_program.h"
+#include "link/map_plan.h"
+
+namespace skep {
+
+class LoadedObject;
+
+struct LoadOptions {
+  LinkOptions link;
+  std::vector<Setting> settings;
+  std::vector<Setting> map_sizes;
+
+  // A map that one of these defines under the same name is used in place of a new one.
+  std::vector<LoadedObject*> shares_maps_with;
+
+  // The function of a loaded program, if any, that a tracing program of this object is for.
+  std::function<TracedFunction(const std::string& target)> find_traced;
+};
+
+// An object on an engine. Maps and programs are made when they are first needed, so that one which
+// the engine would refuse does not keep the others from running.
+class LoadedObject : Pinned {
+ public:
+  LoadedObject(Engine& engine, Target& target, Object object, LoadOptions options);
+
+  const Object& object() const { return object_; }
+  const std::vector<MapPlan>& plans() const { return plans_; }
+
+  // With all that its maps' initialisers name. `traced_name` replaces its section's target.
+  LoadedProgram& program(std::uint32_t function, const std::string& traced_name = "");
+  const std::map<std::uint32_t, LoadedProgram*>& programs() const { return programs_; }
+
+  Map& map(std::uint32_t plan);
+  std::optional<std::uint32_t> find_plan(std::string_view name) const;
+
+  // Null if nothing has needed it yet.
+  Map* existing_map(std::uint32_t plan) const { return maps_[plan]; }
+  bool borrows(std::uint32_t plan) const { return find_lender(plan) != nullptr; }
+
+ private:
+  LoadedProgram& load(std::uint32_t function, const std::string& traced_name);
+  Map& create(std::uint32_t plan);
+  Map& create_own(std::uint32_t plan);
+  LoadedObject* find_lender(std::uint32_t plan) const;
+  void fill_slots();
+
+  Engine& engine_;
+  Target& target_;
+  Object object_;
+  LoadOptions options_;
+  std::vector<MapPlan> plans_;
+  std::vector<Map*> maps_;
+  std::map<std::uint32_t, LoadedProgram*> programs_;
+  std::deque<std::uint32_t> unfilled_;  // Maps whose initialisers wait for a program to be loaded.
+};
+
+}  // namespace skep

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "load/engines.h"
+#include "load/loaded_object.h"
+
+namespace skep {
+
+// What the commands that load programs have in common, as the user spelled it.
+struct WorkspaceOptions {
+  std::vector<std::string> objects;
+  std::vector<std::string> libraries;
+  EngineKind engine = EngineKind::kJit;
+  EngineOptions engine_options;
+  KernelOptions kernel_options;
+  std::string btf;
+  std::string kconfig;
+  std::string program_type;
+  std::vector<std::string> settings;     // VAR=VALUE
+  std::vector<std::string> map_sizes;    // MAP=ENTRIES
+  std::vector<std::string> attachments;  // OBJ[:PROG=FUNCTION]
+};
+
+// An engine, the user's object on it, and the objects that trace or extend that one.
+class Workspace : Pinned {
+ public:
+  explicit Workspace(const WorkspaceOptions& options);
+
+  EngineKind engine_kind() const { return engine_kind_; }
+  void notify(std::string_view notice) const { notify_(notice); }
+  LoadedObject& main() { return objects_.front(); }
+  std::deque<LoadedObject>& objects() { return objects_; }
+
+  // Loads one of the main object's programs. Without a name, it must have only one.
+  LoadedProgram& load_entry(std::string_view name);
+
+  // Attaches the options' attachments to the programs that are loaded.
+  void attach_tracers();
+
+  // Maps that no object defines, for a map of maps to hold.
+  Map& create_inner_map(const MapSpec& spec) { return *inner_maps_.emplace_back(&engine_->create_map(spec)); }
+  const std::vector<Map*>& inner_maps() const { return inner_maps_; }
+
+ private:
+  struct Attachment {
+    std::string path;
+    std::string program;  // If empty, every program whose section names one of our functions.
+    std::string function;
+    std::size_t object = 0;
+  };
+
+  static Attachment parse_attachment(const std::string& text);
+  std::vector<Object> read_objects(const WorkspaceOptions& options);
+  std::optional<TracedFunction> find_function(std::string_view name);
+  TracedFunction find_traced(std::size_t object, const std::string& target);
+  std::string list_functions() const;
+  [[noreturn]] void report_missing(const std::string& function) const;
+  void attach(const Attachment& attachment);
+
+  EngineKind engine_kind_;
+  std::function<void(std::string_view)> notify_;
+  Target target_;
+  std::unique_ptr<Engine> engine_;
+  std::vector<Attachment> attachments_;
+  std::deque<LoadedObject> objects_;
+  std::vector<Map*> inner_maps_;
+  LoadedProgram* entry_ = nullptr;
+  std::vector<std::unique_ptr<Link>> links_;
+};
+
+}  // namespace skep

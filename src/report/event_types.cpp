@@ -1,0 +1,81 @@
+#include "report/event_types.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "report/contents.h"
+
+namespace skep {
+namespace {
+
+using btf::Kind;
+
+// Programs often send only the used start of a struct that ends in a buffer.
+bool may_be_cut(btf::Type type, std::size_t record_bytes) {
+  const btf::Member last = type.member(type.count() - 1);
+  return type.btf().type(last.type).resolved().is(Kind::kArray) && record_bytes >= last.offset_bits / 8;
+}
+
+bool is_map_definition(btf::Type type) { return type.member(0).name == "type" && type.btf().type(type.member(0).type).is(Kind::kPointer); }
+
+// How well a struct explains a record; 0 if it cannot. A perf record is padded by up to 7 bytes.
+int score(btf::Type type, std::string_view name, std::size_t record_bytes, std::size_t padding) {
+  if (name.empty() || !type.is(Kind::kStruct) || type.count() == 0 || is_map_definition(type)) return 0;
+  const bool says_event = name.find("event") != std::string_view::npos && !name.starts_with("trace_event") && !name.starts_with("perf_event");
+  const bool says_record = says_event || name.find("record") != std::string_view::npos || name.find("sample") != std::string_view::npos;
+  const std::size_t bytes = type.size_bytes();
+  if (bytes <= record_bytes && record_bytes - bytes <= padding) return says_record ? 3 : 1;
+  return says_record && may_be_cut(type, record_bytes) && bytes > record_bytes ? 2 : 0;
+}
+
+std::optional<btf::Type> guess(const MapSpec& spec, std::size_t record_bytes) {
+  std::set<TypeId> best;
+  int best_score = 1;
+  for (std::uint32_t id = 1; spec.btf != nullptr && id < spec.btf->end_id(); ++id) {
+    const btf::Type named = spec.btf->type(id);
+    const btf::Type type = named.is(Kind::kTypedef) ? named.target() : named;
+    const int points = score(type, named.name(), record_bytes, spec.type == MapType::kPerfEventArray ? 7 : 0);
+    if (points > best_score) best.clear();
+    best_score = std::max(best_score, points);
+    if (points == best_score) best.insert(type.id());
+  }
+  // Hex is better than the wrong fields.
+  return best.size() == 1 ? std::optional(spec.btf->type(*best.begin())) : std::nullopt;
+}
+
+btf::Type find_type(const Object& object, std::string_view name) {
+  if (name.starts_with("struct ")) name.remove_prefix(std::string_view("struct ").size());
+  for (const Kind kind : {Kind::kStruct, Kind::kTypedef, Kind::kUnion, Kind::kInt}) {
+    if (const auto type = object.btf == nullptr ? std::nullopt : object.btf->find(kind, name)) return *type;
+  }
+  fail("{} has no type {}; a compiler describes only those of globals, maps and functions", object.path, name);
+}
+
+}  // namespace
+
+EventTypes::EventTypes(Workspace& workspace, const std::vector<std::string>& choices) {
+  for (const std::string& choice : choices) {
+    with_context("--event-type", choice, [&] {
+      const Setting setting = Setting::parse(choice);
+      const auto owner = std::ranges::find_if(workspace.objects(), [&](const LoadedObject& object) { return object.find_plan(setting.name).has_value(); });
+      if (owner == workspace.objects().end()) fail("there is no map {}", setting.name);
+      chosen_.insert_or_assign(setting.name, find_type(owner->object(), setting.value));
+    });
+  }
+}
+
+std::string EventTypes::to_json(const Map& map, ByteView record) {
+  const auto [entry, is_new] = guesses_.try_emplace({&map, record.size()});
+  if (is_new) {
+    const auto chosen = chosen_.find(map.spec().name);
+    entry->second = chosen != chosen_.end() ? chosen->second : guess(map.spec(), record.size());
+  }
+  const std::optional<btf::Type>& type = entry->second;
+  if (!type) return fmt::format("\"{}\"", to_hex(record));
+  Bytes whole = to_bytes(record);
+  whole.resize(std::min<std::size_t>(type->size_bytes(), limits::kPerfBufferBytes));
+  return skep::to_json(type, whole);
+}
+
+}  // namespace skep
