@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/commands.h"

@@ -71,7 +71,7 @@ void add_flags(CLI::App& app, RunCommand& command) {
   add_count(app, "--repeat", files.repeat, "Run this often on each packet");
   app.add_flag("--unchecked", command.unchecked, "Leave out the checks on memory and steps");
   add_count(app, "--max-steps", command.workspace.engine_options.max_steps, "Stop a run after about this many instructions");
-  app.add_flag("--no-verify", "Do not verify first (skep's own engines do not, so far)");
+  app.add_flag("--no-verify")->description("Run without verifying first, as our own engines do anyway");
   CLI::Option* out = app.add_option("--out", files.out, "Write the rewritten packet or capture")->type_name("FILE");
   app.add_flag("--omit-dropped", files.omit_dropped, "Leave dropped packets out of that capture")->needs(out)->needs(capture);
   add_loading_flags(app, command);

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "base/json_writer.h"
 #include "base/output.h"
 #include "report/contents.h"
