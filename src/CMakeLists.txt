@@ -20,6 +20,3 @@ skep_layer(cli USES report)
 add_executable(skep cli/main.cpp)
 target_link_libraries(skep PRIVATE skep_cli CLI11::CLI11)
 target_compile_definitions(skep PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
-
-add_executable(skep-conformance-plugin ${PROJECT_SOURCE_DIR}/tests/conformance/plugin.cpp)
-target_link_libraries(skep-conformance-plugin PRIVATE skep_load)

@@ -1,0 +1,62 @@
+// Offers each program of each object to the running kernel, alone, as the corpus's records did:
+//
+//   skep-load-all OBJ...
+//
+// A line for each program: the object, its name, the instructions processed, and any refusal.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/output.h"
+#include "load/engines.h"
+#include "load/loaded_object.h"
+#include "load/target_files.h"
+#include "object/read_object.h"
+
+namespace skep {
+namespace {
+
+// The verifier looks at the size of no hash map or ring buffer, and large ones are slow to make.
+void settle_maps(Object& object) {
+  for (MapDefinition& map : object.maps) {
+    MapSpec& spec = map.spec;
+    const bool is_storage = info(spec.type).name.ends_with("storage");
+    const bool can_shrink = (info(spec.type).contents == MapContents::kKeyed && spec.type != MapType::kLpmTrie) || spec.type == MapType::kStackTrace || spec.type == MapType::kRingbuf;
+    if (can_shrink || (spec.max_entries == 0 && !is_storage)) spec.max_entries = 1;
+    map.slots.clear();
+  }
+}
+
+void load_each_program(const std::string& path, Target& target) {
+  Object object = read_object(path);
+  settle_maps(object);
+  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kKernel);
+  for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
+    if (!object.functions[index].is_program()) continue;
+    std::string outcome;
+    try {
+      LoadedObject loaded(*engine, target, object, {});
+      outcome = fmt::format("{}\t", loaded.program(index).processed_instructions().value_or(0));
+    } catch (const Error& error) {
+      outcome = error.what();
+      std::ranges::replace_if(outcome, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+      outcome.insert(0, "\t");
+    }
+    write_output(fmt::format("{}\t{}\t{}\n", path, object.functions[index].name, outcome));
+  }
+  flush_output();
+}
+
+}  // namespace
+}  // namespace skep
+
+int main(int argc, char** argv) {
+  try {
+    skep::Target target(skep::find_target_files("", "none"));
+    for (const char* path : std::span(argv, argc).subspan(1)) skep::load_each_program(path, target);
+    return 0;
+  } catch (const std::exception& error) {
+    skep::write_notice(error.what());
+    return 1;
+  }
+}
