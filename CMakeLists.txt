@@ -23,5 +23,6 @@ add_executable(skep-conformance-plugin tests/conformance/plugin.cpp)
 target_link_libraries(skep-conformance-plugin PRIVATE skep_load)
 
 if(SKEP_TESTS)
+  enable_testing()
   add_subdirectory(tests)
 endif()

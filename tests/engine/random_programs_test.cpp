@@ -1,0 +1,81 @@
+#include <map>
+
+#include "engine/program_generator.h"
+#include "isa/assemble.h"
+#include "kernel/host_kernel.h"
+#include "support/engines.h"
+
+namespace skep::test {
+namespace {
+
+// All that a few runs of the program leave behind, as text.
+std::string observe(const Variant& variant, const Code& code, std::uint64_t seed) {
+  const std::unique_ptr<Engine> engine = variant.make();
+  std::vector<Map*> maps;
+  for (const MapSpec& spec : generated_maps()) maps.push_back(&engine->create_map(spec));
+  const std::unique_ptr<Runner> runner = engine->load(make_program("generated", ProgramType::kXdp, code), maps, {}).make_runner({});
+  Random random(seed);
+  std::string seen;
+  for (int round = 0; round < 4; ++round) {
+    Bytes packet = random.bytes(kGeneratedPacketBytes);
+    if (round == 0) std::ranges::transform(packet, packet.begin(), [&](std::uint8_t byte) { return byte < 40 ? byte % 4 : 0; });
+    const RunResult result = runner->run({.packet = packet});
+    // Engines may differ in which access they blame, and in how far they got.
+    if (result.fault) return seen + "fault\n";
+    seen += fmt::format("{:x} {}\n", result.retval(), to_hex(result.packet));
+    for (Map* map : maps) {
+      std::map<std::string, std::string> entries;
+      map->for_each([&](ByteView key, ByteView value) { entries[to_hex(key)] = to_hex(value); });
+      for (const auto& [key, value] : entries) seen += fmt::format("{} {}: {}\n", map->spec().name, key, value);
+    }
+  }
+  return seen;
+}
+
+TEST(RandomPrograms, OurEnginesAgree) {
+  for (std::uint32_t seed = 0; seed < count_seeds(600); ++seed) {
+    const std::string source = generate_program(seed, {});
+    const Code code = assemble(source);
+    const std::string expected = observe(kInterpreter, code, seed);
+    ASSERT_FALSE(expected.ends_with("fault\n")) << "seed " << seed << '\n' << source;
+    for (const Variant& variant : {kJit, kUncheckedJit, kUncheckedInterpreter}) {
+      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n' << source;
+    }
+  }
+}
+
+TEST(RandomPrograms, CheckedEnginesFaultOnTheSameRuns) {
+  std::uint32_t faults = 0;
+  const std::uint32_t seeds = count_seeds(600);
+  for (std::uint32_t seed = 0; seed < seeds; ++seed) {
+    const std::string source = generate_program(seed, {.strays = true});
+    const Code code = assemble(source);
+    const std::string expected = observe(kInterpreter, code, seed);
+    faults += expected.ends_with("fault\n") ? 1 : 0;
+    ASSERT_EQ(observe(kJit, code, seed), expected) << "seed " << seed << '\n' << source;
+  }
+  EXPECT_GT(faults, seeds / 20);
+}
+
+TEST(RandomPrograms, TheKernelAgrees) {
+  SKEP_SKIP_IF(find_kernel_obstacle());
+  const bool is_recent = kernel::running_version() >= KernelVersion{6, 12};
+  const std::uint32_t seeds = count_seeds(300);
+  std::uint32_t compared = 0;
+  for (std::uint32_t seed = 0; seed < seeds; ++seed) {
+    const std::string source = generate_program(seed, {.has_version_4 = is_recent, .has_callbacks = false});
+    const Code code = assemble(source);
+    std::string expected;
+    // The verifier finds some of them too complex.
+    if (!error_of([&] { expected = observe(kKernel, code, seed); }).empty()) continue;
+    ++compared;
+    for (const Variant& variant : {kJit, kInterpreter}) {
+      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n' << source;
+    }
+  }
+  EXPECT_GT(compared, seeds / 2);
+  RecordProperty("compared", static_cast<int>(compared));
+}
+
+}  // namespace
+}  // namespace skep::test

@@ -1,0 +1,59 @@
+#include "support/engines.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.h"
+#include "isa/assemble.h"
+#include "kernel/host_kernel.h"
+
+namespace skep::test {
+
+std::unique_ptr<Engine> Variant::make() const {
+  constexpr std::int64_t kQuickSteps = 5'000'000;
+  return make_engine(kind, {.checked = checked, .max_steps = kQuickSteps});
+}
+
+std::optional<std::string> find_kernel_obstacle(KernelVersion since) {
+  static const std::string refusal = error_of([] {
+    const std::unique_ptr<Engine> engine = make_engine(EngineKind::kKernel);
+    engine->load(make_program("probe", ProgramType::kXdp, assemble("r0 = 2\nexit")), {}, {});
+  });
+  if (!refusal.empty()) return "the kernel cannot be asked: " + refusal;
+  return kernel::explain_age("the behaviour that this compares with", since);
+}
+
+std::optional<std::string> find_guest_obstacle() {
+  if (secure_getenv("SKEP_IN_GUEST") != nullptr) return std::nullopt;
+  return "this attaches to the kernel, so only scripts/test-in-guest runs it";
+}
+
+std::string object_path(std::string_view name) { return fmt::format("{}/{}.o", SKEP_TEST_OBJECTS, name); }
+
+WorkspaceOptions options_for(std::string_view object, const Variant& variant) {
+  return {.objects = {object_path(object)}, .engine = variant.kind, .engine_options = {.checked = variant.checked}};
+}
+
+std::uint64_t read_global(LoadedObject& object, std::string_view name) {
+  const auto variable = std::ranges::find(object.object().variables, name, &Variable::name);
+  if (variable == object.object().variables.end()) fail("there is no variable {}", name);
+  Map& map = object.map(plan_of_section(object.object(), variable->section));
+  Bytes bytes(map.user_value_bytes());
+  if (map.lookup(bytes_of(std::uint32_t{0}), bytes) != 0) fail("cannot read {}", name);
+  std::uint64_t value = 0;
+  std::memcpy(&value, &bytes[variable->offset], std::min<std::size_t>(variable->size_bytes, sizeof value));
+  return value;
+}
+
+std::uint32_t count_seeds(std::uint32_t usual) {
+  const char* scale = secure_getenv("SKEP_TEST_SCALE");
+  return std::max(1.0, usual * (scale == nullptr ? 1 : std::strtod(scale, nullptr)));
+}
+
+Bytes Random::bytes(std::size_t count) {
+  Bytes result(count);
+  std::ranges::generate(result, [this] { return bits(); });
+  return result;
+}
+
+}  // namespace skep::test
