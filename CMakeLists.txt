@@ -19,10 +19,12 @@ pkg_check_modules(libelf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(libpcap REQUIRED IMPORTED_TARGET libpcap)
 
 add_subdirectory(src)
+add_subdirectory(examples)
 add_executable(skep-conformance-plugin tests/conformance/plugin.cpp)
 target_link_libraries(skep-conformance-plugin PRIVATE skep_load)
 
 if(SKEP_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/mapping.h"
 #include "base/unique_fd.h"
 #include "engine/map.h"
 #include "kernel/btf_uploads.h"
@@ -16,8 +17,7 @@ UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads);
 
 class KernelMap final : public Map {
  public:
-  KernelMap(MapSpec spec, UniqueFd fd)
-      : Map(std::move(spec)), fd_(std::move(fd)), id_(id_of(fd_.get())) {}
+  KernelMap(MapSpec given, UniqueFd fd);
 
   // Lets drain() see the events, if this kind of map has any.
   void listen();
@@ -28,9 +28,7 @@ class KernelMap final : public Map {
   int lookup(ByteView key, MutableByteView value) override {
     return access(Command::kLookUp, key, value);
   }
-  int update(ByteView key, ByteView value, std::uint64_t flags) override {
-    return access(Command::kUpdate, key, value, flags);
-  }
+  int update(ByteView key, ByteView value, std::uint64_t flags) override;
   int take(ByteView key, MutableByteView value) override {
     return access(Command::kLookUpAndDelete, key, value);
   }
@@ -52,6 +50,7 @@ class KernelMap final : public Map {
 
   UniqueFd fd_;
   std::uint32_t id_;
+  Mapping arena_;
   std::mutex reader_mutex_;
   std::unique_ptr<EventReader> reader_;
 };

@@ -173,14 +173,15 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
 
   void aim_at_data(std::uint32_t slot, std::uint32_t section, std::uint64_t offset) {
     const DataSection& data = object_.sections[section];
-    if (!data.holds_globals()) {
+    const std::optional<std::uint32_t> arena = data.lies_in_arena() ? plan_of_arena(object_) : std::nullopt;
+    if (!data.holds_globals() && !arena) {
       refuse("programs cannot use section {}", data.name);
     }
     if (offset > data.size_bytes) {
       refuse("offset {} is outside section {}", offset, data.name);
     }
     set_wide(program_.code, slot, WideKind::kMapValueByIndex,
-             offset << 32 | use_map(plan_of_section(object_, section)));
+             offset << 32 | use_map(arena.value_or(plan_of_section(object_, section))));
   }
 
   std::uint32_t use_map(std::uint32_t plan) {

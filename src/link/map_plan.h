@@ -33,6 +33,9 @@ std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<c
 // `size` is a map's name and its number of entries.
 void resize_map(std::vector<MapPlan>& plans, const Setting& size);
 
+// An object has at most one.
+std::optional<std::uint32_t> plan_of_arena(const Object& object);
+
 inline std::uint32_t plan_of_section(const Object& object, std::uint32_t section) {
   return object.maps.size() + section;
 }

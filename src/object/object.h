@@ -65,6 +65,7 @@ struct DataSection {
   // False for what only a loader reads, such as the licence.
   bool holds_globals() const;
   bool is_read_only() const;
+  bool lies_in_arena() const { return name == ".addr_space.1"; }
 };
 
 struct Variable : Symbol {

@@ -5,7 +5,7 @@
 //   --- faults TEXT    on the checked engines
 //   --- refused TEXT   by our engines, before it runs
 //
-// The packet is the bytes 0 to 63. Map 0 is an array of two 8-byte values, and map 1 a program
+// The packet is the bytes 0 to 63. Map 0 is an array of one 8-byte value, and map 1 a program
 // array whose first slot holds the program itself.
 
 #include <filesystem>
@@ -56,7 +56,7 @@ std::vector<Case> read_cases() {
 
 std::string run(const Case& each) {
   const std::unique_ptr<Engine> engine = each.variant.make();
-  const std::array maps{&engine->create_map({.name = "values", .type = MapType::kArray, .key_bytes = 4, .value_bytes = 8, .max_entries = 2}),
+  const std::array maps{&engine->create_map({.name = "values", .type = MapType::kArray, .key_bytes = 4, .value_bytes = 8, .max_entries = 1}),
                         &engine->create_map({.name = "jumps", .type = MapType::kProgArray, .key_bytes = 4, .value_bytes = 4, .max_entries = 2})};
   const Program program = make_program("entry", ProgramType::kXdp, assemble(each.source));
   LoadedProgram* loaded = nullptr;

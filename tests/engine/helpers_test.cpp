@@ -69,7 +69,10 @@ std::vector<std::string> observe(const Variant& variant, const Subject& subject)
 
 TEST_P(Subjects, RandomCallsAgreeWithTheKernel) {
   SKEP_SKIP_IF(find_kernel_obstacle({6, 18}));
-  const std::vector<std::string> expected = observe(kKernel, GetParam());
+  std::vector<std::string> expected;
+  const std::string refusal = error_of([&] { expected = observe(kKernel, GetParam()); });
+  if (refusal.find("cannot use helper") != std::string::npos) GTEST_SKIP() << refusal;
+  ASSERT_EQ(refusal, "");
   for (const Variant& variant : {kJit, kInterpreter}) {
     const std::vector<std::string> found = observe(variant, GetParam());
     for (std::size_t seed = 0; seed < expected.size(); ++seed) ASSERT_EQ(found[seed], expected[seed]) << variant << ", seed " << seed;
@@ -79,7 +82,7 @@ TEST_P(Subjects, RandomCallsAgreeWithTheKernel) {
 constexpr auto kSubjects = std::to_array<Subject>({
     {"on_xdp", helper_id("xdp_adjust_head")},
     {"on_xdp", helper_id("xdp_adjust_tail")},
-    {"on_xdp", helper_id("xdp_adjust_meta")},
+    {"on_meta", helper_id("xdp_adjust_meta")},
     {"on_xdp", helper_id("xdp_load_bytes")},
     {"on_xdp", helper_id("xdp_store_bytes")},
     {"on_xdp", helper_id("xdp_get_buff_len")},

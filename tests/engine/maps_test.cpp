@@ -45,7 +45,7 @@ std::vector<std::string> operate(const Variant& variant, const MapSpec& spec, st
     std::string line;
     if (choice < 9) {
       for (std::size_t at = 0; at < value.size(); at += 16) std::ranges::copy(random.bytes(spec.value_bytes), &value[at]);
-      const auto flags = random.pick<std::uint64_t>({0, 0, 0, 1, 2, 2, 3, 4, 8});
+      const auto flags = random.pick<std::uint64_t>({0, 0, 0, 1, 2, 2, 3, 4, 0x100});
       line = fmt::format("update with flags {}: {}", flags, map.update(key, value, flags));
     } else if (choice < 13) {
       line = fmt::format("lookup: {}", map.lookup(key, value));

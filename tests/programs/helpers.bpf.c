@@ -28,7 +28,6 @@ SEC("xdp") int on_xdp(struct xdp_md* ctx) {
   switch (r->helper) {
     case BPF_FUNC_xdp_adjust_head: r->c = bpf_xdp_adjust_head(ctx, r->a); break;
     case BPF_FUNC_xdp_adjust_tail: r->c = bpf_xdp_adjust_tail(ctx, r->a); break;
-    case BPF_FUNC_xdp_adjust_meta: r->c = bpf_xdp_adjust_meta(ctx, r->a); break;
     case BPF_FUNC_xdp_load_bytes: r->c = bpf_xdp_load_bytes(ctx, r->a, r->bytes, 9); break;
     case BPF_FUNC_xdp_store_bytes: r->c = bpf_xdp_store_bytes(ctx, r->a, r->bytes, 9); break;
     case BPF_FUNC_xdp_get_buff_len: r->c = bpf_xdp_get_buff_len(ctx); break;
@@ -37,6 +36,15 @@ SEC("xdp") int on_xdp(struct xdp_md* ctx) {
     default: break;
   }
   r->a = ctx->data_end - ctx->data;
+  r->b = ctx->data - ctx->data_meta;
+  return XDP_PASS;
+}
+
+// Apart, since some hosts forbid this helper.
+SEC("xdp") int on_meta(struct xdp_md* ctx) {
+  struct request* r = find_request();
+  if (!r) return 0;
+  r->c = bpf_xdp_adjust_meta(ctx, r->a);
   r->b = ctx->data - ctx->data_meta;
   return XDP_PASS;
 }

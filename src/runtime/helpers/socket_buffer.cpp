@@ -79,8 +79,7 @@ std::int64_t set_tunnel_key(Machine& /*machine*/, Context /*context*/, Input /*k
 }
 
 std::uint64_t redirect(Machine& /*machine*/, std::uint32_t /*device*/, std::uint64_t flags) {
-  constexpr std::uint64_t kInternalFlags = 0x7 << 16;
-  return (flags & kInternalFlags) == 0 ? kRedirect : kShot;
+  return (flags & ~kIngressFlag) == 0 ? kRedirect : kShot;
 }
 
 std::uint64_t redirect_to_peer(Machine& /*machine*/, std::uint32_t /*device*/,

@@ -1,0 +1,20 @@
+file(GLOB workloads CONFIGURE_DEPENDS workloads/*.bpf.c)
+skep_bpf_objects(skep_workloads ${workloads})
+
+foreach(source IN LISTS workloads)
+  cmake_path(GET source STEM stem)
+  add_custom_command(
+    OUTPUT ${stem}.so
+    COMMAND ${SKEP_BPF_CLANG} -O2 -fno-strict-aliasing -fPIC -shared -fvisibility=hidden ${source}
+            -o ${stem}.so
+    DEPENDS ${source} workloads/workload.h
+    VERBATIM)
+  list(APPEND native_workloads ${stem}.so)
+endforeach()
+add_custom_target(skep_native_workloads DEPENDS ${native_workloads})
+
+add_executable(skep-bench engines.cpp)
+target_link_libraries(skep-bench PRIVATE skep_load ${CMAKE_DL_LIBS})
+target_compile_definitions(skep-bench PRIVATE SKEP_PACKETS="${CMAKE_CURRENT_SOURCE_DIR}/workloads"
+                                              SKEP_WORKLOADS="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(skep-bench skep_workloads skep_native_workloads)

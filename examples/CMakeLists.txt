@@ -1,0 +1,1 @@
+skep_bpf_objects(skep_examples firewall.bpf.c)
