@@ -1,0 +1,38 @@
+import functools
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import BUILD, Desk
+
+
+@functools.cache
+def find_kernel_refusal() -> str:
+    command = [BUILD / "skep", "run", BUILD / "examples/firewall.o", "--engine", "kernel"]
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    is_denial = "lacks CAP_" in done.stderr or "permission is denied" in done.stderr
+    return done.stderr.strip() if is_denial or "not implemented" in done.stderr else ""
+
+
+@pytest.fixture
+def desk(tmp_path: Path) -> Desk:
+    return Desk(tmp_path)
+
+
+@pytest.fixture
+def kernel() -> list[str]:
+    if find_kernel_refusal():
+        pytest.skip(f"the kernel cannot be asked: {find_kernel_refusal()}")
+    return ["--engine", "kernel"]
+
+
+@pytest.fixture(params=["jit", "interp"])
+def ours(request: pytest.FixtureRequest) -> list[str]:
+    return ["--engine", request.param]
+
+
+@pytest.fixture(params=["jit", "interp", "kernel"])
+def engine(request: pytest.FixtureRequest) -> list[str]:
+    if request.param == "kernel":
+        request.getfixturevalue("kernel")
+    return ["--engine", request.param]
