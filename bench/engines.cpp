@@ -56,20 +56,23 @@ Contender make_native(const std::string& name, const Bytes& packet) {
     std::uint8_t* data_end;
   };
   void* library = dlopen(fmt::format("{}/{}.so", SKEP_WORKLOADS, name).c_str(), RTLD_NOW);
-  auto* entry = reinterpret_cast<int (*)(Context*)>(library == nullptr ? nullptr : dlsym(library, "entry"));
+  auto* entry =
+      reinterpret_cast<int (*)(Context*)>(library == nullptr ? nullptr : dlsym(library, "entry"));
   if (entry == nullptr) fail("there is no workload {}", name);
   return {[entry, bytes = packet](std::uint32_t repeat) mutable {
     Context context{bytes.data(), bytes.data() + bytes.size()};
     int retval = 0;
     const std::uint64_t start_ns = clock_ns();
     for (std::uint32_t round = 0; round < repeat; ++round) retval = entry(&context);
-    return Sample{static_cast<std::uint32_t>(retval), static_cast<double>(clock_ns() - start_ns) / repeat};
+    return Sample{static_cast<std::uint32_t>(retval),
+                  static_cast<double>(clock_ns() - start_ns) / repeat};
   }};
 }
 
 // `owner` keeps the program's engine alive.
 Contender make_contender(std::shared_ptr<void> owner, LoadedProgram& program, const Bytes& packet) {
-  const auto both = std::make_shared<std::pair<std::shared_ptr<void>, std::unique_ptr<Runner>>>(std::move(owner), program.make_runner({.cpu = first_allowed_cpu()}));
+  const auto both = std::make_shared<std::pair<std::shared_ptr<void>, std::unique_ptr<Runner>>>(
+      std::move(owner), program.make_runner({.cpu = first_allowed_cpu()}));
   return {[both, packet](std::uint32_t repeat) {
     const RunResult result = both->second->run({.packet = packet, .repeat = repeat});
     if (result.fault) fail("{}", result.fault->message);
@@ -79,17 +82,25 @@ Contender make_contender(std::shared_ptr<void> owner, LoadedProgram& program, co
 
 Contender make_empty_kernel_program(const Bytes& packet) {
   const std::shared_ptr<Engine> engine = make_engine(EngineKind::kKernel);
-  return make_contender(engine, engine->load(make_program("empty", ProgramType::kXdp, assemble("r0 = 1\nexit")), {}, {}), packet);
+  return make_contender(
+      engine,
+      engine->load(make_program("empty", ProgramType::kXdp, assemble("r0 = 1\nexit")), {}, {}),
+      packet);
 }
 
 // Native first, and then one for each column.
 std::vector<double> measure(const std::string& name, std::span<const Column> columns) {
-  const Bytes packet = read_file(fmt::format("{}/{}.bin", SKEP_PACKETS, name), limits::kPacketBytes);
+  const Bytes packet =
+      read_file(fmt::format("{}/{}.bin", SKEP_PACKETS, name), limits::kPacketBytes);
   std::vector<Contender> contenders{make_native(name, packet)};
   for (const Column& column : columns) {
-    const auto workspace = std::make_shared<Workspace>(WorkspaceOptions{.objects = {fmt::format("{}/{}.o", SKEP_WORKLOADS, name)}, .engine = column.engine, .engine_options = {.checked = column.checked}});
+    const auto workspace = std::make_shared<Workspace>(
+        WorkspaceOptions{.objects = {fmt::format("{}/{}.o", SKEP_WORKLOADS, name)},
+                         .engine = column.engine,
+                         .engine_options = {.checked = column.checked}});
     contenders.push_back(make_contender(workspace, workspace->load_entry("entry"), packet));
-    if (contenders.back().run(1).retval != contenders.front().run(1).retval) fail("{} is wrong on {}", name, column.name);
+    if (contenders.back().run(1).retval != contenders.front().run(1).retval)
+      fail("{} is wrong on {}", name, column.name);
   }
   const bool has_kernel = columns.front().engine == EngineKind::kKernel;
   if (has_kernel) contenders.push_back(make_empty_kernel_program(packet));
@@ -97,7 +108,8 @@ std::vector<double> measure(const std::string& name, std::span<const Column> col
   for (int batch = 0; batch < kBatches; ++batch) {
     for (Contender& contender : contenders) {
       contender.best_ns = std::min(contender.best_ns, contender.run(contender.repeat).ns);
-      contender.repeat = 1 + static_cast<std::uint32_t>(kBatchNs / std::max(contender.best_ns, 1.0));
+      contender.repeat =
+          1 + static_cast<std::uint32_t>(kBatchNs / std::max(contender.best_ns, 1.0));
     }
   }
   std::vector<double> times;
@@ -138,7 +150,8 @@ void run(std::set<std::string> names) {
   for (const std::string& name : names) {
     const std::vector<double> times = measure(name, columns);
     write_row(name, times, 1);
-    for (std::size_t i = 0; i < times.size(); ++i) means[i] *= std::pow(times[i] / times[0], 1.0 / static_cast<double>(names.size()));
+    for (std::size_t i = 0; i < times.size(); ++i)
+      means[i] *= std::pow(times[i] / times[0], 1.0 / static_cast<double>(names.size()));
   }
   write_row("geometric mean of time / native", means, 2);
 }

@@ -16,7 +16,8 @@ constexpr int kLazyZeroes = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 }  // namespace
 
-Mapping::Mapping(std::size_t bytes, int protection, int flags, int fd, std::size_t offset, std::uint64_t address)
+Mapping::Mapping(std::size_t bytes, int protection, int flags, int fd, std::size_t offset,
+                 std::uint64_t address)
     : size_(std::max<std::size_t>(bytes, 1)) {
   data_ = mmap(pointer_to(address), size_, protection, flags, fd, static_cast<off_t>(offset));
   if (data_ == MAP_FAILED) fail_with_errno(fmt::format("cannot map {} bytes of memory", bytes));
@@ -32,8 +33,14 @@ Mapping Mapping::zeroed_low(std::size_t bytes) {
   return {bytes, kReadWrite, kLazyZeroes | MAP_32BIT, -1, 0};
 }
 
-Mapping Mapping::shared(int fd, std::size_t offset, std::size_t bytes, bool writable, std::uint64_t address) {
-  return {bytes, writable ? kReadWrite : PROT_READ, MAP_SHARED | (address == 0 ? 0 : MAP_FIXED_NOREPLACE), fd, offset, address};
+Mapping Mapping::shared(int fd, std::size_t offset, std::size_t bytes, bool writable,
+                        std::uint64_t address) {
+  return {bytes,
+          writable ? kReadWrite : PROT_READ,
+          MAP_SHARED | (address == 0 ? 0 : MAP_FIXED_NOREPLACE),
+          fd,
+          offset,
+          address};
 }
 
 void Mapping::make_executable() {

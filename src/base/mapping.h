@@ -25,7 +25,8 @@ class Mapping {
   static Mapping zeroed_low(std::size_t bytes);
 
   // A shared view of what a descriptor holds, at `address` unless that is 0.
-  static Mapping shared(int fd, std::size_t offset, std::size_t bytes, bool writable, std::uint64_t address = 0);
+  static Mapping shared(int fd, std::size_t offset, std::size_t bytes, bool writable,
+                        std::uint64_t address = 0);
 
   // Trades the right to write for the right to execute.
   void make_executable();
@@ -37,7 +38,8 @@ class Mapping {
   std::size_t size() const { return size_; }
 
  private:
-  Mapping(std::size_t bytes, int protection, int flags, int fd, std::size_t offset, std::uint64_t address = 0);
+  Mapping(std::size_t bytes, int protection, int flags, int fd, std::size_t offset,
+          std::uint64_t address = 0);
 
   void* data_ = nullptr;
   std::size_t size_ = 0;

@@ -8,11 +8,13 @@
 namespace skep {
 
 void write_output(std::string_view text) {
-  if (!text.empty() && std::fwrite(text.data(), text.size(), 1, stdout) != 1) fail_with_errno("cannot write to standard output");
+  if (!text.empty() && std::fwrite(text.data(), text.size(), 1, stdout) != 1)
+    fail_with_errno("cannot write to standard output");
 }
 
 void flush_output() {
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_with_errno("cannot write to standard output");
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    fail_with_errno("cannot write to standard output");
 }
 
 void write_notice(std::string_view text) {
@@ -23,7 +25,8 @@ void write_notice(std::string_view text) {
 
 void Spool::write(std::string_view text) {
   if (file_ == nullptr) file_.reset(std::tmpfile());
-  if (file_ == nullptr || std::fwrite(text.data(), 1, text.size(), file_.get()) != text.size()) fail_with_errno("cannot write a temporary file");
+  if (file_ == nullptr || std::fwrite(text.data(), 1, text.size(), file_.get()) != text.size())
+    fail_with_errno("cannot write a temporary file");
 }
 
 void Spool::copy_to_output() {

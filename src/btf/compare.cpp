@@ -16,9 +16,13 @@ namespace {
 
 auto items_of(Type type) { return std::views::iota(std::uint32_t{0}, type.count()); }
 
-bool are_same_name(std::string_view a, std::string_view b) { return without_flavour(a) == without_flavour(b); }
+bool are_same_name(std::string_view a, std::string_view b) {
+  return without_flavour(a) == without_flavour(b);
+}
 
-bool is_union(Type type) { return type.is(Kind::kUnion) || (type.is(Kind::kForward) && type.flag()); }
+bool is_union(Type type) {
+  return type.is(Kind::kUnion) || (type.is(Kind::kForward) && type.flag());
+}
 
 bool is_tagged(Type type) { return type.is_composite() || type.is(Kind::kForward); }
 
@@ -37,7 +41,8 @@ class Pairs {
     if (a.is(Kind::kPointer) || a.is(Kind::kPrototype)) add(a.target(), b.target());
     if (!a.is(Kind::kPrototype)) return true;
     if (a.count() != b.count()) return false;
-    for (const std::uint32_t i : items_of(a)) add(a.btf().type(a.parameter(i).type), b.btf().type(b.parameter(i).type));
+    for (const std::uint32_t i : items_of(a))
+      add(a.btf().type(a.parameter(i).type), b.btf().type(b.parameter(i).type));
     return true;
   }
 
@@ -59,7 +64,8 @@ class Pairs {
 class Matcher {
  public:
   bool match(Type local, Type target, bool behind_pointer, int depth = 0) {
-    if (depth > limits::kTypeDepth) fail("a type is nested deeper than the limit of {}", limits::kTypeDepth);
+    if (depth > limits::kTypeDepth)
+      fail("a type is nested deeper than the limit of {}", limits::kTypeDepth);
     const auto key = std::tuple(local.id(), target.id(), behind_pointer);
     if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
     return answers_[key] = decide(local.resolved(), target.resolved(), behind_pointer, depth + 1);
@@ -68,32 +74,45 @@ class Matcher {
  private:
   bool decide(Type local, Type target, bool behind_pointer, int depth) {
     if (!are_same_name(local.name(), target.name())) return false;
-    if (is_tagged(local) && behind_pointer) return is_tagged(target) && is_union(local) == is_union(target);
+    if (is_tagged(local) && behind_pointer)
+      return is_tagged(target) && is_union(local) == is_union(target);
     if (!are_same_kind(local, target)) return false;
-    const auto parts = [&](TypeId a, TypeId b) { return match(local.btf().type(a), target.btf().type(b), behind_pointer, depth); };
+    const auto parts = [&](TypeId a, TypeId b) {
+      return match(local.btf().type(a), target.btf().type(b), behind_pointer, depth);
+    };
     const auto each_is_found = [&](auto is_counterpart) {
-      return local.count() <= target.count() && std::ranges::all_of(items_of(local), [&](std::uint32_t i) {
-               return std::ranges::any_of(items_of(target), [&](std::uint32_t j) { return is_counterpart(i, j); });
+      return local.count() <= target.count() &&
+             std::ranges::all_of(items_of(local), [&](std::uint32_t i) {
+               return std::ranges::any_of(items_of(target),
+                                          [&](std::uint32_t j) { return is_counterpart(i, j); });
              });
     };
     switch (local.kind()) {
       case Kind::kInt:
-      case Kind::kFloat: return local.size_bytes() == target.size_bytes() && local.is_signed() == target.is_signed();
+      case Kind::kFloat:
+        return local.size_bytes() == target.size_bytes() && local.is_signed() == target.is_signed();
       case Kind::kPointer: return match(local.target(), target.target(), true, depth);
-      case Kind::kArray: return local.length() == target.length() && parts(local.element().id(), target.element().id());
+      case Kind::kArray:
+        return local.length() == target.length() &&
+               parts(local.element().id(), target.element().id());
       case Kind::kEnum:
       case Kind::kEnum64:
-        return local.size_bytes() == target.size_bytes() && each_is_found([&](std::uint32_t i, std::uint32_t j) {
+        return local.size_bytes() == target.size_bytes() &&
+               each_is_found([&](std::uint32_t i, std::uint32_t j) {
                  return are_same_name(local.enumerator(i).name, target.enumerator(j).name);
                });
       case Kind::kStruct:
       case Kind::kUnion:
         return each_is_found([&](std::uint32_t i, std::uint32_t j) {
-          return are_same_name(local.member(i).name, target.member(j).name) && parts(local.member(i).type, target.member(j).type);
+          return are_same_name(local.member(i).name, target.member(j).name) &&
+                 parts(local.member(i).type, target.member(j).type);
         });
       case Kind::kPrototype:
-        return local.count() == target.count() && parts(local.target().id(), target.target().id()) &&
-               std::ranges::all_of(items_of(local), [&](std::uint32_t i) { return parts(local.parameter(i).type, target.parameter(i).type); });
+        return local.count() == target.count() &&
+               parts(local.target().id(), target.target().id()) &&
+               std::ranges::all_of(items_of(local), [&](std::uint32_t i) {
+                 return parts(local.parameter(i).type, target.parameter(i).type);
+               });
       default: return local.flag() == target.flag();
     }
   }
@@ -106,7 +125,9 @@ bool add_members(Pairs& pairs, Type a, Type b) {
   for (const std::uint32_t i : items_of(a)) {
     const Member first = a.member(i);
     const Member second = b.member(i);
-    if (first.name != second.name || first.offset_bits != second.offset_bits || first.bitfield_bits != second.bitfield_bits) return false;
+    if (first.name != second.name || first.offset_bits != second.offset_bits ||
+        first.bitfield_bits != second.bitfield_bits)
+      return false;
     pairs.add(a.btf().type(first.type), b.btf().type(second.type));
   }
   return true;
@@ -121,7 +142,8 @@ bool are_compatible_fields(Type local, Type target) {
   return pairs.all([&](Type a, Type b) {
     if (a.is_composite() && b.is_composite()) return true;
     if (!are_same_kind(a, b)) return false;
-    if (a.is_enum() || a.is(Kind::kForward)) return a.name().empty() || b.name().empty() || are_same_name(a.name(), b.name());
+    if (a.is_enum() || a.is(Kind::kForward))
+      return a.name().empty() || b.name().empty() || are_same_name(a.name(), b.name());
     if (a.is(Kind::kInt)) return a.int_offset_bits() == 0 && b.int_offset_bits() == 0;
     return !a.is(Kind::kArray) || pairs.add_parts(a, b);
   });
@@ -147,9 +169,11 @@ bool are_same_declaration(Type a, Type b) {
     }
     if (!are_same_kind(x, y)) return false;
     if (x.is_enum()) return x.name() == y.name() && x.size_bytes() == y.size_bytes();
-    if (x.is(Kind::kInt) || x.is(Kind::kFloat)) return x.size_bytes() == y.size_bytes() && x.is_signed() == y.is_signed();
+    if (x.is(Kind::kInt) || x.is(Kind::kFloat))
+      return x.size_bytes() == y.size_bytes() && x.is_signed() == y.is_signed();
     // "extern int table[];" gives no length.
-    if (x.is(Kind::kArray) && x.length() != y.length() && x.length() != 0 && y.length() != 0) return false;
+    if (x.is(Kind::kArray) && x.length() != y.length() && x.length() != 0 && y.length() != 0)
+      return false;
     return pairs.add_parts(x, y);
   });
 }

@@ -14,7 +14,9 @@ namespace {
 using enum CoreKind;
 
 bool is_about_field(CoreKind kind) { return kind <= kFieldRightShift; }
-bool is_about_enumerator(CoreKind kind) { return kind == kEnumeratorExists || kind == kEnumeratorValue; }
+bool is_about_enumerator(CoreKind kind) {
+  return kind == kEnumeratorExists || kind == kEnumeratorValue;
+}
 
 // The smallest aligned load that holds all of a field.
 struct Load {
@@ -24,7 +26,8 @@ struct Load {
 
 Load find_load(const Field& field) {
   if (field.bitfield_bits == 0) return {field.offset_bits / 8, field.type.size_bytes()};
-  for (std::uint32_t bytes = std::max(field.type.size_bytes(), 1U); bytes <= sizeof(std::uint64_t); bytes *= 2) {
+  for (std::uint32_t bytes = std::max(field.type.size_bytes(), 1U); bytes <= sizeof(std::uint64_t);
+       bytes *= 2) {
     const std::uint64_t offset = field.offset_bits / 8 / bytes * bytes;
     if (field.offset_bits + field.bitfield_bits <= (offset + bytes) * 8) return {offset, bytes};
   }
@@ -57,25 +60,30 @@ std::optional<Resized> compare_sizes(const Field& local, const Field& target) {
   const Type from = first_scalar(local.type);
   const Type to = first_scalar(target.type);
   if (from.size_bytes() == to.size_bytes()) return std::nullopt;
-  const auto is_unsigned = [](Type type) { return (type.is(Kind::kInt) || type.is_enum()) && !type.is_signed(); };
+  const auto is_unsigned = [](Type type) {
+    return (type.is(Kind::kInt) || type.is_enum()) && !type.is_signed();
+  };
   return Resized{from.size_bytes(), to.size_bytes(), is_unsigned(from) && is_unsigned(to)};
 }
 
 class Question {
  public:
-  Question(const Btf& local, const CoreRecord& record) : kind_(record.kind), root_(local.type(record.type)) {
+  Question(const Btf& local, const CoreRecord& record)
+      : kind_(record.kind), root_(local.type(record.type)) {
     if (kind_ > kTypeMatches) fail("the kind {} is unknown", static_cast<std::uint32_t>(kind_));
     const std::vector<std::uint32_t> indices = parse_indices(local.string(record.access));
     if (is_about_field(kind_)) path_.emplace(root_, indices);
     if (!is_about_enumerator(kind_)) return;
     const Type values = root_.resolved();
-    if (!values.is_enum() || indices.front() >= values.count()) fail("{} has no enumerator {}", declare(root_), indices.front());
+    if (!values.is_enum() || indices.front() >= values.count())
+      fail("{} has no enumerator {}", declare(root_), indices.front());
     enumerator_ = without_flavour(values.enumerator(indices.front()).name);
   }
 
   std::string subject() const {
     if (path_) return fmt::format("field {}{}", declare(root_), path_->text());
-    return is_about_enumerator(kind_) ? fmt::format("enumerator {}", enumerator_) : fmt::format("type {}", declare(root_));
+    return is_about_enumerator(kind_) ? fmt::format("enumerator {}", enumerator_)
+                                      : fmt::format("type {}", declare(root_));
   }
 
   // Leaves the value absent if this candidate has no answer.
@@ -84,14 +92,18 @@ class Question {
     if (path_) {
       const std::optional<Field> field = path_->follow(candidate);
       if (!field) return {};
-      return {.value = measure(*field, kind_), .resized = kind_ == kFieldOffset ? compare_sizes(path_->field(), *field) : std::nullopt};
+      return {
+          .value = measure(*field, kind_),
+          .resized = kind_ == kFieldOffset ? compare_sizes(path_->field(), *field) : std::nullopt};
     }
-    return {.value = is_about_enumerator(kind_) ? ask_enum(candidate.resolved()) : ask_type(candidate)};
+    return {.value =
+                is_about_enumerator(kind_) ? ask_enum(candidate.resolved()) : ask_type(candidate)};
   }
 
   // What a program is told when the target has no such thing; some questions have no such answer.
   std::optional<std::uint64_t> denial() const {
-    const bool needs_subject = (is_about_field(kind_) && kind_ != kFieldExists) || kind_ == kEnumeratorValue;
+    const bool needs_subject =
+        (is_about_field(kind_) && kind_ != kFieldExists) || kind_ == kEnumeratorValue;
     return needs_subject ? std::nullopt : std::optional<std::uint64_t>(0);
   }
 
@@ -99,13 +111,16 @@ class Question {
   std::optional<std::uint64_t> ask_enum(Type values) const {
     for (std::uint32_t i = 0; values.is_enum() && i < values.count(); ++i) {
       const Enumerator found = values.enumerator(i);
-      if (without_flavour(found.name) == enumerator_) return kind_ == kEnumeratorExists ? 1 : found.value;
+      if (without_flavour(found.name) == enumerator_)
+        return kind_ == kEnumeratorExists ? 1 : found.value;
     }
     return std::nullopt;
   }
 
   std::optional<std::uint64_t> ask_type(Type candidate) const {
-    if (kind_ == kTypeMatches ? !matches(root_, candidate) : !are_compatible_types(root_, candidate)) return std::nullopt;
+    if (kind_ == kTypeMatches ? !matches(root_, candidate)
+                              : !are_compatible_types(root_, candidate))
+      return std::nullopt;
     if (kind_ == kTargetTypeId) return index_of(candidate.id());
     return kind_ == kTypeSize ? candidate.size_bytes() : 1;
   }
@@ -120,9 +135,12 @@ class Question {
 
 std::string describe(const Btf& local, const CoreRecord& record) {
   // In the order of CoreKind.
-  constexpr auto kAspects = std::to_array<std::string_view>({"offset", "size", "existence", "sign", "left shift", "right shift", "local id", "target id", "existence", "size", "existence", "value", "match"});
+  constexpr auto kAspects = std::to_array<std::string_view>(
+      {"offset", "size", "existence", "sign", "left shift", "right shift", "local id", "target id",
+       "existence", "size", "existence", "value", "match"});
   const Question question(local, record);
-  return fmt::format("{} of {}", kAspects.at(static_cast<std::size_t>(record.kind)), question.subject());
+  return fmt::format("{} of {}", kAspects.at(static_cast<std::size_t>(record.kind)),
+                     question.subject());
 }
 
 CoreAnswer answer(const Btf& local, const CoreRecord& record, const CandidateFinder& find) {
@@ -136,7 +154,8 @@ CoreAnswer answer(const Btf& local, const CoreRecord& record, const CandidateFin
     CoreAnswer found = question.ask(candidate);
     if (!found.value) continue;
     if (agreed.value && agreed.value != found.value) {
-      refuse("the target has several types named {}, and for {} they give both {} and {}", without_flavour(name), question.subject(), *agreed.value, *found.value);
+      refuse("the target has several types named {}, and for {} they give both {} and {}",
+             without_flavour(name), question.subject(), *agreed.value, *found.value);
     }
     agreed = std::move(found);
   }

@@ -12,11 +12,13 @@ namespace {
 
 Field nth(Type type, std::uint64_t offset_bits, std::uint32_t index) {
   const Type resolved = type.resolved();
-  return {resolved, offset_bits + (index == 0 ? 0 : std::uint64_t{index} * resolved.size_bytes() * 8)};
+  return {resolved,
+          offset_bits + (index == 0 ? 0 : std::uint64_t{index} * resolved.size_bytes() * 8)};
 }
 
 Field enter(const Field& parent, const Member& member) {
-  return {parent.type.btf().type(member.type).resolved(), parent.offset_bits + member.offset_bits, member.bitfield_bits};
+  return {parent.type.btf().type(member.type).resolved(), parent.offset_bits + member.offset_bits,
+          member.bitfield_bits};
 }
 
 // An array without a length is flexible, and has any element.
@@ -35,7 +37,8 @@ std::optional<Field> find_member(const Field& parent, std::string_view name) {
     for (std::uint32_t i = 0; i < holder.type.count(); ++i) {
       const Member member = holder.type.member(i);
       if (member.name == name) return enter(holder, member);
-      if (member.name.empty() && seen.insert(member.type).second) waiting.push_back(enter(holder, member));
+      if (member.name.empty() && seen.insert(member.type).second)
+        waiting.push_back(enter(holder, member));
     }
   }
   return std::nullopt;
@@ -50,11 +53,13 @@ std::vector<std::uint32_t> parse_indices(std::string_view text) {
     if (!index || *index > ~0U) fail("\"{}\" is not a list of indices", text);
     indices.push_back(*index);
   }
-  if (indices.empty() || indices.size() > limits::kTypeDepth) fail("a path has from 1 to {} indices", limits::kTypeDepth);
+  if (indices.empty() || indices.size() > limits::kTypeDepth)
+    fail("a path has from 1 to {} indices", limits::kTypeDepth);
   return indices;
 }
 
-FieldPath::FieldPath(Type root, const std::vector<std::uint32_t>& indices) : root_index_(indices.front()), field_(nth(root, 0, root_index_)) {
+FieldPath::FieldPath(Type root, const std::vector<std::uint32_t>& indices)
+    : root_index_(indices.front()), field_(nth(root, 0, root_index_)) {
   for (const std::uint32_t index : std::span(indices).subspan(1)) {
     if (field_.type.is_composite() && index < field_.type.count()) {
       const Member member = field_.type.member(index);
@@ -86,7 +91,8 @@ std::optional<Field> FieldPath::follow(Type root) const {
 
 std::string FieldPath::text() const {
   std::string text = root_index_ == 0 ? "" : fmt::format("[{}]", root_index_);
-  for (const Step& step : steps_) text += step.name.empty() ? fmt::format("[{}]", step.index) : fmt::format(".{}", step.name);
+  for (const Step& step : steps_)
+    text += step.name.empty() ? fmt::format("[{}]", step.index) : fmt::format(".{}", step.name);
   return text;
 }
 

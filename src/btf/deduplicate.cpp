@@ -17,12 +17,15 @@ using Id = std::uint32_t;
 Kind kind_of(const Words& words) { return static_cast<Kind>((words[1] >> 24) & 0x1f); }
 
 struct HashWords {
-  std::size_t operator()(const Words& words) const { return std::hash<std::string_view>()(as_text(bytes_in(words))); }
+  std::size_t operator()(const Words& words) const {
+    return std::hash<std::string_view>()(as_text(bytes_in(words)));
+  }
 };
 
 class Partition {
  public:
-  explicit Partition(std::vector<Words>& types) : types_(types), class_of_(types.size()), users_(types.size()) {
+  explicit Partition(std::vector<Words>& types)
+      : types_(types), class_of_(types.size()), users_(types.size()) {
     group_by_looks();
     resolve_forwards();
     for (Id id = 1; id < types_.size(); ++id) {
@@ -46,7 +49,8 @@ class Partition {
     for (Id id = 1; id < types_.size(); ++id) {
       Words looks = types_[id];
       for_each_reference(looks, [](Id& other) { other = 0; });
-      if (kind_of(looks) == Kind::kFunction || kind_of(looks) == Kind::kVariable) looks.push_back(id);
+      if (kind_of(looks) == Kind::kFunction || kind_of(looks) == Kind::kVariable)
+        looks.push_back(id);
       const auto [entry, is_new] = classes.try_emplace(std::move(looks), sizes_.size());
       if (is_new) sizes_.push_back(0);
       class_of_[id] = entry->second;
@@ -99,7 +103,8 @@ class Partition {
   }
 
   // Members that were not suspected keep the class. If there are none, the largest group does.
-  const std::vector<Id>* choose_who_stays(Id old_class, const std::map<Words, std::vector<Id>>& groups) const {
+  const std::vector<Id>* choose_who_stays(Id old_class,
+                                          const std::map<Words, std::vector<Id>>& groups) const {
     std::size_t suspected = 0;
     const std::vector<Id>* largest = &groups.begin()->second;
     for (const auto& [referred, members] : groups) {
@@ -127,12 +132,13 @@ std::vector<TypeId> deduplicate(std::vector<Words>& types) {
     if (new_id != 0 || partition.is_replaced(id)) continue;
     new_id = kept.size();
     kept.push_back(std::move(types[id]));
-    }
+  }
   for (Words& words : std::span(kept).subspan(1)) {
     for_each_reference(words, [&](Id& other) { other = id_of_class[partition.class_of(other)]; });
   }
   std::vector<TypeId> new_ids;
-  for (Id id = 0; id < types.size(); ++id) new_ids.push_back(TypeId{id_of_class[partition.class_of(id)]});
+  for (Id id = 0; id < types.size(); ++id)
+    new_ids.push_back(TypeId{id_of_class[partition.class_of(id)]});
   types = std::move(kept);
   return new_ids;
 }

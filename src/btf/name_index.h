@@ -9,7 +9,8 @@
 
 namespace skep::btf {
 
-// "task_struct" for "task_struct___old": a flavour lets one program hold several versions of a type.
+// "task_struct" for "task_struct___old": a flavour lets one program hold several versions of a
+// type.
 std::string_view without_flavour(std::string_view name);
 
 // Finds a set's own types by name.

@@ -14,7 +14,7 @@ struct pcap_dumper;
 namespace skep {
 
 struct Packet {
-  ByteView bytes;  // From the Ethernet header on.
+  ByteView bytes;                   // From the Ethernet header on.
   std::uint32_t missing_bytes = 0;  // What the capture cut off its end.
   std::int64_t seconds = 0;
   std::uint32_t nanoseconds = 0;

@@ -40,7 +40,8 @@ void reframe(const Framing& framing, ByteView packet, Bytes& frame) {
   frame.clear();
   if (packet.size() <= framing.header_bytes) return;
   frame.resize(2 * kAddressBytes);
-  if (framing.source) std::ranges::copy(packet.subspan(*framing.source, kAddressBytes), &frame[kAddressBytes]);
+  if (framing.source)
+    std::ranges::copy(packet.subspan(*framing.source, kAddressBytes), &frame[kAddressBytes]);
   const ByteView payload = packet.subspan(framing.header_bytes);
   const std::uint16_t guess = __builtin_bswap16(payload[0] >> 4 == 6 ? 0x86dd : 0x0800);
   append(frame, framing.protocol ? packet.subspan(*framing.protocol, 2) : bytes_of(guess));
@@ -49,9 +50,10 @@ void reframe(const Framing& framing, ByteView packet, Bytes& frame) {
 
 }  // namespace
 
-CaptureReader::CaptureReader(std::string path) : path_(std::move(path)), handle_(nullptr, pcap_close) {
+CaptureReader::CaptureReader(std::string path)
+    : path_(std::move(path)), handle_(nullptr, pcap_close) {
   UniqueFd fd = open_for_reading(path_ == "-" ? "/dev/stdin" : path_);
-  struct stat status {};
+  struct stat status{};
   if (fstat(fd.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     if (status.st_size == 0) fail("{}: the file is empty", path_);
     file_bytes_ = status.st_size;
@@ -60,21 +62,24 @@ CaptureReader::CaptureReader(std::string path) : path_(std::move(path)), handle_
   constexpr std::uint32_t kMicrosecondMagic = 0xa1b2c3d4;
   if (pread(fd.get(), &magic, sizeof magic, 0) == sizeof magic) {
     has_microseconds_ = magic == kMicrosecondMagic || magic == __builtin_bswap32(kMicrosecondMagic);
-    if ((magic & 0xffff) == 0x8b1f) fail("{}: the capture is compressed; use zcat and --pcap -", path_);
+    if ((magic & 0xffff) == 0x8b1f)
+      fail("{}: the capture is compressed; use zcat and --pcap -", path_);
   }
 
   std::FILE* file = fdopen(fd.get(), "rb");
   if (file == nullptr) fail_with_errno(path_);
   fd.release();
   std::array<char, PCAP_ERRBUF_SIZE> cause{};
-  handle_.reset(pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause.data()));
+  handle_.reset(
+      pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause.data()));
   if (handle_ == nullptr) {
     static_cast<void>(std::fclose(file));
     fail("{}: not a pcap or pcapng capture: {}", path_, cause.data());
   }
   link_type_ = pcap_datalink(handle_.get());
   if (link_type_ != DLT_EN10MB && find_framing(link_type_) == nullptr) {
-    fail("{}: its packets are {}, not Ethernet or IP", path_, pcap_datalink_val_to_description_or_dlt(link_type_));
+    fail("{}: its packets are {}, not Ethernet or IP", path_,
+         pcap_datalink_val_to_description_or_dlt(link_type_));
   }
 }
 
@@ -98,7 +103,8 @@ std::optional<Packet> CaptureReader::next() {
 
 std::optional<double> CaptureReader::progress() const {
   if (file_bytes_ == 0) return std::nullopt;
-  return static_cast<double>(std::ftell(pcap_file(handle_.get()))) / static_cast<double>(file_bytes_);
+  return static_cast<double>(std::ftell(pcap_file(handle_.get()))) /
+         static_cast<double>(file_bytes_);
 }
 
 }  // namespace skep

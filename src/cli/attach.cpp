@@ -13,7 +13,9 @@ void execute(AttachCommand command) {
   command.workspace.engine = EngineKind::kKernel;
   command.workspace.engine_options.notify = write_notice;
   Workspace workspace(command.workspace);
-  const std::unique_ptr<RunReport> report = command.json ? make_json_report(workspace, command.event_types, true) : make_text_report(workspace, command.event_types);
+  const std::unique_ptr<RunReport> report =
+      command.json ? make_json_report(workspace, command.event_types, true)
+                   : make_text_report(workspace, command.event_types);
   Watch watch(workspace, command.programs);
   if (!command.maps.empty()) fill_maps(workspace, command.maps);
   const std::size_t count = watch.attach(command.point);

@@ -7,7 +7,10 @@ namespace skep::cli {
 
 void execute(const InspectCommand& command) {
   const Object object = open_objects(command.objects);
-  write_output(with_context(object.path, [&] { return command.json ? inspect_as_json(object, command.options) : inspect_as_text(object, command.options); }));
+  write_output(with_context(object.path, [&] {
+    return command.json ? inspect_as_json(object, command.options)
+                        : inspect_as_text(object, command.options);
+  }));
 }
 
 }  // namespace skep::cli

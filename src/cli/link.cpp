@@ -4,6 +4,8 @@
 
 namespace skep::cli {
 
-void execute(const LinkCommand& command) { write_file(command.output, link_files(command.objects, command.libraries)); }
+void execute(const LinkCommand& command) {
+  write_file(command.output, link_files(command.objects, command.libraries));
+}
 
 }  // namespace skep::cli

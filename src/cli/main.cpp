@@ -16,17 +16,23 @@ constexpr int kAnswerIsNo = 1;
 constexpr int kBadUsageOrInput = 2;
 
 // One value each time that it is given, so that it does not swallow the objects after it.
-void add_repeatable(CLI::App& app, const std::string& name, std::vector<std::string>& values, const std::string& value_name, const std::string& help) {
+void add_repeatable(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                    const std::string& value_name, const std::string& help) {
   app.add_option(name, values, help)->type_name(value_name)->allow_extra_args(false);
 }
 
 template <typename Number>
-CLI::Option* add_count(CLI::App& app, const std::string& name, Number& value, const std::string& help) {
-  return app.add_option(name, value, help)->type_name("N")->check(CLI::Range(Number{1}, std::numeric_limits<Number>::max()).description(""));
+CLI::Option* add_count(CLI::App& app, const std::string& name, Number& value,
+                       const std::string& help) {
+  return app.add_option(name, value, help)
+      ->type_name("N")
+      ->check(CLI::Range(Number{1}, std::numeric_limits<Number>::max()).description(""));
 }
 
 void add_objects(CLI::App& app, std::vector<std::string>& objects) {
-  app.add_option("OBJ", objects, "BPF objects; several are linked first")->required()->type_name("");
+  app.add_option("OBJ", objects, "BPF objects; several are linked first")
+      ->required()
+      ->type_name("");
 }
 
 void add_libraries(CLI::App& app, std::vector<std::string>& libraries) {
@@ -37,13 +43,18 @@ void add_loading_flags(CLI::App& app, LoadingCommand& command) {
   WorkspaceOptions& options = command.workspace;
   add_objects(app, options.objects);
   add_libraries(app, options.libraries);
-  add_repeatable(app, "--set", options.settings, "VAR=VALUE", "Give a global variable its first value");
+  add_repeatable(app, "--set", options.settings, "VAR=VALUE",
+                 "Give a global variable its first value");
   app.add_option("--maps", command.maps, "Fill maps from JSON")->type_name("FILE");
   add_repeatable(app, "--max-entries", options.map_sizes, "MAP=N", "Change a map's size");
-  app.add_option("--type", options.program_type, "The program type, where the section names none")->type_name("TYPE");
-  app.add_option("--btf", options.btf, "Relocate for this BTF, not the running kernel's")->type_name("FILE|none");
-  app.add_option("--kconfig", options.kconfig, "Use this kernel configuration")->type_name("FILE|none");
-  add_repeatable(app, "--event-type", command.event_types, "MAP=TYPE", "Decode a buffer's records as this struct");
+  app.add_option("--type", options.program_type, "The program type, where the section names none")
+      ->type_name("TYPE");
+  app.add_option("--btf", options.btf, "Relocate for this BTF, not the running kernel's")
+      ->type_name("FILE|none");
+  app.add_option("--kconfig", options.kconfig, "Use this kernel configuration")
+      ->type_name("FILE|none");
+  add_repeatable(app, "--event-type", command.event_types, "MAP=TYPE",
+                 "Decode a buffer's records as this struct");
   app.add_flag("--json", command.json, "Print JSON");
 }
 
@@ -57,36 +68,60 @@ void add_flags(CLI::App& app, InspectCommand& command) {
 void add_flags(CLI::App& app, LinkCommand& command) {
   add_objects(app, command.objects);
   add_libraries(app, command.libraries);
-  app.add_option("-o,--output", command.output, "The object to write")->required()->type_name("FILE");
+  app.add_option("-o,--output", command.output, "The object to write")
+      ->required()
+      ->type_name("FILE");
 }
 
 void add_flags(CLI::App& app, RunCommand& command) {
   RunFiles& files = command.files;
-  app.add_option("--prog", command.program, "The program to run, if there are several")->type_name("NAME");
-  CLI::Option* data = app.add_option("--data", files.data, "One packet (default: 64 zero bytes)")->type_name("FILE");
-  CLI::Option* capture = app.add_option("--pcap", files.capture, "A pcap or pcapng capture; - for standard input")->type_name("FILE")->excludes(data);
+  app.add_option("--prog", command.program, "The program to run, if there are several")
+      ->type_name("NAME");
+  CLI::Option* data = app.add_option("--data", files.data, "One packet (default: 64 zero bytes)")
+                          ->type_name("FILE");
+  CLI::Option* capture =
+      app.add_option("--pcap", files.capture, "A pcap or pcapng capture; - for standard input")
+          ->type_name("FILE")
+          ->excludes(data);
   app.add_option("--ctx", files.context, "The program's context, as raw bytes")->type_name("FILE");
   app.add_option("--engine", command.engine, "jit (default), interp or kernel")->type_name("NAME");
-  add_repeatable(app, "--attach", command.workspace.attachments, "OBJ[:PROG=FUNCTION]", "Attach fentry, fexit or freplace programs");
+  add_repeatable(app, "--attach", command.workspace.attachments, "OBJ[:PROG=FUNCTION]",
+                 "Attach fentry, fexit or freplace programs");
   add_count(app, "--repeat", files.repeat, "Run this often on each packet");
   app.add_flag("--unchecked", command.unchecked, "Leave out the checks on memory and steps");
-  add_count(app, "--max-steps", command.workspace.engine_options.max_steps, "Stop a run after about this many instructions");
-  app.add_flag("--no-verify")->description("Run without verifying first, as our own engines do anyway");
-  CLI::Option* out = app.add_option("--out", files.out, "Write the rewritten packet or capture")->type_name("FILE");
-  app.add_flag("--omit-dropped", files.omit_dropped, "Leave dropped packets out of that capture")->needs(out)->needs(capture);
+  add_count(app, "--max-steps", command.workspace.engine_options.max_steps,
+            "Stop a run after about this many instructions");
+  app.add_flag("--no-verify")
+      ->description("Run without verifying first, as our own engines do anyway");
+  CLI::Option* out = app.add_option("--out", files.out, "Write the rewritten packet or capture")
+                         ->type_name("FILE");
+  app.add_flag("--omit-dropped", files.omit_dropped, "Leave dropped packets out of that capture")
+      ->needs(out)
+      ->needs(capture);
   add_loading_flags(app, command);
 }
 
 void add_flags(CLI::App& app, AttachCommand& command) {
-  add_repeatable(app, "--prog", command.programs, "NAME[=TARGET]", "Attach only these programs, and perhaps elsewhere");
-  app.add_option("-i,--interface", command.point.interface, "For XDP, tc and socket filters")->type_name("NAME");
+  add_repeatable(app, "--prog", command.programs, "NAME[=TARGET]",
+                 "Attach only these programs, and perhaps elsewhere");
+  app.add_option("-i,--interface", command.point.interface, "For XDP, tc and socket filters")
+      ->type_name("NAME");
   app.add_flag("--egress", command.point.egress, "Attach tc programs to outgoing traffic");
   app.add_option("--cgroup", command.point.cgroup, "For cgroup programs")->type_name("FOLDER");
   add_count(app, "-p,--pid", command.point.pid, "Limit uprobes and sampling to one process");
-  add_count(app, "-F,--frequency", command.point.samples_per_second, "Samples a second, for perf_event programs (default: 99)");
-  app.add_option_function<double>("-d,--duration", [&](double seconds) { command.seconds = seconds; }, "Detach after this long")->type_name("SECONDS")->check(CLI::NonNegativeNumber.description(""));
-  app.add_option("--pin-maps", command.workspace.kernel_options.pin_folder, "Keep, or find, the maps that ask to be pinned here")->type_name("FOLDER");
-  app.add_option("--pin-programs", command.program_pins, "Leave the programs loaded here, though detached")->type_name("FOLDER");
+  add_count(app, "-F,--frequency", command.point.samples_per_second,
+            "Samples a second, for perf_event programs (default: 99)");
+  app.add_option_function<double>(
+         "-d,--duration", [&](double seconds) { command.seconds = seconds; },
+         "Detach after this long")
+      ->type_name("SECONDS")
+      ->check(CLI::NonNegativeNumber.description(""));
+  app.add_option("--pin-maps", command.workspace.kernel_options.pin_folder,
+                 "Keep, or find, the maps that ask to be pinned here")
+      ->type_name("FOLDER");
+  app.add_option("--pin-programs", command.program_pins,
+                 "Leave the programs loaded here, though detached")
+      ->type_name("FOLDER");
   add_loading_flags(app, command);
 }
 
@@ -102,13 +137,16 @@ int run(int argc, char** argv) {
   CLI::App app("Links and runs compiled BPF objects, in the Linux kernel or without it.", "skep");
   app.set_version_flag("--version", "skep " SKEP_VERSION);
   app.require_subcommand(0, 1);
-  add_command<InspectCommand>(app, "inspect", "Show an object's programs, maps, globals, types and code");
+  add_command<InspectCommand>(app, "inspect",
+                              "Show an object's programs, maps, globals, types and code");
   add_command<LinkCommand>(app, "link", "Link objects and libraries into one object");
   add_command<RunCommand>(app, "run", "Run a program on a packet, a capture or a context");
-  add_command<AttachCommand>(app, "attach", "Attach programs to the kernel, and show what they report");
+  add_command<AttachCommand>(app, "attach",
+                             "Attach programs to the kernel, and show what they report");
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) fail("name a command: inspect, link, run or attach (see --help)");
+    if (app.get_subcommands().empty())
+      fail("name a command: inspect, link, run or attach (see --help)");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) fail("{} (see --help)", error.what());
     app.exit(error);
@@ -127,7 +165,8 @@ int main(int argc, char** argv) {
     return skep::cli::run(argc, argv);
   } catch (const skep::Error& error) {
     skep::write_notice(error.what());
-    return error.kind() == skep::ErrorKind::kRefused ? skep::cli::kAnswerIsNo : skep::cli::kBadUsageOrInput;
+    return error.kind() == skep::ErrorKind::kRefused ? skep::cli::kAnswerIsNo
+                                                     : skep::cli::kBadUsageOrInput;
   } catch (const std::bad_alloc&) {
     skep::write_notice("out of memory");
   } catch (const std::exception& error) {

@@ -51,10 +51,14 @@ Bytes copy_section(MutableByteView image, std::string_view name) {
   const Handle elf(elf_memory(reinterpret_cast<char*>(image.data()), image.size()), elf_end);
   std::size_t names = 0;
   if (elf_getshdrstrndx(elf.get(), &names) != 0) fail("the ELF file is broken: {}", elf_errmsg(-1));
-  for (Elf_Scn* section = elf_nextscn(elf.get(), nullptr); section != nullptr; section = elf_nextscn(elf.get(), section)) {
+  for (Elf_Scn* section = elf_nextscn(elf.get(), nullptr); section != nullptr;
+       section = elf_nextscn(elf.get(), section)) {
     GElf_Shdr header{};
-    const char* found = gelf_getshdr(section, &header) == nullptr ? nullptr : elf_strptr(elf.get(), names, header.sh_name);
-    if (found != nullptr && found == name) return to_bytes(slice(image, header.sh_offset, header.sh_size));
+    const char* found = gelf_getshdr(section, &header) == nullptr
+                            ? nullptr
+                            : elf_strptr(elf.get(), names, header.sh_name);
+    if (found != nullptr && found == name)
+      return to_bytes(slice(image, header.sh_offset, header.sh_size));
   }
   fail("the ELF file has no section {}", name);
 }
@@ -62,8 +66,7 @@ Bytes copy_section(MutableByteView image, std::string_view name) {
 std::uint64_t find_function_offset(const std::string& path, std::string_view name) {
   const UniqueFd fd = open_for_reading(path);
   elf_version(EV_CURRENT);
-  const Handle elf(elf_begin(fd.get(), ELF_C_READ, nullptr),
-                                                     elf_end);
+  const Handle elf(elf_begin(fd.get(), ELF_C_READ, nullptr), elf_end);
   if (elf_kind(elf.get()) != ELF_K_ELF) fail("{} is not an ELF program or library", path);
   std::optional<GElf_Sym> symbol = find_symbol(elf.get(), SHT_DYNSYM, name);
   if (!symbol) symbol = find_symbol(elf.get(), SHT_SYMTAB, name);

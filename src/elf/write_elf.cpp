@@ -15,27 +15,39 @@ class Writer {
 
   Bytes write() {
     for (const Section& section : std::span(file_.sections).subspan(1)) {
-      add(section.name, {.sh_type = section.type, .sh_flags = section.flags, .sh_size = section.size, .sh_addralign = section.alignment}, section.bytes);
+      add(section.name,
+          {.sh_type = section.type,
+           .sh_flags = section.flags,
+           .sh_size = section.size,
+           .sh_addralign = section.alignment},
+          section.bytes);
     }
     const std::uint32_t symbols = headers_.size();
-    const std::uint32_t strings = symbols + 1 + std::ranges::count_if(file_.sections, [](const Section& section) { return !section.relocations.empty(); });
-    if (strings >= SHN_LORESERVE) fail("the output would have more than the limit of {} sections", SHN_LORESERVE);
+    const std::uint32_t strings =
+        symbols + 1 + std::ranges::count_if(file_.sections, [](const Section& section) {
+          return !section.relocations.empty();
+        });
+    if (strings >= SHN_LORESERVE)
+      fail("the output would have more than the limit of {} sections", SHN_LORESERVE);
     add_symbols(strings);
-    for (std::uint32_t index = 1; index < file_.sections.size(); ++index) add_relocations(index, symbols);
+    for (std::uint32_t index = 1; index < file_.sections.size(); ++index)
+      add_relocations(index, symbols);
     const std::uint32_t own_name = add_string(".strtab");
     add("", {.sh_type = SHT_STRTAB, .sh_addralign = 1}, bytes_in(strings_));
     headers_.back().sh_name = own_name;
 
     image_.resize(round_up(image_.size(), 8));
-    write_unaligned(image_.data(), Elf64_Ehdr{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                                              .e_type = ET_REL,
-                                              .e_machine = EM_BPF,
-                                              .e_version = EV_CURRENT,
-                                              .e_shoff = image_.size(),
-                                              .e_ehsize = sizeof(Elf64_Ehdr),
-                                              .e_shentsize = sizeof(Elf64_Shdr),
-                                              .e_shnum = static_cast<std::uint16_t>(headers_.size()),
-                                              .e_shstrndx = static_cast<std::uint16_t>(strings)});
+    write_unaligned(image_.data(),
+                    Elf64_Ehdr{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
+                                           ELFDATA2LSB, EV_CURRENT},
+                               .e_type = ET_REL,
+                               .e_machine = EM_BPF,
+                               .e_version = EV_CURRENT,
+                               .e_shoff = image_.size(),
+                               .e_ehsize = sizeof(Elf64_Ehdr),
+                               .e_shentsize = sizeof(Elf64_Shdr),
+                               .e_shnum = static_cast<std::uint16_t>(headers_.size()),
+                               .e_shstrndx = static_cast<std::uint16_t>(strings)});
     append(image_, bytes_in(headers_));
     return std::move(image_);
   }
@@ -60,15 +72,22 @@ class Writer {
     std::vector<Elf64_Sym> table;
     table.reserve(file_.symbols.size());
     for (const Symbol& symbol : file_.symbols) {
-      table.push_back({.st_name = add_string(symbol.name),
-                       .st_info = static_cast<std::uint8_t>(ELF64_ST_INFO(symbol.binding, symbol.type)),
-                       .st_other = symbol.visibility,
-                       .st_shndx = static_cast<std::uint16_t>(symbol.section),
-                       .st_value = symbol.value,
-                       .st_size = symbol.size});
+      table.push_back(
+          {.st_name = add_string(symbol.name),
+           .st_info = static_cast<std::uint8_t>(ELF64_ST_INFO(symbol.binding, symbol.type)),
+           .st_other = symbol.visibility,
+           .st_shndx = static_cast<std::uint16_t>(symbol.section),
+           .st_value = symbol.value,
+           .st_size = symbol.size});
     }
     const std::uint32_t locals = std::ranges::count(file_.symbols, STB_LOCAL, &Symbol::binding);
-    add(".symtab", {.sh_type = SHT_SYMTAB, .sh_link = strings, .sh_info = locals, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Sym)}, bytes_in(table));
+    add(".symtab",
+        {.sh_type = SHT_SYMTAB,
+         .sh_link = strings,
+         .sh_info = locals,
+         .sh_addralign = 8,
+         .sh_entsize = sizeof(Elf64_Sym)},
+        bytes_in(table));
   }
 
   void add_relocations(std::uint32_t index, std::uint32_t symbols) {
@@ -76,8 +95,16 @@ class Writer {
     if (section.relocations.empty()) return;
     std::vector<Elf64_Rel> table;
     table.reserve(section.relocations.size());
-    for (const Relocation& relocation : section.relocations) table.push_back({relocation.offset, ELF64_R_INFO(relocation.symbol, relocation.type)});
-    add(".rel" + section.name, {.sh_type = SHT_REL, .sh_flags = SHF_INFO_LINK, .sh_link = symbols, .sh_info = index, .sh_addralign = 8, .sh_entsize = sizeof(Elf64_Rel)}, bytes_in(table));
+    for (const Relocation& relocation : section.relocations)
+      table.push_back({relocation.offset, ELF64_R_INFO(relocation.symbol, relocation.type)});
+    add(".rel" + section.name,
+        {.sh_type = SHT_REL,
+         .sh_flags = SHF_INFO_LINK,
+         .sh_link = symbols,
+         .sh_info = index,
+         .sh_addralign = 8,
+         .sh_entsize = sizeof(Elf64_Rel)},
+        bytes_in(table));
   }
 
   const File& file_;

@@ -29,9 +29,7 @@ bool check_access_slowly(runtime::RunState& state, std::uint64_t address,
                          std::uint32_t size_and_flag) noexcept {
   const auto access =
       (size_and_flag & kWritesFlag) != 0 ? runtime::Access::kWrite : runtime::Access::kRead;
-  runtime::Window& recent =
-      state.recent[static_cast<std::size_t>(access)][state.site % runtime::kRecentWindows];
-  return machine_of(state).check_access(address, size_and_flag & ~kWritesFlag, access, &recent);
+  return machine_of(state).check_at_site(address, size_and_flag & ~kWritesFlag, access);
 }
 
 void report_trap(runtime::RunState& state, Trap trap, std::uint32_t bytes) noexcept {

@@ -33,6 +33,10 @@ std::unique_ptr<Link> open_raw_tracepoint(const LoadedProgram& program, const ch
         "cannot replace {}: it is traced or replaced already, or its program is in a program array",
         label);
   }
+  if (fd == -EINVAL && name == nullptr && !program.program().traced) {
+    refuse("cannot attach to {}: the kernel attaches a program to another only once; load it again",
+           label);
+  }
   if (fd < 0) refuse_attachment(program, label, -fd);
   return std::make_unique<DescriptorLink>(UniqueFd(fd));
 }

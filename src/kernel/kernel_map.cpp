@@ -52,9 +52,11 @@ UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads) {
   return UniqueFd(fd);
 }
 
-KernelMap::KernelMap(MapSpec given, UniqueFd fd) : Map(std::move(given)), fd_(std::move(fd)), id_(id_of(fd_.get())) {
+KernelMap::KernelMap(MapSpec given, UniqueFd fd)
+    : Map(std::move(given)), fd_(std::move(fd)), id_(id_of(fd_.get())) {
   // Its programs' pointers are our addresses, so an arena must have some before they load.
-  if (spec().type == MapType::kArena) arena_ = Mapping::shared(fd_.get(), 0, spec().max_entries * page_bytes(), true, spec().extra);
+  if (spec().type == MapType::kArena)
+    arena_ = Mapping::shared(fd_.get(), 0, spec().max_entries * page_bytes(), true, spec().extra);
 }
 
 int KernelMap::update(ByteView key, ByteView value, std::uint64_t flags) {

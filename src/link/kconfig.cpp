@@ -38,12 +38,15 @@ bool encode_option(std::string_view text, btf::Type type, MutableByteView bytes)
     encode_string(text, bytes);
     return true;
   }
-  if ((!type.is(btf::Kind::kInt) && !type.is_enum()) || bytes.empty() || bytes.size() > sizeof(std::uint64_t)) return false;
+  if ((!type.is(btf::Kind::kInt) && !type.is_enum()) || bytes.empty() ||
+      bytes.size() > sizeof(std::uint64_t))
+    return false;
   std::optional<std::uint64_t> value;
   if (text == "y" || text == "n" || text == "m") {
     value = encode_letter(text.front(), type);
   } else if (const std::optional<Integer> number = parse_integer(text)) {
-    if (number->fits(type.is_bool() ? 1 : bytes.size() * 8, type.is_signed())) value = number->bits();
+    if (number->fits(type.is_bool() ? 1 : bytes.size() * 8, type.is_signed()))
+      value = number->bits();
   }
   if (value) std::ranges::copy(bytes_of(*value).first(bytes.size()), bytes.begin());
   return value.has_value();
@@ -58,7 +61,8 @@ KconfigLayout lay_out_kconfig(const Object& object) {
     if (symbol.section != ".kconfig") continue;
     const std::uint32_t bytes = type_of_option(object, symbol).size_bytes();
     offset = round_up(layout.size_bytes, 8);
-    if (std::size_t{*offset} + bytes > limits::kDataSectionBytes) fail("{} is too large", symbol.name);
+    if (std::size_t{*offset} + bytes > limits::kDataSectionBytes)
+      fail("{} is too large", symbol.name);
     layout.size_bytes = *offset + bytes;
   }
   return layout;
@@ -66,7 +70,9 @@ KconfigLayout lay_out_kconfig(const Object& object) {
 
 std::optional<std::string> find_kconfig(Target& target, std::string_view name) {
   const KernelVersion version = target.files().version;
-  if (name == "LINUX_KERNEL_VERSION") return std::to_string((version.major << 16) + (version.minor << 8) + std::min<int>(version.patch, 255));
+  if (name == "LINUX_KERNEL_VERSION")
+    return std::to_string((version.major << 16) + (version.minor << 8) +
+                          std::min<int>(version.patch, 255));
   if (name == "LINUX_HAS_SYSCALL_WRAPPER") return "1";
   if (name == "LINUX_HAS_BPF_COOKIE") return version >= KernelVersion{5, 15} ? "1" : "0";
   const std::optional<std::string_view> text = target.find_option(name);
@@ -82,8 +88,10 @@ Bytes fill_kconfig(const Object& object, Target& target) {
     const Extern& symbol = object.externs[index];
     const std::string text = find_kconfig(target, symbol.name).value_or("");
     const btf::Type type = type_of_option(object, symbol);
-    if (!text.empty() && !encode_option(text, type, std::span(contents).subspan(*offset, type.size_bytes()))) {
-      refuse("the kernel has {}={}, which does not fit its declaration as {}", symbol.name, text, btf::declare(type));
+    if (!text.empty() &&
+        !encode_option(text, type, std::span(contents).subspan(*offset, type.size_bytes()))) {
+      refuse("the kernel has {}={}, which does not fit its declaration as {}", symbol.name, text,
+             btf::declare(type));
     }
   }
   return contents;

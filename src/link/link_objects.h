@@ -16,6 +16,7 @@ Bytes link_objects(std::vector<Object> objects, std::vector<Object> libraries);
 Bytes link_files(std::span<const std::string> objects, std::span<const std::string> libraries);
 
 // Reads one object as it is, or several linked.
-Object open_objects(std::span<const std::string> objects, std::span<const std::string> libraries = {});
+Object open_objects(std::span<const std::string> objects,
+                    std::span<const std::string> libraries = {});
 
 }  // namespace skep

@@ -21,8 +21,11 @@ std::optional<std::uint32_t> find_exception_callback(const Object& object, const
   constexpr std::string_view kTag = "exception_callback:";
   for (std::uint32_t id = 1; entry.declaration && id < object.btf->end_id(); ++id) {
     const btf::Type tag = object.btf->type(id);
-    if (!tag.is(btf::Kind::kDeclTag) || tag.target().id() != entry.declaration || !tag.name().starts_with(kTag)) continue;
-    const auto found = std::ranges::find(object.functions, tag.name().substr(kTag.size()), &Function::name);
+    if (!tag.is(btf::Kind::kDeclTag) || tag.target().id() != entry.declaration ||
+        !tag.name().starts_with(kTag))
+      continue;
+    const auto found =
+        std::ranges::find(object.functions, tag.name().substr(kTag.size()), &Function::name);
     if (found != object.functions.end()) return found - object.functions.begin();
   }
   return std::nullopt;
@@ -33,7 +36,8 @@ std::optional<std::uint32_t> find_exception_callback(const Object& object, const
 std::vector<std::uint32_t> find_reachable_functions(const Object& object, std::uint32_t entry) {
   std::vector<std::uint32_t> order;
   std::vector<bool> seen(object.functions.size());
-  std::vector<std::uint32_t> pending{find_exception_callback(object, object.functions[entry]).value_or(entry), entry};
+  std::vector<std::uint32_t> pending{
+      find_exception_callback(object, object.functions[entry]).value_or(entry), entry};
   while (!pending.empty()) {
     const std::uint32_t index = pending.back();
     pending.pop_back();
@@ -57,7 +61,12 @@ ProgramKind choose_kind(const Object& object, const Function& entry, const LinkO
 
 class Linker {
  public:
-  Linker(const Object& object, Program& program, Target& target, const LinkOptions& options) : object_(object), program_(program), target_(target), options_(options), kconfig_(lay_out_kconfig(object)) {}
+  Linker(const Object& object, Program& program, Target& target, const LinkOptions& options)
+      : object_(object),
+        program_(program),
+        target_(target),
+        options_(options),
+        kconfig_(lay_out_kconfig(object)) {}
 
   void lay_out(std::uint32_t index) {
     const Function& function = object_.functions[index];
@@ -77,19 +86,23 @@ class Linker {
       program_.lines.push_back(line);
     }
     for (const Reference& reference : function.references) {
-      if (reference.to.table == Table::kExterns && function.code[reference.position].is_wide()) tested_externs_.insert(reference.to.index);
+      if (reference.to.table == Table::kExterns && function.code[reference.position].is_wide())
+        tested_externs_.insert(reference.to.index);
     }
   }
 
   void resolve_references(std::uint32_t index) {
     const Function& function = object_.functions[index];
     for (const Reference& reference : function.references) {
-const std::uint32_t slot = first_slots_[index] + reference.position;
+      const std::uint32_t slot = first_slots_[index] + reference.position;
       at(slot, [&] { resolve(slot, reference); });
     }
     for (btf::CoreRecord record : function.core_relocations) {
       record.position += first_slots_[index];
-      at(record.position, [&] { apply_core_relocation(program_, record, [this](std::string_view name) { return find_candidates(name); }); });
+      at(record.position, [&] {
+        apply_core_relocation(program_, record,
+                              [this](std::string_view name) { return find_candidates(name); });
+      });
     }
   }
 
@@ -109,7 +122,8 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
 
   std::vector<btf::Type> find_candidates(std::string_view name) {
     const bool sees_ours = options_.traces_program && !options_.runs_in_kernel;
-    std::vector<btf::Type> found = sees_ours ? traced_context_types().find_flavours(name) : std::vector<btf::Type>();
+    std::vector<btf::Type> found =
+        sees_ours ? traced_context_types().find_flavours(name) : std::vector<btf::Type>();
     if (!found.empty()) return found;
     // Without a kernel to fit, our own engines take types to be as the object declares them.
     if (options_.runs_in_kernel || target_.has_types()) return target_.find_flavours(name);
@@ -133,8 +147,7 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
                     variable.offset + static_cast<std::uint64_t>(reference.addend));
         break;
       }
-      case Table::kExterns:
-        aim_at_extern(slot, index, reference.addend); break;
+      case Table::kExterns: aim_at_extern(slot, index, reference.addend); break;
     }
   }
 
@@ -145,19 +158,26 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
     const bool is_address = program_.code[slot].is_wide();
     if (const std::optional<std::uint32_t> offset = kconfig_.offsets[index]; offset && is_address) {
       if (!is_weak && !find_kconfig(target_, symbol.name)) {
-        refuse("{} is not in the kernel's configuration{}; declare it __weak to get zero", symbol.name, target_.files().config.empty() ? ", of which there is no copy (see --kconfig)" : "");
+        refuse("{} is not in the kernel's configuration{}; declare it __weak to get zero",
+               symbol.name,
+               target_.files().config.empty() ? ", of which there is no copy (see --kconfig)" : "");
       }
-      set_wide(program_.code, slot, WideKind::kMapValueByIndex, (*offset + addend) << 32 | use_map(plan_of_kconfig(object_)));
+      set_wide(program_.code, slot, WideKind::kMapValueByIndex,
+               (*offset + addend) << 32 | use_map(plan_of_kconfig(object_)));
     } else if (is_kernels && options_.runs_in_kernel) {
       resolve_kernel_symbol(program_, slot, object_, symbol, target_);
     } else if (is_kernels && !(is_weak && tested_externs_.contains(index))) {
       refuse("{} is part of the kernel, and needs --engine kernel", symbol.name);
     } else if (!is_weak) {
-      if (reported_.insert(index).second) undefined_.push_back(program_.annotate(slot, symbol.name + " is not defined"));
+      if (reported_.insert(index).second)
+        undefined_.push_back(program_.annotate(slot, symbol.name + " is not defined"));
     } else if (is_address) {
       set_wide(program_.code, slot, WideKind::kNumber, 0);
     } else {
-      leave_unresolved(program_, slot, symbol.name + (is_kernels ? " is part of the kernel, and needs --engine kernel" : " is weak, and not defined"));
+      leave_unresolved(
+          program_, slot,
+          symbol.name + (is_kernels ? " is part of the kernel, and needs --engine kernel"
+                                    : " is weak, and not defined"));
     }
   }
 
@@ -173,7 +193,8 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
 
   void aim_at_data(std::uint32_t slot, std::uint32_t section, std::uint64_t offset) {
     const DataSection& data = object_.sections[section];
-    const std::optional<std::uint32_t> arena = data.lies_in_arena() ? plan_of_arena(object_) : std::nullopt;
+    const std::optional<std::uint32_t> arena =
+        data.lies_in_arena() ? plan_of_arena(object_) : std::nullopt;
     if (!data.holds_globals() && !arena) {
       refuse("programs cannot use section {}", data.name);
     }
@@ -205,7 +226,8 @@ const std::uint32_t slot = first_slots_[index] + reference.position;
 
 }  // namespace
 
-Program link_program(const Object& object, std::uint32_t entry, Target& target, const LinkOptions& options) {
+Program link_program(const Object& object, std::uint32_t entry, Target& target,
+                     const LinkOptions& options) {
   const Function& function = object.functions[entry];
   Program program{.name = function.name,
                   .kind = choose_kind(object, function, options),
@@ -218,7 +240,8 @@ Program link_program(const Object& object, std::uint32_t entry, Target& target, 
   for (const std::uint32_t index : functions) linker.resolve_references(index);
   linker.check_all_defined();
   if (!options.traced_name.empty()) program.kind.target = options.traced_name;
-  if (options.runs_in_kernel && !options.traces_program) resolve_traced(program, object, entry, target);
+  if (options.runs_in_kernel && !options.traces_program)
+    resolve_traced(program, object, entry, target);
   return program;
 }
 

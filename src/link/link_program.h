@@ -22,6 +22,7 @@ struct LinkOptions {
 };
 
 // Lays out the function at `entry` and those that it reaches, and resolves their references.
-Program link_program(const Object& object, std::uint32_t entry, Target& target, const LinkOptions& options = {});
+Program link_program(const Object& object, std::uint32_t entry, Target& target,
+                     const LinkOptions& options = {});
 
 }  // namespace skep

@@ -24,7 +24,8 @@ MapPlan plan_defined_map(MapSpec spec) {
   if (spec.type == MapType::kRingbuf && spec.max_entries != 0 && spec.max_entries <= 1U << 31) {
     spec.max_entries = std::bit_ceil(std::max<std::size_t>(spec.max_entries, page_bytes()));
   }
-  if (spec.inner != nullptr) spec.inner = std::make_shared<const MapSpec>(plan_defined_map(*spec.inner).spec);
+  if (spec.inner != nullptr)
+    spec.inner = std::make_shared<const MapSpec>(plan_defined_map(*spec.inner).spec);
   return {.spec = std::move(spec)};
 }
 
@@ -87,20 +88,26 @@ Setting Setting::parse(std::string_view assignment) {
 }
 
 std::optional<std::uint32_t> plan_of_arena(const Object& object) {
-  const auto found = std::ranges::find(object.maps, MapType::kArena, [](const MapDefinition& map) { return map.spec.type; });
-  return found == object.maps.end() ? std::nullopt : std::optional<std::uint32_t>(found - object.maps.begin());
+  const auto found = std::ranges::find(object.maps, MapType::kArena,
+                                       [](const MapDefinition& map) { return map.spec.type; });
+  return found == object.maps.end() ? std::nullopt
+                                    : std::optional<std::uint32_t>(found - object.maps.begin());
 }
 
 void resize_map(std::vector<MapPlan>& plans, const Setting& size) {
-  const auto plan = std::ranges::find(plans, size.name, [](const MapPlan& each) { return each.spec.name; });
-  if (plan == plans.end() || size.name.starts_with('.')) fail("--max-entries {}: there is no such map", size.name);
+  const auto plan =
+      std::ranges::find(plans, size.name, [](const MapPlan& each) { return each.spec.name; });
+  if (plan == plans.end() || size.name.starts_with('.'))
+    fail("--max-entries {}: there is no such map", size.name);
   const std::optional<std::uint64_t> entries = parse_unsigned(size.value);
-  if (!entries || *entries > ~0U) fail("--max-entries {}: \"{}\" is not a 32-bit number", size.name, size.value);
+  if (!entries || *entries > ~0U)
+    fail("--max-entries {}: \"{}\" is not a 32-bit number", size.name, size.value);
   plan->spec.max_entries = *entries;
   plan->spec = plan_defined_map(plan->spec).spec;
 }
 
-std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<const Setting> settings) {
+std::vector<MapPlan> plan_maps(const Object& object, Target& target,
+                               std::span<const Setting> settings) {
   std::vector<MapPlan> plans;
   plans.reserve(object.maps.size() + object.sections.size() + 1);
   for (const MapDefinition& map : object.maps) plans.push_back(plan_defined_map(map.spec));

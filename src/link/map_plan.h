@@ -28,7 +28,8 @@ struct Setting {
 
 // One plan for each map that the object defines, then one for each of its data sections, and last
 // one for the kernel's configuration.
-std::vector<MapPlan> plan_maps(const Object& object, Target& target, std::span<const Setting> settings);
+std::vector<MapPlan> plan_maps(const Object& object, Target& target,
+                               std::span<const Setting> settings);
 
 // `size` is a map's name and its number of entries.
 void resize_map(std::vector<MapPlan>& plans, const Setting& size);
@@ -40,6 +41,8 @@ inline std::uint32_t plan_of_section(const Object& object, std::uint32_t section
   return object.maps.size() + section;
 }
 
-inline std::uint32_t plan_of_kconfig(const Object& object) { return plan_of_section(object, object.sections.size()); }
+inline std::uint32_t plan_of_kconfig(const Object& object) {
+  return plan_of_section(object, object.sections.size());
+}
 
 }  // namespace skep

@@ -72,7 +72,8 @@ class KindFlow {
   }
 
   static Kinds* find_spill(State& state, std::uint8_t base, Instruction access) {
-    const bool is_slot = base == kFrameRegister && access.offset < 0 && access.offset >= -kFrameBytes;
+    const bool is_slot =
+        base == kFrameRegister && access.offset < 0 && access.offset >= -kFrameBytes;
     return is_slot ? &state.at(kRegisterCount + ((access.offset + kFrameBytes) / 8)) : nullptr;
   }
 
@@ -82,7 +83,8 @@ class KindFlow {
     const Kinds source = state.at(instruction.src);
     if (instruction.is_control() || instruction.is_packet_load()) {
       std::fill_n(&state[1], kArgumentCount, kUnset);
-      const bool finds = instruction.is_call(CallKind::kHelper) && static_cast<HelperId>(instruction.imm) == helper_id("map_lookup_elem");
+      const bool finds = instruction.is_call(CallKind::kHelper) &&
+                         static_cast<HelperId>(instruction.imm) == helper_id("map_lookup_elem");
       state[0] = finds ? kPointer : kNumber;
     } else if (instruction.is_wide()) {
       target = instruction.wide_kind() == WideKind::kNumber ? kNumber : kPointer;
@@ -90,16 +92,20 @@ class KindFlow {
       target = compute(instruction, target, instruction.has_register_source() ? source : kNumber);
     } else if (instruction.type() == InstructionClass::kLdx) {
       const Kinds* spill = find_spill(state, instruction.src, instruction);
-      target = spill != nullptr && *spill != 0 && instruction.access_bytes() == 8 ? *spill : kNumber;
+      target =
+          spill != nullptr && *spill != 0 && instruction.access_bytes() == 8 ? *spill : kNumber;
     } else if (Kinds* spill = find_spill(state, instruction.dst, instruction)) {
-      *spill = instruction.type() == InstructionClass::kStx && instruction.access_bytes() == 8 ? source : kNumber;
+      *spill = instruction.type() == InstructionClass::kStx && instruction.access_bytes() == 8
+                   ? source
+                   : kNumber;
     }
   }
 
   static Kinds compute(Instruction instruction, Kinds target, Kinds source) {
     if (instruction.type() == InstructionClass::kAlu32) return kNumber;
     if (instruction.alu_op() == AluOp::kMov) return source;
-    const bool offsets = instruction.alu_op() == AluOp::kAdd || (instruction.alu_op() == AluOp::kSub && source == kNumber);
+    const bool offsets = instruction.alu_op() == AluOp::kAdd ||
+                         (instruction.alu_op() == AluOp::kSub && source == kNumber);
     return offsets && ((target | source) & (kPointer | kContext)) != 0 ? kPointer : kNumber;
   }
 

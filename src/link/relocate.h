@@ -10,10 +10,12 @@ namespace skep {
 void leave_unresolved(Program& program, std::size_t slot, std::string cause);
 
 // The record's position is a slot of the program.
-void apply_core_relocation(Program& program, const btf::CoreRecord& record, const btf::CandidateFinder& find);
+void apply_core_relocation(Program& program, const btf::CoreRecord& record,
+                           const btf::CandidateFinder& find);
 
 // A call or an address of something in ".ksyms".
-void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& object, const Extern& symbol, Target& target);
+void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& object,
+                           const Extern& symbol, Target& target);
 
 // Finds the function, tracepoint or operation in the kernel that a program must be loaded for.
 void resolve_traced(Program& program, const Object& object, std::uint32_t entry, Target& target);

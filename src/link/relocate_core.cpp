@@ -9,15 +9,19 @@ namespace skep {
 namespace {
 
 // Returns why it cannot be done, if it cannot.
-std::optional<std::string> patch_access(Instruction& access, std::uint64_t offset, const btf::CoreAnswer& answer) {
+std::optional<std::string> patch_access(Instruction& access, std::uint64_t offset,
+                                        const btf::CoreAnswer& answer) {
   if (!std::in_range<std::int16_t>(offset)) {
-    return fmt::format("{} is at offset {} in the target, too far for one instruction", answer.subject, offset);
+    return fmt::format("{} is at offset {} in the target, too far for one instruction",
+                       answer.subject, offset);
   }
   access.offset = static_cast<std::int16_t>(offset);
   if (!answer.resized) return std::nullopt;
   const auto [local_bytes, target_bytes, keeps_value] = *answer.resized;
-  if (!keeps_value || access.access_bytes() != local_bytes || !std::has_single_bit(target_bytes) || target_bytes > 8) {
-    return fmt::format("{} has {} bytes in the target, not {}, so it cannot be accessed directly", answer.subject, target_bytes, local_bytes);
+  if (!keeps_value || access.access_bytes() != local_bytes || !std::has_single_bit(target_bytes) ||
+      target_bytes > 8) {
+    return fmt::format("{} has {} bytes in the target, not {}, so it cannot be accessed directly",
+                       answer.subject, target_bytes, local_bytes);
   }
   access.opcode = (access.opcode & ~size_field(8)) | size_field(target_bytes);
   return std::nullopt;
@@ -27,16 +31,20 @@ std::optional<std::string> patch_access(Instruction& access, std::uint64_t offse
 
 void leave_unresolved(Program& program, std::size_t slot, std::string cause) {
   const std::size_t end = std::min(slot + program.code[slot].slots(), program.code.size());
-  for (std::size_t at = slot; at < end; ++at) program.code[at] = {.opcode = kCallOpcode, .imm = static_cast<std::int32_t>(kUnresolvedHelper)};
+  for (std::size_t at = slot; at < end; ++at)
+    program.code[at] = {.opcode = kCallOpcode, .imm = static_cast<std::int32_t>(kUnresolvedHelper)};
   program.unresolved[slot] = std::move(cause);
 }
 
-void apply_core_relocation(Program& program, const btf::CoreRecord& record, const btf::CandidateFinder& find) {
+void apply_core_relocation(Program& program, const btf::CoreRecord& record,
+                           const btf::CandidateFinder& find) {
   const std::size_t slot = record.position;
   if (program.unresolved.contains(slot)) return;
   const btf::CoreAnswer answer = btf::answer(*program.btf, record, find);
   if (!answer.value) {
-    leave_unresolved(program, slot, fmt::format("the target kernel has no {}, or has it with another type", answer.subject));
+    leave_unresolved(
+        program, slot,
+        fmt::format("the target kernel has no {}, or has it with another type", answer.subject));
     return;
   }
   Instruction& instruction = program.code[slot];
@@ -45,8 +53,10 @@ void apply_core_relocation(Program& program, const btf::CoreRecord& record, cons
     set_wide(program.code, slot, WideKind::kNumber, *answer.value);
   } else if (instruction.is_alu() && !instruction.has_register_source()) {
     instruction.imm = static_cast<std::int32_t>(*answer.value);
-  } else if (type == InstructionClass::kLdx || type == InstructionClass::kSt || type == InstructionClass::kStx) {
-    if (auto obstacle = patch_access(instruction, *answer.value, answer)) leave_unresolved(program, slot, std::move(*obstacle));
+  } else if (type == InstructionClass::kLdx || type == InstructionClass::kSt ||
+             type == InstructionClass::kStx) {
+    if (auto obstacle = patch_access(instruction, *answer.value, answer))
+      leave_unresolved(program, slot, std::move(*obstacle));
   } else {
     fail("this instruction cannot hold a CO-RE relocation");
   }

@@ -12,7 +12,8 @@ using btf::Kind;
 
 KernelType use(Program& program, const Target::Found& found) {
   if (found.module.empty()) return {found.type.id()};
-  const std::size_t index = std::ranges::find(program.modules, found.module) - program.modules.begin();
+  const std::size_t index =
+      std::ranges::find(program.modules, found.module) - program.modules.begin();
   if (index == program.modules.size()) program.modules.emplace_back(found.module);
   return {found.type.id(), static_cast<std::uint32_t>(index + 1)};
 }
@@ -27,7 +28,8 @@ void do_without(Program& program, std::size_t slot, const Extern& symbol, std::s
   }
 }
 
-std::optional<std::uint32_t> find_member(btf::Type type, const std::function<bool(const btf::Member&)>& is_wanted) {
+std::optional<std::uint32_t> find_member(btf::Type type,
+                                         const std::function<bool(const btf::Member&)>& is_wanted) {
   for (std::uint32_t i = 0; type.is(Kind::kStruct) && i < type.count(); ++i) {
     if (is_wanted(type.member(i))) return i;
   }
@@ -35,18 +37,26 @@ std::optional<std::uint32_t> find_member(btf::Type type, const std::function<boo
 }
 
 // Such a program is loaded for one member of a kernel struct, as the object's variable shows.
-void resolve_operation(Program& program, const Object& object, std::uint32_t entry, Target& target) {
+void resolve_operation(Program& program, const Object& object, std::uint32_t entry,
+                       Target& target) {
   for (const Variable& variable : object.variables) {
     const std::optional<btf::Type> declared = object.type_of(variable);
     for (const Reference& reference : object.sections[variable.section].references) {
       if (!declared || reference.to != Referent{Table::kFunctions, entry}) continue;
       const btf::Type local = declared->resolved();
-      const auto filled = find_member(local, [&](const btf::Member& member) { return variable.offset + (member.offset_bits / 8) == reference.position; });
+      const auto filled = find_member(local, [&](const btf::Member& member) {
+        return variable.offset + (member.offset_bits / 8) == reference.position;
+      });
       if (!filled) continue;
       const std::string_view name = local.member(*filled).name;
-      const std::optional<Target::Found> found = target.find(Kind::kStruct, btf::without_flavour(local.name()));
-      const auto index = found ? find_member(found->type, [&](const btf::Member& member) { return member.name == name; }) : std::nullopt;
-      if (!found || !index) refuse("the kernel has no operation {} in struct {}", name, local.name());
+      const std::optional<Target::Found> found =
+          target.find(Kind::kStruct, btf::without_flavour(local.name()));
+      const auto index =
+          found ? find_member(found->type,
+                              [&](const btf::Member& member) { return member.name == name; })
+                : std::nullopt;
+      if (!found || !index)
+        refuse("the kernel has no operation {} in struct {}", name, local.name());
       program.traced = use(program, *found);
       program.kind.attach_type = static_cast<AttachType>(*index);
       return;
@@ -57,28 +67,36 @@ void resolve_operation(Program& program, const Object& object, std::uint32_t ent
 
 }  // namespace
 
-void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& object, const Extern& symbol, Target& target) {
+void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& object,
+                           const Extern& symbol, Target& target) {
   const std::optional<btf::Type> local = object.type_of(symbol);
   if (!local) fail("{} has no type", symbol.name);
   const bool is_function = local->is(Kind::kPrototype);
   Instruction& instruction = program.code[slot];
-  if (!is_function && !instruction.is_wide()) fail("{} is called, but is not a function", symbol.name);
+  if (!is_function && !instruction.is_wide())
+    fail("{} is called, but is not a function", symbol.name);
   if (local->resolved().is(Kind::kVoid)) {
     const std::optional<std::uint64_t> address = target.find_address(symbol.name);
     if (address) set_wide(program.code, slot, WideKind::kNumber, *address);
-    if (!address) do_without(program, slot, symbol, fmt::format("the kernel has no symbol {}", symbol.name));
+    if (!address)
+      do_without(program, slot, symbol, fmt::format("the kernel has no symbol {}", symbol.name));
     return;
   }
 
   const std::string_view name = is_function ? btf::without_flavour(symbol.name) : symbol.name;
   const bool can_look = target.has_types() || symbol.linkage != Linkage::kWeak;
-  const std::optional<Target::Found> found = can_look ? target.find(is_function ? Kind::kFunction : Kind::kVariable, name) : std::nullopt;
+  const std::optional<Target::Found> found =
+      can_look ? target.find(is_function ? Kind::kFunction : Kind::kVariable, name) : std::nullopt;
   if (!found) {
-    do_without(program, slot, symbol, fmt::format("the kernel has no {} {}", is_function ? "function" : "variable", name));
+    do_without(program, slot, symbol,
+               fmt::format("the kernel has no {} {}", is_function ? "function" : "variable", name));
   } else if (!btf::are_compatible_types(*local, found->type.target())) {
-    do_without(program, slot, symbol, fmt::format("the object declares {}, but the kernel has {}", btf::declare(*local, name), btf::declare(found->type.target(), name)));
+    do_without(program, slot, symbol,
+               fmt::format("the object declares {}, but the kernel has {}",
+                           btf::declare(*local, name), btf::declare(found->type.target(), name)));
   } else if (const KernelType type = use(program, *found); instruction.is_wide()) {
-    set_wide(program.code, slot, WideKind::kKernelVariable, std::uint64_t{type.module} << 32 | index_of(type.id));
+    set_wide(program.code, slot, WideKind::kKernelVariable,
+             std::uint64_t{type.module} << 32 | index_of(type.id));
   } else {
     instruction.src = static_cast<std::uint8_t>(CallKind::kKernelFunction);
     instruction.offset = static_cast<std::int16_t>(type.module);
@@ -89,15 +107,19 @@ void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& obj
 void resolve_traced(Program& program, const Object& object, std::uint32_t entry, Target& target) {
   const ProgramKind& kind = program.kind;
   if (kind.type == ProgramType::kStructOps) resolve_operation(program, object, entry, target);
-  if (kind.type == ProgramType::kExt) refuse("it replaces a function of another program: use skep run --attach");
+  if (kind.type == ProgramType::kExt)
+    refuse("it replaces a function of another program: use skep run --attach");
   if (kind.type != ProgramType::kTracing && kind.type != ProgramType::kLsm) return;
-  if (kind.target.empty()) refuse("its section does not say what it traces: give that with --prog {}=TARGET", program.name);
+  if (kind.target.empty())
+    refuse("its section does not say what it traces: give that with --prog {}=TARGET",
+           program.name);
 
   const std::size_t colon = kind.target.find(':');
   const std::string module = colon == std::string::npos ? "" : kind.target.substr(0, colon);
   const std::string name = kind.target.substr(colon + 1);
   const auto look_for = [&](Kind wanted, std::string_view prefix, std::string_view noun) {
-    const std::optional<Target::Found> found = target.find(wanted, fmt::format("{}{}", prefix, name), module);
+    const std::optional<Target::Found> found =
+        target.find(wanted, fmt::format("{}{}", prefix, name), module);
     if (!found) refuse("the kernel has no {} {}", noun, kind.target);
     program.traced = use(program, *found);
   };

@@ -15,7 +15,8 @@
 namespace skep {
 namespace {
 
-std::shared_ptr<const btf::Btf> read_types(const std::string& path, std::shared_ptr<const btf::Btf> base) {
+std::shared_ptr<const btf::Btf> read_types(const std::string& path,
+                                           std::shared_ptr<const btf::Btf> base) {
   Bytes bytes = read_file(path, limits::kObjectFileBytes);
   return with_context(path, [&] {
     if (bytes.empty()) fail("the file is empty");
@@ -25,12 +26,14 @@ std::shared_ptr<const btf::Btf> read_types(const std::string& path, std::shared_
 }
 
 std::string read_maybe_gzipped(const std::string& path) {
-  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(gzdopen(open_for_reading(path).release(), "rb"), gzclose);
+  const std::unique_ptr<gzFile_s, decltype(&gzclose)> file(
+      gzdopen(open_for_reading(path).release(), "rb"), gzclose);
   std::string text;
   std::array<char, 1 << 16> chunk{};
   for (int bytes = 0; (bytes = gzread(file.get(), chunk.data(), chunk.size())) > 0;) {
     text.append(chunk.data(), bytes);
-    if (text.size() > limits::kConfigFileBytes) fail("{}: it is past the limit of {} bytes", path, limits::kConfigFileBytes);
+    if (text.size() > limits::kConfigFileBytes)
+      fail("{}: it is past the limit of {} bytes", path, limits::kConfigFileBytes);
   }
   int status = Z_OK;
   const std::string_view cause = gzerror(file.get(), &status);
@@ -58,10 +61,13 @@ std::map<std::string, std::string, std::less<>> parse_options(std::string_view t
 }  // namespace
 
 const btf::NameIndex& Target::kernel_types() {
-  if (!has_types()) refuse("this needs the kernel's BTF, and there is none; give a file with --btf");
+  if (!has_types())
+    refuse("this needs the kernel's BTF, and there is none; give a file with --btf");
   if (!kernel_types_) {
     std::shared_ptr<const btf::Btf> types = read_types(files_.types, nullptr);
-    return with_context(files_.types, [&]() -> const btf::NameIndex& { return kernel_types_.emplace(std::move(types)); });
+    return with_context(files_.types, [&]() -> const btf::NameIndex& {
+      return kernel_types_.emplace(std::move(types));
+    });
   }
   return *kernel_types_;
 }
@@ -71,7 +77,8 @@ const std::map<std::string, btf::NameIndex>& Target::module_types() {
   std::map<std::string, btf::NameIndex> modules;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(files_.modules, ignored)) {
-    if (entry.path() != files_.types) modules.emplace(entry.path().filename(), read_types(entry.path(), kernel_types().btf()));
+    if (entry.path() != files_.types)
+      modules.emplace(entry.path().filename(), read_types(entry.path(), kernel_types().btf()));
   }
   return module_types_.emplace(std::move(modules));
 }
@@ -79,7 +86,9 @@ const std::map<std::string, btf::NameIndex>& Target::module_types() {
 std::vector<btf::Type> Target::find_flavours(std::string_view name) {
   std::vector<btf::Type> found = kernel_types().find_flavours(name);
   // Functions and variables have names of their own.
-  std::erase_if(found, [](btf::Type type) { return type.is(btf::Kind::kFunction) || type.is(btf::Kind::kVariable); });
+  std::erase_if(found, [](btf::Type type) {
+    return type.is(btf::Kind::kFunction) || type.is(btf::Kind::kVariable);
+  });
   if (!found.empty()) return found;
   for (const auto& [module, types] : module_types()) {
     for (const btf::Type type : types.find_flavours(name)) found.push_back(type);
@@ -87,26 +96,32 @@ std::vector<btf::Type> Target::find_flavours(std::string_view name) {
   return found;
 }
 
-std::optional<Target::Found> Target::find(btf::Kind kind, std::string_view name, std::string_view module) {
+std::optional<Target::Found> Target::find(btf::Kind kind, std::string_view name,
+                                          std::string_view module) {
   if (module.empty() || module == "vmlinux") {
-    if (const std::optional<btf::Type> type = kernel_types().find(kind, name)) return Found{*type, ""};
+    if (const std::optional<btf::Type> type = kernel_types().find(kind, name))
+      return Found{*type, ""};
   }
   for (const auto& [owner, types] : module_types()) {
-    const std::optional<btf::Type> type = module.empty() || module == owner ? types.find(kind, name) : std::nullopt;
+    const std::optional<btf::Type> type =
+        module.empty() || module == owner ? types.find(kind, name) : std::nullopt;
     if (type) return Found{*type, owner};
   }
   return std::nullopt;
 }
 
 std::optional<std::string_view> Target::find_option(std::string_view name) {
-  if (!options_) options_ = parse_options(files_.config.empty() ? "" : read_maybe_gzipped(files_.config));
+  if (!options_)
+    options_ = parse_options(files_.config.empty() ? "" : read_maybe_gzipped(files_.config));
   const auto found = options_->find(name);
   return found == options_->end() ? std::nullopt : std::optional<std::string_view>(found->second);
 }
 
 // A line is "ADDRESS KIND NAME", and then a tab and the module, if there is one.
 std::optional<std::uint64_t> Target::find_address(std::string_view symbol) {
-  if (!symbols_) symbols_ = files_.symbols.empty() ? Bytes() : read_file(files_.symbols, limits::kObjectFileBytes);
+  if (!symbols_)
+    symbols_ =
+        files_.symbols.empty() ? Bytes() : read_file(files_.symbols, limits::kObjectFileBytes);
   const std::string_view text = as_text(*symbols_);
   for (const char after : {'\n', '\t'}) {
     const std::size_t name = text.find(fmt::format(" {}{}", symbol, after));

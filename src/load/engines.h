@@ -15,6 +15,7 @@ enum class EngineKind : std::uint8_t { kJit, kInterpreter, kKernel };
 std::string_view name_of(EngineKind kind);
 EngineKind find_engine(std::string_view name);
 
-std::unique_ptr<Engine> make_engine(EngineKind kind, EngineOptions options = {}, KernelOptions kernel = {});
+std::unique_ptr<Engine> make_engine(EngineKind kind, EngineOptions options = {},
+                                    KernelOptions kernel = {});
 
 }  // namespace skep

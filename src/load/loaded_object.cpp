@@ -43,7 +43,8 @@ Map& LoadedObject::map(std::uint32_t plan) {
 
 std::optional<std::uint32_t> LoadedObject::find_plan(std::string_view name) const {
   const auto found = std::ranges::find(object_.maps, name, &MapDefinition::name);
-  return found == object_.maps.end() ? std::nullopt : std::optional<std::uint32_t>(found - object_.maps.begin());
+  return found == object_.maps.end() ? std::nullopt
+                                     : std::optional<std::uint32_t>(found - object_.maps.begin());
 }
 
 LoadedProgram& LoadedObject::load(std::uint32_t function, const std::string& traced_name) {
@@ -70,7 +71,10 @@ LoadedProgram& LoadedObject::load(std::uint32_t function, const std::string& tra
 
 LoadedObject* LoadedObject::find_lender(std::uint32_t plan) const {
   if (plan >= object_.maps.size()) return nullptr;
-  const auto found = std::ranges::find_if(options_.shares_maps_with, [&](const LoadedObject* other) { return other->find_plan(object_.maps[plan].name).has_value(); });
+  const auto found =
+      std::ranges::find_if(options_.shares_maps_with, [&](const LoadedObject* other) {
+        return other->find_plan(object_.maps[plan].name).has_value();
+      });
   return found == options_.shares_maps_with.end() ? nullptr : *found;
 }
 
@@ -79,9 +83,11 @@ Map& LoadedObject::create(std::uint32_t plan) {
   const MapSpec& spec = plans_[plan].spec;
   with_context("map", spec.name, [&] {
     LoadedObject* lender = find_lender(plan);
-    Map& map = lender == nullptr ? create_own(plan) : lender->map(lender->find_plan(spec.name).value_or(0));
+    Map& map = lender == nullptr ? create_own(plan)
+                                 : lender->map(lender->find_plan(spec.name).value_or(0));
     if (lender != nullptr && !map.spec().has_same_shape(spec)) {
-      fail("it ({}) cannot be shared with the one in {} ({})", spec.describe_shape(), lender->object().path, map.spec().describe_shape());
+      fail("it ({}) cannot be shared with the one in {} ({})", spec.describe_shape(),
+           lender->object().path, map.spec().describe_shape());
     }
     maps_[plan] = &map;
   });
@@ -93,7 +99,8 @@ Map& LoadedObject::create(std::uint32_t plan) {
 Map& LoadedObject::create_own(std::uint32_t plan) {
   const MapPlan& planned = plans_[plan];
   Map& map = engine_.create_map(planned.spec);
-  if (!planned.contents.empty()) check(map.update(bytes_of(std::uint32_t{0}), planned.contents, update_flag::kAny), "fill it");
+  if (!planned.contents.empty())
+    check(map.update(bytes_of(std::uint32_t{0}), planned.contents, update_flag::kAny), "fill it");
   if (planned.frozen) check(map.freeze(), "freeze it");
   return map;
 }
@@ -104,13 +111,18 @@ void LoadedObject::fill_slots() {
     unfilled_.pop_front();
     const MapDefinition& definition = object_.maps[plan];
     with_context("map", definition.name, [&] {
-      const Table wanted = info(definition.spec.type).contents == MapContents::kPrograms ? Table::kFunctions : Table::kMaps;
+      const Table wanted = info(definition.spec.type).contents == MapContents::kPrograms
+                               ? Table::kFunctions
+                               : Table::kMaps;
       for (const Reference& slot : definition.slots) {
         const std::string& name = object_.name_of(slot.to);
-        if (slot.to.table == Table::kExterns) fail("slot {} holds {}, which is not defined", slot.position, name);
+        if (slot.to.table == Table::kExterns)
+          fail("slot {} holds {}, which is not defined", slot.position, name);
         if (slot.to.table != wanted) fail("slot {} cannot hold {}", slot.position, name);
-        const std::uint32_t handle = wanted == Table::kMaps ? create(slot.to.index).handle() : load(slot.to.index, "").handle();
-        check(maps_[plan]->update(bytes_of(slot.position), bytes_of(handle), update_flag::kAny), fmt::format("put {} in slot {}", name, slot.position));
+        const std::uint32_t handle = wanted == Table::kMaps ? create(slot.to.index).handle()
+                                                            : load(slot.to.index, "").handle();
+        check(maps_[plan]->update(bytes_of(slot.position), bytes_of(handle), update_flag::kAny),
+              fmt::format("put {} in slot {}", name, slot.position));
       }
     });
   }

@@ -21,13 +21,16 @@ class Feeder : Pinned {
       : files_(files),
         observer_(observer),
         type_(program.program().kind.type),
-        place_(fmt::format("{}: program {}", workspace.main().object().path, program.program().name)),
+        place_(
+            fmt::format("{}: program {}", workspace.main().object().path, program.program().name)),
         event_maps_(find_event_maps(workspace)),
-        runner_(program.make_runner({.cpu = first_allowed_cpu(), .print = [this](std::string_view line) { print(line); }})) {
+        runner_(program.make_runner({.cpu = first_allowed_cpu(),
+                                     .print = [this](std::string_view line) { print(line); }})) {
     if (files.context.empty()) return;
     context_ = read_file(files.context, limits::kContextBytes);
     const Bytes any_packet(limits::kPacketBytes);
-    with_context(files.context, [&] { check_run_input(type_, {.packet = any_packet, .context = context_}); });
+    with_context(files.context,
+                 [&] { check_run_input(type_, {.packet = any_packet, .context = context_}); });
   }
 
   RunTotals feed() {
@@ -44,7 +47,9 @@ class Feeder : Pinned {
   }
 
  private:
-  bool takes_packet() const { return has_packet(info(type_).context) || info(type_).context == ContextKind::kKernelOnly; }
+  bool takes_packet() const {
+    return has_packet(info(type_).context) || info(type_).context == ContextKind::kKernelOnly;
+  }
 
   // Generated code is on the stack, and nothing can be thrown through it.
   void print(std::string_view line) noexcept {
@@ -66,8 +71,11 @@ class Feeder : Pinned {
   }
 
   void feed_one() {
-    const Bytes packet = files_.data.empty() ? Bytes(kDefaultPacketBytes) : read_file(files_.data, limits::kPacketBytes);
-    if (!files_.data.empty()) with_context(files_.data, [&] { check_run_input(type_, {.packet = packet, .context = context_}); });
+    const Bytes packet = files_.data.empty() ? Bytes(kDefaultPacketBytes)
+                                             : read_file(files_.data, limits::kPacketBytes);
+    if (!files_.data.empty())
+      with_context(files_.data,
+                   [&] { check_run_input(type_, {.packet = packet, .context = context_}); });
     std::optional<AtomicFile> out;
     if (!files_.out.empty()) out.emplace(files_.out);
     with_context(place_, [&] { run(packet); });
@@ -78,13 +86,15 @@ class Feeder : Pinned {
 
   void feed_capture() {
     constexpr std::uint64_t kPacketsBetweenReports = 256;
-    if (!takes_packet()) fail("{}: a program of type {} takes no packets; use --ctx", place_, info(type_).name);
+    if (!takes_packet())
+      fail("{}: a program of type {} takes no packets; use --ctx", place_, info(type_).name);
     CaptureReader reader(files_.capture);
     std::optional<CaptureWriter> writer;
     if (!files_.out.empty()) writer.emplace(files_.out, reader.has_microseconds());
     for (std::uint64_t number = 1; std::optional<Packet> packet = reader.next(); ++number) {
       if (feed_packet(*packet, number) && writer) writer->write(*packet);
-      if (files_.progress && number % kPacketsBetweenReports == 0) files_.progress(number, reader.progress());
+      if (files_.progress && number % kPacketsBetweenReports == 0)
+        files_.progress(number, reader.progress());
     }
     if (writer) writer->commit();
   }
@@ -99,7 +109,9 @@ class Feeder : Pinned {
     try {
       run(packet.bytes);
     } catch (const Error& cause) {
-      throw Error(fmt::format("{}: on packet {} of {}: {}", place_, number, files_.capture, cause.what()), cause.kind());
+      throw Error(
+          fmt::format("{}: on packet {} of {}: {}", place_, number, files_.capture, cause.what()),
+          cause.kind());
     }
     packet.bytes = last_.packet;
     return !files_.omit_dropped || !drops_packet(type_, last_.retval());
@@ -119,7 +131,8 @@ class Feeder : Pinned {
 
 }  // namespace
 
-RunTotals run_inputs(Workspace& workspace, LoadedProgram& program, const RunFiles& files, Observer& observer) {
+RunTotals run_inputs(Workspace& workspace, LoadedProgram& program, const RunFiles& files,
+                     Observer& observer) {
   return Feeder(workspace, program, files, observer).feed();
 }
 

@@ -23,7 +23,7 @@ struct RunFiles {
 };
 
 struct RunTotals {
-  std::uint64_t runs = 0;  // One for each packet, however often it was repeated.
+  std::uint64_t runs = 0;     // One for each packet, however often it was repeated.
   std::uint64_t skipped = 0;  // Packets shorter than an Ethernet header.
   std::uint64_t cut = 0;      // Packets that the capture did not keep whole.
   std::map<std::uint32_t, std::uint64_t> retvals;
@@ -37,6 +37,7 @@ struct RunTotals {
 
 // Runs a program on each input. A fault is a refusal that names the packet, and `out` is then left
 // as it was.
-RunTotals run_inputs(Workspace& workspace, LoadedProgram& program, const RunFiles& files, Observer& observer);
+RunTotals run_inputs(Workspace& workspace, LoadedProgram& program, const RunFiles& files,
+                     Observer& observer);
 
 }  // namespace skep

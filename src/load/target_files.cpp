@@ -28,11 +28,13 @@ TargetFiles find_target_files(const std::string& btf, const std::string& kconfig
   utsname names{};
   uname(&names);
   const std::string release = names.release;
-  return {.version = kernel::running_version(),
-          .types = choose(btf, {"/sys/kernel/btf/vmlinux", "/usr/lib/debug/boot/vmlinux-" + release}),
-          .modules = btf.empty() ? "/sys/kernel/btf" : "",
-          .config = choose(kconfig, {"/boot/config-" + release, "/proc/config.gz", "/lib/modules/" + release + "/config"}),
-          .symbols = choose("", {"/proc/kallsyms"})};
+  return {
+      .version = kernel::running_version(),
+      .types = choose(btf, {"/sys/kernel/btf/vmlinux", "/usr/lib/debug/boot/vmlinux-" + release}),
+      .modules = btf.empty() ? "/sys/kernel/btf" : "",
+      .config = choose(kconfig, {"/boot/config-" + release, "/proc/config.gz",
+                                 "/lib/modules/" + release + "/config"}),
+      .symbols = choose("", {"/proc/kallsyms"})};
 }
 
 }  // namespace skep

@@ -27,18 +27,22 @@ UniqueFd catch_ending_signals() {
 
 bool is_only_tail_called(const Object& object, std::uint32_t function) {
   return std::ranges::any_of(object.maps, [&](const MapDefinition& map) {
-    return std::ranges::find(map.slots, Referent{Table::kFunctions, function}, &Reference::to) != map.slots.end();
+    return std::ranges::find(map.slots, Referent{Table::kFunctions, function}, &Reference::to) !=
+           map.slots.end();
   });
 }
 
 }  // namespace
 
-Watch::Watch(Workspace& workspace, const std::vector<std::string>& choices) : workspace_(workspace) {
+Watch::Watch(Workspace& workspace, const std::vector<std::string>& choices)
+    : workspace_(workspace) {
   LoadedObject& loaded = workspace.main();
   for (const std::string& choice : choices) {
     const std::size_t equals = choice.find('=');
     const std::string target = equals == std::string::npos ? "" : choice.substr(equals + 1);
-    const std::uint32_t function = with_context(loaded.object().path, [&] { return find_program(loaded.object(), choice.substr(0, equals)); });
+    const std::uint32_t function = with_context(loaded.object().path, [&] {
+      return find_program(loaded.object(), choice.substr(0, equals));
+    });
     chosen_.push_back({&loaded.program(function, target), target});
   }
   if (choices.empty()) choose_all();
@@ -50,24 +54,33 @@ void Watch::choose_all() {
   const bool has_one = object.program_names().size() == 1;
   for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
     const Function& function = object.functions[index];
-    if (!function.is_program() || (!has_one && (function.section.starts_with('?') || is_only_tail_called(object, index)))) continue;
+    if (!function.is_program() ||
+        (!has_one && (function.section.starts_with('?') || is_only_tail_called(object, index))))
+      continue;
     try {
       chosen_.push_back({&workspace_.main().program(index), ""});
     } catch (const Error& cause) {
       if (has_one) throw;
-      throw Error(fmt::format("{}\n  to do without it, name the programs that you want with --prog", cause.what()), cause.kind());
+      throw Error(fmt::format("{}\n  to do without it, name the programs that you want with --prog",
+                              cause.what()),
+                  cause.kind());
     }
   }
-  if (chosen_.empty()) fail("{}: it has no program that is attached by default; name one with --prog", object.path);
+  if (chosen_.empty())
+    fail("{}: it has no program that is attached by default; name one with --prog", object.path);
 }
 
 void Watch::pin_programs(const std::string& folder) const {
-  for (const Chosen& chosen : chosen_) kernel::pin(static_cast<int>(chosen.program->handle()), kernel::pin_path(folder, chosen.program->program().name));
+  for (const Chosen& chosen : chosen_)
+    kernel::pin(static_cast<int>(chosen.program->handle()),
+                kernel::pin_path(folder, chosen.program->program().name));
 }
 
 void Watch::listen_to_printk() {
   const auto& programs = workspace_.main().programs();
-  if (std::ranges::none_of(programs, [](const auto& entry) { return kernel::prints(entry.second->program()); })) return;
+  if (std::ranges::none_of(
+          programs, [](const auto& entry) { return kernel::prints(entry.second->program()); }))
+    return;
   try {
     printed_.emplace(kernel::PrintReader::Scope::kEverything);
   } catch (const Error& error) {
@@ -79,13 +92,15 @@ std::size_t Watch::attach(AttachPoint point) {
   listen_to_printk();
   for (const Chosen& chosen : chosen_) {
     point.target = chosen.target;
-    const std::string place = fmt::format("{}: program {}", workspace_.main().object().path, chosen.program->program().name);
+    const std::string place = fmt::format("{}: program {}", workspace_.main().object().path,
+                                          chosen.program->program().name);
     links_.push_back(with_context(place, [&] { return chosen.program->attach(point); }));
   }
   return links_.size();
 }
 
-void Watch::stream(Observer& observer, std::optional<double> seconds, const std::function<void()>& flush) {
+void Watch::stream(Observer& observer, std::optional<double> seconds,
+                   const std::function<void()>& flush) {
   // A program may submit without waking us, so buffers are also looked at this often.
   constexpr int kLongestWaitMs = 100;
   const std::vector<Map*> maps = find_event_maps(workspace_);
@@ -96,8 +111,10 @@ void Watch::stream(Observer& observer, std::optional<double> seconds, const std:
   }
   const std::uint64_t start_ns = clock_ns();
   for (bool ended = false; !ended;) {
-    if (poll(waits.data(), waits.size(), kLongestWaitMs) < 0 && errno != EINTR) fail_with_errno("cannot wait for events");
-    ended = waits.front().revents != 0 || (seconds && static_cast<double>(clock_ns() - start_ns) >= *seconds * 1e9);
+    if (poll(waits.data(), waits.size(), kLongestWaitMs) < 0 && errno != EINTR)
+      fail_with_errno("cannot wait for events");
+    ended = waits.front().revents != 0 ||
+            (seconds && static_cast<double>(clock_ns() - start_ns) >= *seconds * 1e9);
     if (ended) links_.clear();
     if (printed_) printed_->drain([&](std::string_view line) { observer.printed(line); });
     drain_events(maps, observer);

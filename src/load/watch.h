@@ -25,7 +25,8 @@ class Watch : Pinned {
   std::size_t attach(AttachPoint point);
 
   // Calls `flush` after each batch of events. When it returns, the programs are detached.
-  void stream(Observer& observer, std::optional<double> seconds, const std::function<void()>& flush);
+  void stream(Observer& observer, std::optional<double> seconds,
+              const std::function<void()>& flush);
 
  private:
   struct Chosen {

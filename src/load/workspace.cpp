@@ -17,18 +17,25 @@ namespace {
 std::optional<ProgramKind> parse_program_type(const std::string& name) {
   if (name.empty()) return std::nullopt;
   if (auto kind = classify_section(name)) return kind;
-  if (const std::optional<ProgramType> type = find_program_type(name)) return ProgramKind{.type = *type};
-  fail("--type {}: not a program type or a section's name, such as xdp, tc, socket or kprobe", name);
+  if (const std::optional<ProgramType> type = find_program_type(name))
+    return ProgramKind{.type = *type};
+  fail("--type {}: not a program type or a section's name, such as xdp, tc, socket or kprobe",
+       name);
 }
 
 // Each goes to the objects that have its name; if none does, to the first, which then says so.
 template <typename Item>
-std::vector<Setting> select(const std::vector<std::string>& assignments, const std::vector<Object>& objects, std::size_t index, std::vector<Item> Object::*items) {
+std::vector<Setting> select(const std::vector<std::string>& assignments,
+                            const std::vector<Object>& objects, std::size_t index,
+                            std::vector<Item> Object::* items) {
   std::vector<Setting> selected;
   for (const std::string& assignment : assignments) {
     Setting setting = Setting::parse(assignment);
-    const auto has_name = [&](const Object& object) { return std::ranges::find(object.*items, setting.name, &Item::name) != (object.*items).end(); };
-    if (has_name(objects[index]) || (index == 0 && std::ranges::none_of(objects, has_name))) selected.push_back(std::move(setting));
+    const auto has_name = [&](const Object& object) {
+      return std::ranges::find(object.*items, setting.name, &Item::name) != (object.*items).end();
+    };
+    if (has_name(objects[index]) || (index == 0 && std::ranges::none_of(objects, has_name)))
+      selected.push_back(std::move(setting));
   }
   return selected;
 }
@@ -44,14 +51,18 @@ Workspace::Workspace(const WorkspaceOptions& options)
   std::vector<LoadOptions> choices;
   choices.reserve(objects.size());
   for (std::size_t index = 0; index < objects.size(); ++index) {
-    choices.push_back({.link = {.default_kind = parse_program_type(options.program_type), .runs_in_kernel = engine_kind_ == EngineKind::kKernel},
+    choices.push_back({.link = {.default_kind = parse_program_type(options.program_type),
+                                .runs_in_kernel = engine_kind_ == EngineKind::kKernel},
                        .settings = select(options.settings, objects, index, &Object::variables),
                        .map_sizes = select(options.map_sizes, objects, index, &Object::maps)});
   }
   for (std::size_t index = 0; index < objects.size(); ++index) {
     LoadOptions& load = choices[index];
     for (LoadedObject& earlier : objects_) load.shares_maps_with.push_back(&earlier);
-    if (index > 0) load.find_traced = [this, index](const std::string& target) { return find_traced(index, target); };
+    if (index > 0)
+      load.find_traced = [this, index](const std::string& target) {
+        return find_traced(index, target);
+      };
     objects_.emplace_back(*engine_, target_, std::move(objects[index]), std::move(load));
   }
 }
@@ -60,8 +71,10 @@ Workspace::Attachment Workspace::parse_attachment(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   if (colon == std::string::npos || file_exists(text)) return {.path = text};
   const std::size_t equals = std::min(text.find('=', colon), text.size());
-  if (equals == colon + 1 || equals + 1 == text.size()) fail("--attach {}: expected OBJ[:PROG=FUNCTION]", text);
-  return {text.substr(0, colon), text.substr(colon + 1, equals - colon - 1), text.substr(std::min(equals + 1, text.size()))};
+  if (equals == colon + 1 || equals + 1 == text.size())
+    fail("--attach {}: expected OBJ[:PROG=FUNCTION]", text);
+  return {text.substr(0, colon), text.substr(colon + 1, equals - colon - 1),
+          text.substr(std::min(equals + 1, text.size()))};
 }
 
 // An object that is attached several times is loaded once.
@@ -70,7 +83,9 @@ std::vector<Object> Workspace::read_objects(const WorkspaceOptions& options) {
   objects.push_back(open_objects(options.objects, options.libraries));
   for (const std::string& text : options.attachments) {
     Attachment attachment = parse_attachment(text);
-    attachment.object = std::ranges::find(objects.begin() + 1, objects.end(), attachment.path, &Object::path) - objects.begin();
+    attachment.object =
+        std::ranges::find(objects.begin() + 1, objects.end(), attachment.path, &Object::path) -
+        objects.begin();
     if (attachment.object == objects.size()) objects.push_back(read_object(attachment.path));
     attachments_.push_back(std::move(attachment));
   }
@@ -93,7 +108,8 @@ std::optional<TracedFunction> Workspace::find_function(std::string_view name) {
     if (program == nullptr) continue;
     const std::vector<ProgramFunction>& functions = program->program().functions;
     const auto found = std::ranges::find(functions, name, &ProgramFunction::name);
-    if (found != functions.end()) return TracedFunction{program, static_cast<std::size_t>(found - functions.begin())};
+    if (found != functions.end())
+      return TracedFunction{program, static_cast<std::size_t>(found - functions.begin())};
   }
   return std::nullopt;
 }
@@ -102,7 +118,8 @@ TracedFunction Workspace::find_traced(std::size_t object, const std::string& tar
   if (const std::optional<TracedFunction> found = find_function(target)) return *found;
   // A program that is only ever tail-called must be loaded for the same function as its caller.
   for (const Attachment& attachment : attachments_) {
-    const std::optional<TracedFunction> found = attachment.object == object ? find_function(attachment.function) : std::nullopt;
+    const std::optional<TracedFunction> found =
+        attachment.object == object ? find_function(attachment.function) : std::nullopt;
     if (found) return *found;
   }
   report_missing(target);
@@ -111,47 +128,64 @@ TracedFunction Workspace::find_traced(std::size_t object, const std::string& tar
 std::string Workspace::list_functions() const {
   std::vector<std::string> names;
   if (entry_ != nullptr) {
-    for (const ProgramFunction& function : entry_->program().functions) names.push_back(function.name);
+    for (const ProgramFunction& function : entry_->program().functions)
+      names.push_back(function.name);
   }
   return list_some(names);
 }
 
 void Workspace::report_missing(const std::string& function) const {
-  fail("there is no function \"{}\" to attach to; was it inlined? The program has: {}", function, list_functions());
+  fail("there is no function \"{}\" to attach to; was it inlined? The program has: {}", function,
+       list_functions());
 }
 
 void Workspace::attach(const Attachment& attachment) {
   LoadedObject& loaded = objects_[attachment.object];
   const Object& object = loaded.object();
   const auto attach_program = [&](std::uint32_t function, const std::string& target) {
-    const std::string place = fmt::format("{}: program {}", object.path, object.functions[function].name);
+    const std::string place =
+        fmt::format("{}: program {}", object.path, object.functions[function].name);
     const std::optional<ProgramKind> kind = classify_program(object, object.functions[function]);
-    if (!kind || kind->hook != Hook::kTrampoline) fail("{}: only fentry, fexit and freplace programs attach to a function", place);
-    if (!target.empty() && !find_function(target)) with_context(place, [&] { report_missing(target); });
+    if (!kind || kind->hook != Hook::kTrampoline)
+      fail("{}: only fentry, fexit and freplace programs attach to a function", place);
+    if (!target.empty() && !find_function(target))
+      with_context(place, [&] { report_missing(target); });
     LoadedProgram& program = loaded.program(function, target);
     links_.push_back(with_context(place, [&] { return program.attach({}); }));
   };
   if (!attachment.program.empty()) {
-    attach_program(with_context(object.path, [&] { return find_program(object, attachment.program); }), attachment.function);
+    attach_program(
+        with_context(object.path, [&] { return find_program(object, attachment.program); }),
+        attachment.function);
     return;
   }
 
   std::vector<std::string> elsewhere;
   const std::size_t before = links_.size();
   for (std::uint32_t function = 0; function < object.functions.size(); ++function) {
-    const std::optional<ProgramKind> kind = object.functions[function].is_program() ? classify_program(object, object.functions[function]) : std::nullopt;
+    const std::optional<ProgramKind> kind =
+        object.functions[function].is_program()
+            ? classify_program(object, object.functions[function])
+            : std::nullopt;
     if (!kind || kind->hook != Hook::kTrampoline) continue;
     if (find_function(kind->target)) {
       attach_program(function, "");
     } else {
-      elsewhere.push_back(fmt::format("{} ({})", object.functions[function].name, object.functions[function].section));
+      elsewhere.push_back(fmt::format("{} ({})", object.functions[function].name,
+                                      object.functions[function].section));
     }
   }
-  if (links_.size() == before && elsewhere.empty()) fail("{}: it has no fentry, fexit or freplace program", object.path);
+  if (links_.size() == before && elsewhere.empty())
+    fail("{}: it has no fentry, fexit or freplace program", object.path);
   if (links_.size() == before) {
-    fail("{}: none of its programs names one of the functions {}: {}; use --attach OBJ:PROG=FUNCTION", object.path, list_functions(), list_some(elsewhere));
+    fail(
+        "{}: none of its programs names one of the functions {}: {}; use --attach "
+        "OBJ:PROG=FUNCTION",
+        object.path, list_functions(), list_some(elsewhere));
   }
-  if (!elsewhere.empty()) notify_(fmt::format("{}: not attached, for lack of their functions: {}", object.path, list_some(elsewhere)));
+  if (!elsewhere.empty())
+    notify_(fmt::format("{}: not attached, for lack of their functions: {}", object.path,
+                        list_some(elsewhere)));
 }
 
 void Workspace::attach_tracers() {

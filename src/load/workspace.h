@@ -42,7 +42,9 @@ class Workspace : Pinned {
   void attach_tracers();
 
   // Maps that no object defines, for a map of maps to hold.
-  Map& create_inner_map(const MapSpec& spec) { return *inner_maps_.emplace_back(&engine_->create_map(spec)); }
+  Map& create_inner_map(const MapSpec& spec) {
+    return *inner_maps_.emplace_back(&engine_->create_map(spec));
+  }
   const std::vector<Map*>& inner_maps() const { return inner_maps_; }
 
  private:

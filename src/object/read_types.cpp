@@ -24,7 +24,8 @@ class SectionTyper {
       for (const Piece& piece : reading.sections[index].pieces) {
         if (piece.referent.table != Table::kMaps) continue;
         MapDefinition& map = object_.maps[piece.referent.index];
-        homes_[{section.name, map.name}].push_back({&map, static_cast<std::uint32_t>(piece.offset)});
+        homes_[{section.name, map.name}].push_back(
+            {&map, static_cast<std::uint32_t>(piece.offset)});
       }
     }
     for (Extern& symbol : object_.externs) externs_[symbol.name] = &symbol;
@@ -83,7 +84,8 @@ class SectionTyper {
 
   Object& object_;
   btf::Btf& btf_;
-  std::map<std::pair<std::string_view, std::string_view>, std::vector<Home>> homes_;  // By section and name.
+  std::map<std::pair<std::string_view, std::string_view>, std::vector<Home>>
+      homes_;  // By section and name.
   std::unordered_map<std::string_view, std::uint64_t> sizes_;
   std::unordered_map<std::string_view, Extern*> externs_;
 };
@@ -164,7 +166,8 @@ void read_types(Reading& reading) {
   }
   // By convention, a hidden function is verified along with its callers, as a static one is.
   for (const Function& function : reading.object.functions) {
-    if (function.hidden && function.declaration && !function.is_program()) btf->edit(*function.declaration)[1] = btf::info_word(Kind::kFunction);
+    if (function.hidden && function.declaration && !function.is_program())
+      btf->edit(*function.declaration)[1] = btf::info_word(Kind::kFunction);
   }
 }
 

@@ -31,10 +31,12 @@ class ObjectWriter {
   Bytes write() {
     lay_out();
     add_symbols();
-    for (std::uint32_t index = 0; index < object_.functions.size(); ++index) relocate_function(index);
+    for (std::uint32_t index = 0; index < object_.functions.size(); ++index)
+      relocate_function(index);
     relocate_data();
     if (object_.btf) add_types();
-    for (std::size_t index = 0; index < contents_.size(); ++index) file_.sections[index].bytes = contents_[index];
+    for (std::size_t index = 0; index < contents_.size(); ++index)
+      file_.sections[index].bytes = contents_[index];
     return elf::write_bpf_object(file_);
   }
 
@@ -45,44 +47,56 @@ class ObjectWriter {
   Place append_to(const std::string& name, std::uint64_t flags, ByteView bytes) {
     const auto [entry, is_new] = sections_.try_emplace(name, file_.sections.size());
     if (is_new) {
-      file_.sections.push_back({.name = name, .type = SHT_PROGBITS, .flags = flags, .alignment = 8});
+      file_.sections.push_back(
+          {.name = name, .type = SHT_PROGBITS, .flags = flags, .alignment = 8});
       contents_.emplace_back();
     }
-    if (file_.sections[entry->second].flags != flags) fail("section {} would hold both code and data", name);
+    if (file_.sections[entry->second].flags != flags)
+      fail("section {} would hold both code and data", name);
     Bytes& contents = contents_[entry->second];
-    const Place start{entry->second, static_cast<std::uint32_t>(contents.size()), static_cast<std::uint32_t>(bytes.size())};
+    const Place start{entry->second, static_cast<std::uint32_t>(contents.size()),
+                      static_cast<std::uint32_t>(bytes.size())};
     append(contents, bytes);
     return start;
   }
 
   void lay_out() {
     for (const Function& function : object_.functions) {
-      places(Table::kFunctions).push_back(append_to(function.is_program() ? function.section : ".text", SHF_ALLOC | SHF_EXECINSTR, bytes_in(function.code)));
+      places(Table::kFunctions)
+          .push_back(append_to(function.is_program() ? function.section : ".text",
+                               SHF_ALLOC | SHF_EXECINSTR, bytes_in(function.code)));
     }
     for (const DataSection& data : object_.sections) {
-      places(Table::kSections).push_back(append_to(data.name, data.elf_flags & (SHF_ALLOC | SHF_WRITE), data.bytes));
+      places(Table::kSections)
+          .push_back(append_to(data.name, data.elf_flags & (SHF_ALLOC | SHF_WRITE), data.bytes));
       elf::Section& section = file_.sections[places(Table::kSections).back().section];
       section.alignment = data.alignment;
       section.size = data.size_bytes;
       if (data.bytes.empty()) section.type = SHT_NOBITS;
     }
     for (const Variable& variable : object_.variables) {
-      places(Table::kVariables).push_back({places(Table::kSections)[variable.section].section, variable.offset, variable.size_bytes});
+      places(Table::kVariables)
+          .push_back({places(Table::kSections)[variable.section].section, variable.offset,
+                      variable.size_bytes});
     }
-    for (const MapDefinition& map : object_.maps) places(Table::kMaps).push_back(append_to(map.section, SHF_ALLOC | SHF_WRITE, map.image));
+    for (const MapDefinition& map : object_.maps)
+      places(Table::kMaps).push_back(append_to(map.section, SHF_ALLOC | SHF_WRITE, map.image));
     places(Table::kExterns).resize(object_.externs.size());
   }
 
   template <typename Visit>
   void for_each_symbol(Visit visit) {
-    for (const Table table : {Table::kFunctions, Table::kVariables, Table::kMaps, Table::kExterns}) {
-      for (std::uint32_t index = 0; index < places(table).size(); ++index) visit(Referent{table, index}, object_.symbol({table, index}));
+    for (const Table table :
+         {Table::kFunctions, Table::kVariables, Table::kMaps, Table::kExterns}) {
+      for (std::uint32_t index = 0; index < places(table).size(); ++index)
+        visit(Referent{table, index}, object_.symbol({table, index}));
     }
   }
 
   // Each section's symbol has the section's own index.
   void add_symbols() {
-    for (std::uint32_t index = 1; index < file_.sections.size(); ++index) file_.symbols.push_back({.section = index, .type = STT_SECTION});
+    for (std::uint32_t index = 1; index < file_.sections.size(); ++index)
+      file_.symbols.push_back({.section = index, .type = STT_SECTION});
     for (Place& section : places(Table::kSections)) section.symbol = section.section;
     for (const bool locals : {true, false}) {
       for_each_symbol([&](Referent referent, const Symbol& symbol) {
@@ -93,16 +107,18 @@ class ObjectWriter {
 
   void add_symbol(Referent referent, const Symbol& symbol) {
     constexpr std::array<std::uint8_t, 3> kBindings = {STB_LOCAL, STB_GLOBAL, STB_WEAK};
-    constexpr std::array<std::uint8_t, 5> kTypes = {STT_FUNC, STT_OBJECT, STT_OBJECT, STT_SECTION, STT_NOTYPE};
+    constexpr std::array<std::uint8_t, 5> kTypes = {STT_FUNC, STT_OBJECT, STT_OBJECT, STT_SECTION,
+                                                    STT_NOTYPE};
     Place& home = place(referent);
     home.symbol = file_.symbols.size();
-    file_.symbols.push_back({.name = symbol.name,
-                             .value = home.offset,
-                             .size = home.bytes,
-                             .section = home.section,
-                             .type = kTypes.at(static_cast<std::size_t>(referent.table)),
-                             .binding = kBindings.at(static_cast<std::size_t>(symbol.linkage)),
-                             .visibility = static_cast<std::uint8_t>(symbol.hidden ? STV_HIDDEN : STV_DEFAULT)});
+    file_.symbols.push_back(
+        {.name = symbol.name,
+         .value = home.offset,
+         .size = home.bytes,
+         .section = home.section,
+         .type = kTypes.at(static_cast<std::size_t>(referent.table)),
+         .binding = kBindings.at(static_cast<std::size_t>(symbol.linkage)),
+         .visibility = static_cast<std::uint8_t>(symbol.hidden ? STV_HIDDEN : STV_DEFAULT)});
   }
 
   void relocate_function(std::uint32_t index) {
@@ -110,30 +126,37 @@ class ObjectWriter {
     for (const Reference& reference : object_.functions[index].references) {
       const Place& target = place(reference.to);
       // Loaders expect a static function to be named by its section, as compilers do.
-      const bool by_section = reference.to.table == Table::kFunctions && object_.symbol(reference.to).linkage == Linkage::kStatic;
+      const bool by_section = reference.to.table == Table::kFunctions &&
+                              object_.symbol(reference.to).linkage == Linkage::kStatic;
       const std::int64_t addend = by_section ? target.offset : reference.addend;
       const std::uint64_t offset = home.offset + (reference.position * kSlotBytes);
       auto instruction = read_unaligned<Instruction>(&contents_[home.section][offset]);
-      instruction.imm = static_cast<std::int32_t>(instruction.is_wide() ? addend : (addend / std::int64_t{kSlotBytes}) - 1);
+      instruction.imm = static_cast<std::int32_t>(
+          instruction.is_wide() ? addend : (addend / std::int64_t{kSlotBytes}) - 1);
       write_unaligned(&contents_[home.section][offset], instruction);
-      file_.sections[home.section].relocations.push_back({offset, static_cast<std::uint32_t>(instruction.is_wide() ? R_BPF_64_64 : R_BPF_64_32), by_section ? target.section : target.symbol});
+      file_.sections[home.section].relocations.push_back(
+          {offset, static_cast<std::uint32_t>(instruction.is_wide() ? R_BPF_64_64 : R_BPF_64_32),
+           by_section ? target.section : target.symbol});
     }
   }
 
   void add_pointer(const Place& home, std::uint64_t offset, const Reference& reference) {
     write_unaligned(&contents_[home.section][home.offset + offset], reference.addend);
-    file_.sections[home.section].relocations.push_back({home.offset + offset, kAbsolute64, place(reference.to).symbol});
+    file_.sections[home.section].relocations.push_back(
+        {home.offset + offset, kAbsolute64, place(reference.to).symbol});
   }
 
   void relocate_data() {
     for (std::uint32_t index = 0; index < object_.sections.size(); ++index) {
-      for (const Reference& reference : object_.sections[index].references) add_pointer(place({Table::kSections, index}), reference.position, reference);
+      for (const Reference& reference : object_.sections[index].references)
+        add_pointer(place({Table::kSections, index}), reference.position, reference);
     }
     for (std::uint32_t index = 0; index < object_.maps.size(); ++index) {
       const MapDefinition& map = object_.maps[index];
       const std::optional<btf::Type> type = object_.type_of(map);
       const std::uint32_t first = type ? find_slots_offset(*type).value_or(0) : 0;
-      for (const Reference& slot : map.slots) add_pointer(place({Table::kMaps, index}), first + (slot.position * kPointerBytes), slot);
+      for (const Reference& slot : map.slots)
+        add_pointer(place({Table::kMaps, index}), first + (slot.position * kPointerBytes), slot);
     }
   }
 
@@ -143,17 +166,26 @@ class ObjectWriter {
       if (!symbol.declaration || referent.table == Table::kFunctions) return;
       const Place& home = place(referent);
       const bool is_extern = referent.table == Table::kExterns;
-      const std::string& name = is_extern ? object_.externs[referent.index].section : file_.sections[home.section].name;
-      if (!name.empty() && (is_extern || home.bytes != 0)) sections[name].push_back({*symbol.declaration, home.offset, home.bytes});
+      const std::string& name =
+          is_extern ? object_.externs[referent.index].section : file_.sections[home.section].name;
+      if (!name.empty() && (is_extern || home.bytes != 0))
+        sections[name].push_back({*symbol.declaration, home.offset, home.bytes});
     });
     for (auto& [name, placements] : sections) {
       constexpr std::size_t kMostPlacements = 0xffff;
-      if (placements.size() > kMostPlacements) fail("section {} has more variables than BTF's limit of {}", name, kMostPlacements);
+      if (placements.size() > kMostPlacements)
+        fail("section {} has more variables than BTF's limit of {}", name, kMostPlacements);
       std::ranges::stable_sort(placements, {}, &btf::Placement::offset);
       const auto found = sections_.find(name);
-      const std::uint64_t size = found == sections_.end() ? 0 : std::max(file_.sections[found->second].size, contents_[found->second].size());
-      btf::Words words{types.add_string(name), btf::info_word(btf::Kind::kSection, placements.size()), static_cast<std::uint32_t>(size)};
-      for (const btf::Placement& placed : placements) words.insert(words.end(), {index_of(placed.variable), placed.offset, placed.bytes});
+      const std::uint64_t size =
+          found == sections_.end()
+              ? 0
+              : std::max(file_.sections[found->second].size, contents_[found->second].size());
+      btf::Words words{types.add_string(name),
+                       btf::info_word(btf::Kind::kSection, placements.size()),
+                       static_cast<std::uint32_t>(size)};
+      for (const btf::Placement& placed : placements)
+        words.insert(words.end(), {index_of(placed.variable), placed.offset, placed.bytes});
       types.add(words);
     }
   }

@@ -54,18 +54,23 @@ std::string describe_inner_map(Workspace& workspace, std::uint32_t id) {
   if (inner == workspace.inner_maps().end()) return std::to_string(id);
   JsonWriter out;
   out.begin_array();
-  read_entries(workspace, **inner, [&](const Entry& entry) { out.begin_object().key("key").literal(entry.key).key("value").literal(entry.value).end_object(); });
+  read_entries(workspace, **inner, [&](const Entry& entry) {
+    out.begin_object().key("key").literal(entry.key).key("value").literal(entry.value).end_object();
+  });
   return out.end_array().take();
 }
 
 std::string describe_value(Workspace& workspace, const MapSpec& spec, ByteView value) {
   const MapTypeInfo& type = info(spec.type);
-  if (type.contents == MapContents::kPrograms) return name_program(workspace, read_unaligned<std::uint32_t>(value.data()));
-  if (type.contents == MapContents::kMaps) return describe_inner_map(workspace, read_unaligned<std::uint32_t>(value.data()));
+  if (type.contents == MapContents::kPrograms)
+    return name_program(workspace, read_unaligned<std::uint32_t>(value.data()));
+  if (type.contents == MapContents::kMaps)
+    return describe_inner_map(workspace, read_unaligned<std::uint32_t>(value.data()));
   if (!type.per_cpu) return to_json(spec.value(), value);
   JsonWriter out;
   out.begin_array();
-  for (std::size_t at = 0; at < value.size(); at += value.size() / possible_cpus()) out.literal(to_json(spec.value(), value.subspan(at, spec.value_bytes)));
+  for (std::size_t at = 0; at < value.size(); at += value.size() / possible_cpus())
+    out.literal(to_json(spec.value(), value.subspan(at, spec.value_bytes)));
   return out.end_array().take();
 }
 
@@ -83,7 +88,8 @@ std::string to_json(std::optional<btf::Type> type, ByteView bytes) {
 
 bool is_users_variable(const Object& object, const Variable& variable) {
   const std::string& name = variable.name;
-  return object.sections[variable.section].holds_globals() && !name.starts_with("__const.") && name.find("___fmt") == std::string::npos && !name.starts_with('.');
+  return object.sections[variable.section].holds_globals() && !name.starts_with("__const.") &&
+         name.find("___fmt") == std::string::npos && !name.starts_with('.');
 }
 
 std::vector<GlobalValue> read_globals(Workspace& workspace) {
@@ -95,10 +101,15 @@ std::vector<GlobalValue> read_globals(Workspace& workspace) {
     // A global variable keeps its plain name, whatever static ones there are.
     for (const bool statics : {false, true}) {
       for (const Variable& variable : object.variables) {
-        if ((variable.linkage == Linkage::kStatic) != statics || !is_users_variable(object, variable)) continue;
+        if ((variable.linkage == Linkage::kStatic) != statics ||
+            !is_users_variable(object, variable))
+          continue;
         const auto [section, is_new] = sections.try_emplace(variable.section);
         if (is_new) section->second = read_section(loaded, variable.section);
-        globals.push_back({names.take(variable.name), to_json(object.type_of(variable), slice(section->second, variable.offset, variable.size_bytes)), object.sections[variable.section].is_read_only()});
+        globals.push_back({names.take(variable.name),
+                           to_json(object.type_of(variable),
+                                   slice(section->second, variable.offset, variable.size_bytes)),
+                           object.sections[variable.section].is_read_only()});
       }
     }
   }
@@ -111,9 +122,12 @@ std::vector<NamedMap> list_maps(Workspace& workspace) {
   for (LoadedObject& object : workspace.objects()) {
     for (std::uint32_t plan = 0; plan < object.object().maps.size(); ++plan) {
       if (object.borrows(plan)) continue;
-      NamedMap& named = maps.emplace_back(NamedMap{names.take(object.object().maps[plan].name), object.existing_map(plan)});
+      NamedMap& named = maps.emplace_back(
+          NamedMap{names.take(object.object().maps[plan].name), object.existing_map(plan)});
       // An unused map is empty, unless it is an array or has an initialiser.
-      const bool has_entries = info(object.plans()[plan].spec.type).contents == MapContents::kIndexed || !object.object().maps[plan].slots.empty();
+      const bool has_entries =
+          info(object.plans()[plan].spec.type).contents == MapContents::kIndexed ||
+          !object.object().maps[plan].slots.empty();
       try {
         if (named.map == nullptr && has_entries) named.map = &object.map(plan);
       } catch (const Error& error) {
@@ -140,12 +154,14 @@ void read_entries(Workspace& workspace, Map& map, const std::function<void(const
   if (status != 0 && status != -ENOENT) {
     // Sockets, and storage that hangs on other kernel objects, are never shown to user space.
     if (contents != MapContents::kKernelObjects && contents != MapContents::kTargets) {
-      workspace.notify(fmt::format("map {} is shown as empty, since it cannot be read: {}", spec.name, describe_errno(-status)));
+      workspace.notify(fmt::format("map {} is shown as empty, since it cannot be read: {}",
+                                   spec.name, describe_errno(-status)));
     }
     return;
   }
   map.for_each([&](ByteView entry_key, ByteView entry_value) {
-    visit({to_json(spec.key(), entry_key), describe_value(workspace, spec, entry_value), contents == MapContents::kIndexed && all_zero(entry_value)});
+    visit({to_json(spec.key(), entry_key), describe_value(workspace, spec, entry_value),
+           contents == MapContents::kIndexed && all_zero(entry_value)});
   });
 }
 

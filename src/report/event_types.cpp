@@ -14,16 +14,22 @@ using btf::Kind;
 // Programs often send only the used start of a struct that ends in a buffer.
 bool may_be_cut(btf::Type type, std::size_t record_bytes) {
   const btf::Member last = type.member(type.count() - 1);
-  return type.btf().type(last.type).resolved().is(Kind::kArray) && record_bytes >= last.offset_bits / 8;
+  return type.btf().type(last.type).resolved().is(Kind::kArray) &&
+         record_bytes >= last.offset_bits / 8;
 }
 
-bool is_map_definition(btf::Type type) { return type.member(0).name == "type" && type.btf().type(type.member(0).type).is(Kind::kPointer); }
+bool is_map_definition(btf::Type type) {
+  return type.member(0).name == "type" && type.btf().type(type.member(0).type).is(Kind::kPointer);
+}
 
 // How well a struct explains a record; 0 if it cannot. A perf record is padded by up to 7 bytes.
 int score(btf::Type type, std::string_view name, std::size_t record_bytes, std::size_t padding) {
-  if (name.empty() || !type.is(Kind::kStruct) || type.count() == 0 || is_map_definition(type)) return 0;
-  const bool says_event = name.find("event") != std::string_view::npos && !name.starts_with("trace_event") && !name.starts_with("perf_event");
-  const bool says_record = says_event || name.find("record") != std::string_view::npos || name.find("sample") != std::string_view::npos;
+  if (name.empty() || !type.is(Kind::kStruct) || type.count() == 0 || is_map_definition(type))
+    return 0;
+  const bool says_event = name.find("event") != std::string_view::npos &&
+                          !name.starts_with("trace_event") && !name.starts_with("perf_event");
+  const bool says_record = says_event || name.find("record") != std::string_view::npos ||
+                           name.find("sample") != std::string_view::npos;
   const std::size_t bytes = type.size_bytes();
   if (bytes <= record_bytes && record_bytes - bytes <= padding) return says_record ? 3 : 1;
   return says_record && may_be_cut(type, record_bytes) && bytes > record_bytes ? 2 : 0;
@@ -35,7 +41,8 @@ std::optional<btf::Type> guess(const MapSpec& spec, std::size_t record_bytes) {
   for (std::uint32_t id = 1; spec.btf != nullptr && id < spec.btf->end_id(); ++id) {
     const btf::Type named = spec.btf->type(id);
     const btf::Type type = named.is(Kind::kTypedef) ? named.target() : named;
-    const int points = score(type, named.name(), record_bytes, spec.type == MapType::kPerfEventArray ? 7 : 0);
+    const int points =
+        score(type, named.name(), record_bytes, spec.type == MapType::kPerfEventArray ? 7 : 0);
     if (points > best_score) best.clear();
     best_score = std::max(best_score, points);
     if (points == best_score) best.insert(type.id());
@@ -47,9 +54,11 @@ std::optional<btf::Type> guess(const MapSpec& spec, std::size_t record_bytes) {
 btf::Type find_type(const Object& object, std::string_view name) {
   if (name.starts_with("struct ")) name.remove_prefix(std::string_view("struct ").size());
   for (const Kind kind : {Kind::kStruct, Kind::kTypedef, Kind::kUnion, Kind::kInt}) {
-    if (const auto type = object.btf == nullptr ? std::nullopt : object.btf->find(kind, name)) return *type;
+    if (const auto type = object.btf == nullptr ? std::nullopt : object.btf->find(kind, name))
+      return *type;
   }
-  fail("{} has no type {}; a compiler describes only those of globals, maps and functions", object.path, name);
+  fail("{} has no type {}; a compiler describes only those of globals, maps and functions",
+       object.path, name);
 }
 
 }  // namespace
@@ -58,7 +67,9 @@ EventTypes::EventTypes(Workspace& workspace, const std::vector<std::string>& cho
   for (const std::string& choice : choices) {
     with_context("--event-type", choice, [&] {
       const Setting setting = Setting::parse(choice);
-      const auto owner = std::ranges::find_if(workspace.objects(), [&](const LoadedObject& object) { return object.find_plan(setting.name).has_value(); });
+      const auto owner = std::ranges::find_if(workspace.objects(), [&](const LoadedObject& object) {
+        return object.find_plan(setting.name).has_value();
+      });
       if (owner == workspace.objects().end()) fail("there is no map {}", setting.name);
       chosen_.insert_or_assign(setting.name, find_type(owner->object(), setting.value));
     });

@@ -11,12 +11,19 @@ class Inspector {
   Inspector(const Object& object, InspectOptions options) : object_(object), options_(options) {}
 
   std::string write() {
-    out_.begin_object().key("path").string(object_.path).key("has_btf").boolean(object_.btf != nullptr);
+    out_.begin_object()
+        .key("path")
+        .string(object_.path)
+        .key("has_btf")
+        .boolean(object_.btf != nullptr);
     optional("license", object_.license());
-    list("programs", object_.functions, [](const Function& function) { return function.is_program(); });
-    list("functions", object_.functions, [](const Function& function) { return !function.is_program(); });
+    list("programs", object_.functions,
+         [](const Function& function) { return function.is_program(); });
+    list("functions", object_.functions,
+         [](const Function& function) { return !function.is_program(); });
     list("maps", object_.maps, [](const Symbol& /*map*/) { return true; });
-    list("globals", object_.variables, [&](const Variable& variable) { return is_users_variable(object_, variable); });
+    list("globals", object_.variables,
+         [&](const Variable& variable) { return is_users_variable(object_, variable); });
     list("externs", object_.externs, [](const Symbol& /*symbol*/) { return true; });
     if (options_.types) write_types();
     return out_.end_object().take() + '\n';
@@ -33,7 +40,8 @@ class Inspector {
     out_.key(key).begin_array();
     for (const Item& item : items) {
       if (!is_wanted(item)) continue;
-      out_.begin_object().key("name").string(item.name).key("linkage").string(name_of(item.linkage));
+      out_.begin_object().key("name").string(item.name).key("linkage").string(
+          name_of(item.linkage));
       describe(item);
       out_.end_object();
     }
@@ -46,9 +54,19 @@ class Inspector {
     if (!options_.disassemble) return;
     out_.key("code").begin_array();
     for (const ListedInstruction& instruction : disassemble(object_, function)) {
-      out_.begin_object().key("index").number(instruction.slot).key("text").string(instruction.text);
+      out_.begin_object()
+          .key("index")
+          .number(instruction.slot)
+          .key("text")
+          .string(instruction.text);
       if (!instruction.remark.empty()) out_.key("remark").string(instruction.remark);
-      if (const std::optional<SourceLine>& source = instruction.source) out_.key("file").string(source->file).key("line").number(source->line).key("source").string(source->text);
+      if (const std::optional<SourceLine>& source = instruction.source)
+        out_.key("file")
+            .string(source->file)
+            .key("line")
+            .number(source->line)
+            .key("source")
+            .string(source->text);
       out_.end_object();
     }
     out_.end_array();
@@ -56,14 +74,22 @@ class Inspector {
 
   void describe(const MapDefinition& map) {
     const MapSpec& spec = map.spec;
-    out_.key("type").string(name_of(spec.type)).key("key_size").number(spec.key_bytes).key("value_size").number(spec.value_bytes);
+    out_.key("type")
+        .string(name_of(spec.type))
+        .key("key_size")
+        .number(spec.key_bytes)
+        .key("value_size")
+        .number(spec.value_bytes);
     out_.key("max_entries").number(spec.max_entries).key("flags").number(spec.flags);
     optional("key_type", name_type(spec.key()));
     optional("value_type", name_type(spec.value()));
   }
 
   void describe(const Variable& variable) {
-    out_.key("section").string(object_.sections[variable.section].name).key("size").number(variable.size_bytes);
+    out_.key("section")
+        .string(object_.sections[variable.section].name)
+        .key("size")
+        .number(variable.size_bytes);
     optional("type", name_type(object_.type_of(variable)));
     out_.key("value").literal(initial_value(object_, variable));
   }
@@ -76,7 +102,11 @@ class Inspector {
   void write_types() {
     out_.key("types").begin_array();
     for (const auto& [type, definition] : define_types(object_)) {
-      out_.begin_object().key("id").number(index_of(type.id())).key("kind").string(btf::name_of(type.kind()));
+      out_.begin_object()
+          .key("id")
+          .number(index_of(type.id()))
+          .key("kind")
+          .string(btf::name_of(type.kind()));
       out_.key("name").string(type.name()).key("definition").string(definition).end_object();
     }
     out_.end_array();
@@ -89,6 +119,8 @@ class Inspector {
 
 }  // namespace
 
-std::string inspect_as_json(const Object& object, InspectOptions options) { return Inspector(object, options).write(); }
+std::string inspect_as_json(const Object& object, InspectOptions options) {
+  return Inspector(object, options).write();
+}
 
 }  // namespace skep

@@ -19,7 +19,8 @@ std::string lay_out(const std::vector<Row>& rows) {
   if (rows.size() == 1) return "";
   std::vector<std::size_t> widths(rows.front().size());
   for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], std::min(row[i].size(), kWidest));
+    for (std::size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], std::min(row[i].size(), kWidest));
   }
   std::string text = "\n";
   for (const Row& row : rows) {
@@ -36,7 +37,9 @@ std::string shorten(std::string text) {
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
 }
 
-std::string type_or_size(std::optional<btf::Type> type, std::uint32_t bytes) { return type ? shorten(name_type(type)) : count_of(bytes, "byte"); }
+std::string type_or_size(std::optional<btf::Type> type, std::uint32_t bytes) {
+  return type ? shorten(name_type(type)) : count_of(bytes, "byte");
+}
 
 std::string list_functions(const Object& object) {
   std::vector<Row> programs{{"PROGRAM", "TYPE", "SECTION", "INSTRUCTIONS"}};
@@ -45,7 +48,8 @@ std::string list_functions(const Object& object) {
     const std::string size = std::to_string(function.code.size());
     if (function.is_program()) {
       const std::string_view type = name_program_type(object, function);
-      programs.push_back({function.name, type.empty() ? "unknown" : std::string(type), function.section, size});
+      programs.push_back(
+          {function.name, type.empty() ? "unknown" : std::string(type), function.section, size});
     } else {
       functions.push_back({function.name, std::string(name_of(function.linkage)), size});
     }
@@ -57,15 +61,21 @@ std::string list_data(const Object& object) {
   std::vector<Row> maps{{"MAP", "TYPE", "KEY", "VALUE", "ENTRIES"}};
   for (const MapDefinition& map : object.maps) {
     const MapSpec& spec = map.spec;
-    maps.push_back({map.name, name_of(spec.type), type_or_size(spec.key(), spec.key_bytes), type_or_size(spec.value(), spec.value_bytes), std::to_string(spec.max_entries)});
+    maps.push_back({map.name, name_of(spec.type), type_or_size(spec.key(), spec.key_bytes),
+                    type_or_size(spec.value(), spec.value_bytes),
+                    std::to_string(spec.max_entries)});
   }
   std::vector<Row> globals{{"GLOBAL", "SECTION", "TYPE", "VALUE"}};
   for (const Variable& variable : object.variables) {
     if (!is_users_variable(object, variable)) continue;
-    globals.push_back({variable.name, object.sections[variable.section].name, type_or_size(object.type_of(variable), variable.size_bytes), shorten(initial_value(object, variable))});
+    globals.push_back({variable.name, object.sections[variable.section].name,
+                       type_or_size(object.type_of(variable), variable.size_bytes),
+                       shorten(initial_value(object, variable))});
   }
   std::vector<Row> externs{{"EXTERN", "LINKAGE", "SECTION", "TYPE"}};
-  for (const Extern& symbol : object.externs) externs.push_back({symbol.name, std::string(name_of(symbol.linkage)), symbol.section, shorten(name_type(object.type_of(symbol)))});
+  for (const Extern& symbol : object.externs)
+    externs.push_back({symbol.name, std::string(name_of(symbol.linkage)), symbol.section,
+                       shorten(name_type(object.type_of(symbol)))});
   return lay_out(maps) + lay_out(globals) + lay_out(externs);
 }
 
@@ -74,10 +84,15 @@ std::string list_code(const Object& object, const Function& function) {
   std::string last_line;
   for (const ListedInstruction& instruction : disassemble(object, function)) {
     if (const std::optional<SourceLine>& source = instruction.source) {
-      const std::string line = fmt::format("; {}:{}: {}\n", source->file.substr(source->file.rfind('/') + 1), source->line, trim(source->text));
+      const std::string line =
+          fmt::format("; {}:{}: {}\n", source->file.substr(source->file.rfind('/') + 1),
+                      source->line, trim(source->text));
       if (line != std::exchange(last_line, line)) text += line;
     }
-    text += instruction.remark.empty() ? fmt::format("{:>6}: {}\n", instruction.slot, instruction.text) : fmt::format("{:>6}: {:<36} # {}\n", instruction.slot, instruction.text, instruction.remark);
+    text += instruction.remark.empty()
+                ? fmt::format("{:>6}: {}\n", instruction.slot, instruction.text)
+                : fmt::format("{:>6}: {:<36} # {}\n", instruction.slot, instruction.text,
+                              instruction.remark);
   }
   return text;
 }
@@ -86,7 +101,9 @@ std::string list_code(const Object& object, const Function& function) {
 
 std::string inspect_as_text(const Object& object, InspectOptions options) {
   const std::string license = object.license();
-  std::string text = fmt::format("{}: {}, {}\n", object.path, license.empty() ? "no licence" : "licence " + license, object.btf == nullptr ? "no BTF" : count_of(object.btf->end_id() - 1, "type"));
+  std::string text = fmt::format(
+      "{}: {}, {}\n", object.path, license.empty() ? "no licence" : "licence " + license,
+      object.btf == nullptr ? "no BTF" : count_of(object.btf->end_id() - 1, "type"));
   text += list_functions(object) + list_data(object);
   if (options.types) {
     for (const auto& [type, definition] : define_types(object)) text += '\n' + definition + '\n';

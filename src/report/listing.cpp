@@ -16,7 +16,8 @@ namespace {
 std::string name_referent(const Object& object, const Reference& reference) {
   if (reference.to.table == Table::kSections) {
     for (const Variable& variable : object.variables) {
-      if (variable.section == reference.to.index && variable.offset == reference.addend) return variable.name;
+      if (variable.section == reference.to.index && variable.offset == reference.addend)
+        return variable.name;
     }
   }
   const std::string& name = object.name_of(reference.to);
@@ -27,17 +28,23 @@ std::string name_referent(const Object& object, const Reference& reference) {
 
 std::vector<ListedInstruction> disassemble(const Object& object, const Function& function) {
   std::vector<std::string> remarks(function.code.size());
-  for (const Reference& reference : function.references) remarks[reference.position] = name_referent(object, reference);
-  for (const btf::CoreRecord& record : function.core_relocations) remarks[record.position] = "CO-RE: " + btf::describe(*object.btf, record);
+  for (const Reference& reference : function.references)
+    remarks[reference.position] = name_referent(object, reference);
+  for (const btf::CoreRecord& record : function.core_relocations)
+    remarks[record.position] = "CO-RE: " + btf::describe(*object.btf, record);
 
   std::vector<ListedInstruction> listing;
   for (std::uint32_t slot = 0; slot < function.code.size(); slot += function.code[slot].slots()) {
     const Instruction instruction = function.code[slot];
-    ListedInstruction& line = listing.emplace_back(ListedInstruction{slot, print_instruction(function.code, slot), std::move(remarks[slot])});
-    if (line.remark.empty() && instruction.is_call(CallKind::kHelper)) line.remark = name_of(static_cast<HelperId>(instruction.imm));
+    ListedInstruction& line = listing.emplace_back(
+        ListedInstruction{slot, print_instruction(function.code, slot), std::move(remarks[slot])});
+    if (line.remark.empty() && instruction.is_call(CallKind::kHelper))
+      line.remark = name_of(static_cast<HelperId>(instruction.imm));
     if (instruction.is_jump()) line.remark = fmt::format("to {}", instruction.target(slot));
-    const auto record = std::ranges::lower_bound(function.lines, slot, {}, &btf::LineRecord::position);
-    if (record != function.lines.end() && record->position == slot && record->line() != 0) line.source = find_source_line(object.btf.get(), function.lines, slot);
+    const auto record =
+        std::ranges::lower_bound(function.lines, slot, {}, &btf::LineRecord::position);
+    if (record != function.lines.end() && record->position == slot && record->line() != 0)
+      line.source = find_source_line(object.btf.get(), function.lines, slot);
   }
   return listing;
 }
@@ -54,14 +61,17 @@ std::string initial_value(const Object& object, const Variable& variable) {
   if (variable.size_bytes > kMostBytes) return "null";
   const Bytes& section = object.sections[variable.section].bytes;
   const Bytes zeroes(section.empty() ? variable.size_bytes : 0);
-  return to_json(object.type_of(variable), section.empty() ? zeroes : slice(section, variable.offset, variable.size_bytes));
+  return to_json(object.type_of(variable),
+                 section.empty() ? zeroes : slice(section, variable.offset, variable.size_bytes));
 }
 
 std::vector<std::pair<btf::Type, std::string>> define_types(const Object& object) {
   std::vector<std::pair<btf::Type, std::string>> definitions;
   for (std::uint32_t id = 1; object.btf != nullptr && id < object.btf->end_id(); ++id) {
     const btf::Type type = object.btf->type(id);
-    if (type.is_enum() || (!type.name().empty() && (type.is_composite() || type.is(btf::Kind::kTypedef)))) definitions.emplace_back(type, btf::define(type));
+    if (type.is_enum() ||
+        (!type.name().empty() && (type.is_composite() || type.is(btf::Kind::kTypedef))))
+      definitions.emplace_back(type, btf::define(type));
   }
   return definitions;
 }

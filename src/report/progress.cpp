@@ -15,7 +15,8 @@ void ProgressLine::update(std::uint64_t packets, std::optional<double> share) {
   if (isatty(STDERR_FILENO) == 0) return;
   is_shown_ = true;
   // The cursor goes back to the start, so that any other output overwrites this.
-  const std::string line = fmt::format("\033[K{} packets{}\r", packets, share ? fmt::format(", {:.0f}%", *share * 100) : "");
+  const std::string line = fmt::format("\033[K{} packets{}\r", packets,
+                                       share ? fmt::format(", {:.0f}%", *share * 100) : "");
   static_cast<void>(std::fputs(line.c_str(), stderr));
 }
 

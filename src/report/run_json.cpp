@@ -30,40 +30,57 @@ class SpooledList {
 
 class JsonReport final : public RunReport {
  public:
-  JsonReport(Workspace& workspace, const std::vector<std::string>& event_types, bool streams) : workspace_(workspace), types_(workspace, event_types), streams_(streams) {
+  JsonReport(Workspace& workspace, const std::vector<std::string>& event_types, bool streams)
+      : workspace_(workspace), types_(workspace, event_types), streams_(streams) {
     out_.begin_object();
   }
 
   void printed(std::string_view line) override {
     if (streams_) {
-      write_output(JsonWriter().begin_object().key("printk").string(line).end_object().take() + '\n');
+      write_output(JsonWriter().begin_object().key("printk").string(line).end_object().take() +
+                   '\n');
     } else {
       printed_.add(JsonWriter().string(line).take());
     }
   }
 
-  void received(const Map& map, ByteView record) override { add_event(map, "value", types_.to_json(map, record)); }
-  void lost(const Map& map, std::uint64_t records) override { add_event(map, "lost", std::to_string(records)); }
+  void received(const Map& map, ByteView record) override {
+    add_event(map, "value", types_.to_json(map, record));
+  }
+  void lost(const Map& map, std::uint64_t records) override {
+    add_event(map, "lost", std::to_string(records));
+  }
 
   void add_totals(const Program& program, const RunTotals& totals) override {
-    out_.key("program").string(program.name).key("engine").string(name_of(workspace_.engine_kind()));
-    out_.key("runs").number(totals.runs).key("skipped").number(totals.skipped).key("cut").number(totals.cut);
+    out_.key("program")
+        .string(program.name)
+        .key("engine")
+        .string(name_of(workspace_.engine_kind()));
+    out_.key("runs")
+        .number(totals.runs)
+        .key("skipped")
+        .number(totals.skipped)
+        .key("cut")
+        .number(totals.cut);
     out_.key("retval").literal(totals.runs == 0 ? "null" : std::to_string(totals.retval));
     out_.key("retvals").begin_object();
     for (const auto& [value, count] : totals.retvals) out_.key(std::to_string(value)).number(count);
     out_.end_object().key("ns_per_run").literal(fmt::format("{:.2f}", totals.ns_per_run));
     out_.key("data_out").string(to_hex(totals.packet));
-    if (info(program.kind.type).context != ContextKind::kRecord) out_.key("ctx_out").string(to_hex(totals.context));
+    if (info(program.kind.type).context != ContextKind::kRecord)
+      out_.key("ctx_out").string(to_hex(totals.context));
   }
 
   void finish() override {
     const std::vector<NamedMap> maps = list_maps(workspace_);
     out_.key("globals").begin_object();
-    for (const GlobalValue& global : read_globals(workspace_)) out_.key(global.name).literal(global.json);
+    for (const GlobalValue& global : read_globals(workspace_))
+      out_.key(global.name).literal(global.json);
     out_.end_object().key("maps").begin_object();
     for (const NamedMap& named : maps) {
       out_.key(named.name).begin_array();
-      if (named.map != nullptr) read_entries(workspace_, *named.map, [&](const Entry& entry) { write_entry(entry); });
+      if (named.map != nullptr)
+        read_entries(workspace_, *named.map, [&](const Entry& entry) { write_entry(entry); });
       out_.end_array();
     }
     out_.end_object();
@@ -76,7 +93,14 @@ class JsonReport final : public RunReport {
 
  private:
   void add_event(const Map& map, std::string_view key, std::string_view json) {
-    const std::string event = JsonWriter().begin_object().key("map").string(map.spec().name).key(key).literal(json).end_object().take();
+    const std::string event = JsonWriter()
+                                  .begin_object()
+                                  .key("map")
+                                  .string(map.spec().name)
+                                  .key(key)
+                                  .literal(json)
+                                  .end_object()
+                                  .take();
     if (streams_) {
       write_output(event + '\n');
     } else {
@@ -85,7 +109,13 @@ class JsonReport final : public RunReport {
   }
 
   void write_entry(const Entry& entry) {
-    write_output(out_.begin_object().key("key").literal(entry.key).key("value").literal(entry.value).end_object().take());
+    write_output(out_.begin_object()
+                     .key("key")
+                     .literal(entry.key)
+                     .key("value")
+                     .literal(entry.value)
+                     .end_object()
+                     .take());
   }
 
   Workspace& workspace_;
@@ -98,7 +128,9 @@ class JsonReport final : public RunReport {
 
 }  // namespace
 
-std::unique_ptr<RunReport> make_json_report(Workspace& workspace, const std::vector<std::string>& event_types, bool streams) {
+std::unique_ptr<RunReport> make_json_report(Workspace& workspace,
+                                            const std::vector<std::string>& event_types,
+                                            bool streams) {
   return std::make_unique<JsonReport>(workspace, event_types, streams);
 }
 

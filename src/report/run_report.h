@@ -16,9 +16,12 @@ class RunReport : public Observer {
 };
 
 // `event_types` are "MAP=TYPE".
-std::unique_ptr<RunReport> make_text_report(Workspace& workspace, const std::vector<std::string>& event_types);
+std::unique_ptr<RunReport> make_text_report(Workspace& workspace,
+                                            const std::vector<std::string>& event_types);
 
 // One object at the end. If it `streams`, each event is instead a line of its own, as it comes.
-std::unique_ptr<RunReport> make_json_report(Workspace& workspace, const std::vector<std::string>& event_types, bool streams);
+std::unique_ptr<RunReport> make_json_report(Workspace& workspace,
+                                            const std::vector<std::string>& event_types,
+                                            bool streams);
 
 }  // namespace skep

@@ -16,34 +16,48 @@ constexpr std::size_t kMostColumns = 400;
 
 void write_line(std::string_view text) { write_output(printable(text) + '\n'); }
 
-std::string shorten(const std::string& value) { return value.size() <= kMostColumns ? value : value.substr(0, kMostColumns) + "..."; }
+std::string shorten(const std::string& value) {
+  return value.size() <= kMostColumns ? value : value.substr(0, kMostColumns) + "...";
+}
 
 std::string name_retval(ProgramType type, std::uint32_t value) {
   const std::string_view name = name_verdict(type, value);
   if (!name.empty()) return fmt::format("{} ({})", value, name);
   constexpr std::int32_t kLowestErrno = -4095;
   const auto negative = static_cast<std::int32_t>(value);
-  return negative < 0 && negative >= kLowestErrno ? fmt::format("{} ({})", value, negative) : std::to_string(value);
+  return negative < 0 && negative >= kLowestErrno ? fmt::format("{} ({})", value, negative)
+                                                  : std::to_string(value);
 }
 
 class TextReport final : public RunReport {
  public:
-  TextReport(Workspace& workspace, const std::vector<std::string>& event_types) : workspace_(workspace), events_(workspace, event_types) {}
+  TextReport(Workspace& workspace, const std::vector<std::string>& event_types)
+      : workspace_(workspace), events_(workspace, event_types) {}
 
   void printed(std::string_view line) override { write_line(fmt::format("printk: {}", line)); }
-  void received(const Map& map, ByteView record) override { write_line(fmt::format("{}: {}", map.spec().name, events_.to_json(map, record))); }
-  void lost(const Map& map, std::uint64_t records) override { write_line(fmt::format("{}: lost {}", map.spec().name, count_of(records, "event"))); }
+  void received(const Map& map, ByteView record) override {
+    write_line(fmt::format("{}: {}", map.spec().name, events_.to_json(map, record)));
+  }
+  void lost(const Map& map, std::uint64_t records) override {
+    write_line(fmt::format("{}: lost {}", map.spec().name, count_of(records, "event")));
+  }
 
   void add_totals(const Program& program, const RunTotals& totals) override {
-    const std::string timing = fmt::format("{:.0f} ns a run on {}", totals.ns_per_run, name_of(workspace_.engine_kind()));
+    const std::string timing =
+        fmt::format("{:.0f} ns a run on {}", totals.ns_per_run, name_of(workspace_.engine_kind()));
     if (totals.runs == 1) {
-      write_line(fmt::format("{} returned {}; {}", program.name, name_retval(program.kind.type, totals.retval), timing));
+      write_line(fmt::format("{} returned {}; {}", program.name,
+                             name_retval(program.kind.type, totals.retval), timing));
       return;
     }
-    write_line(fmt::format("{} ran on {}{}", program.name, count_of(totals.runs, "packet"), totals.runs == 0 ? "" : "; " + timing));
-    std::vector<std::pair<std::uint32_t, std::uint64_t>> counts(totals.retvals.begin(), totals.retvals.end());
-    std::ranges::stable_sort(counts, std::greater(), [](const auto& count) { return count.second; });
-    for (const auto& [value, count] : std::span(counts).first(std::min(counts.size(), kMostLines))) {
+    write_line(fmt::format("{} ran on {}{}", program.name, count_of(totals.runs, "packet"),
+                           totals.runs == 0 ? "" : "; " + timing));
+    std::vector<std::pair<std::uint32_t, std::uint64_t>> counts(totals.retvals.begin(),
+                                                                totals.retvals.end());
+    std::ranges::stable_sort(counts, std::greater(),
+                             [](const auto& count) { return count.second; });
+    for (const auto& [value, count] :
+         std::span(counts).first(std::min(counts.size(), kMostLines))) {
       write_line(fmt::format("{:>10} returned {}", count, name_retval(program.kind.type, value)));
     }
     write_rest(counts.size());
@@ -53,7 +67,8 @@ class TextReport final : public RunReport {
     std::vector<GlobalValue> globals = read_globals(workspace_);
     std::erase_if(globals, [](const GlobalValue& global) { return global.is_read_only; });
     if (!globals.empty()) write_line("\nglobals");
-    for (const GlobalValue& global : globals) write_line(fmt::format("  {} = {}", global.name, shorten(global.json)));
+    for (const GlobalValue& global : globals)
+      write_line(fmt::format("  {} = {}", global.name, shorten(global.json)));
     for (const NamedMap& named : list_maps(workspace_)) {
       if (named.map != nullptr) write_map(named);
     }
@@ -61,15 +76,19 @@ class TextReport final : public RunReport {
 
  private:
   static void write_rest(std::size_t count) {
-    if (count > kMostLines) write_line(fmt::format("  and {} more; --json has all", count - kMostLines));
+    if (count > kMostLines)
+      write_line(fmt::format("  and {} more; --json has all", count - kMostLines));
   }
 
   void write_map(const NamedMap& named) {
     std::size_t count = 0;
     read_entries(workspace_, *named.map, [&](const Entry& entry) {
       if (entry.is_zero || ++count > kMostLines) return;
-      if (count == 1) write_line(fmt::format("\nmap {} ({})", named.name, name_of(named.map->spec().type)));
-      write_line(named.map->spec().key_bytes == 0 ? "  " + shorten(entry.value) : fmt::format("  {}: {}", shorten(entry.key), shorten(entry.value)));
+      if (count == 1)
+        write_line(fmt::format("\nmap {} ({})", named.name, name_of(named.map->spec().type)));
+      write_line(named.map->spec().key_bytes == 0
+                     ? "  " + shorten(entry.value)
+                     : fmt::format("  {}: {}", shorten(entry.key), shorten(entry.value)));
     });
     write_rest(count);
   }
@@ -80,7 +99,8 @@ class TextReport final : public RunReport {
 
 }  // namespace
 
-std::unique_ptr<RunReport> make_text_report(Workspace& workspace, const std::vector<std::string>& event_types) {
+std::unique_ptr<RunReport> make_text_report(Workspace& workspace,
+                                            const std::vector<std::string>& event_types) {
   return std::make_unique<TextReport>(workspace, event_types);
 }
 

@@ -8,9 +8,11 @@
 
 namespace skep::runtime {
 
-BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, Registry& registry, bool is_replacement)
+BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, Registry& registry,
+                           bool is_replacement)
     : program_(program), registry_(registry) {
-  if (program.kind.type == ProgramType::kExt) refuse("it replaces a function of another program: use --attach");
+  if (program.kind.type == ProgramType::kExt)
+    refuse("it replaces a function of another program: use --attach");
   if (context() == ContextKind::kKernelOnly) {
     refuse("programs of type {} need --engine kernel", info(program.kind.type).name);
   }

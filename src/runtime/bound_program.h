@@ -16,7 +16,8 @@ namespace skep::runtime {
 // refuses whatever a backend could not translate, so backends need not look for it.
 class BoundProgram : Pinned {
  public:
-  BoundProgram(const Program& program, std::span<Map* const> maps, Registry& registry, bool is_replacement);
+  BoundProgram(const Program& program, std::span<Map* const> maps, Registry& registry,
+               bool is_replacement);
 
   // Whether its entry point stands in for a function, and so is passed arguments.
   bool is_replacement() const { return routines_.front().type == ProgramType::kExt; }

@@ -42,7 +42,9 @@ Machine::Machine(const Registry& registry, const EngineOptions& engine, Executor
 Machine::~Machine() = default;
 
 Tracer& Machine::tracer() {
-  if (tracer_ == nullptr) tracer_ = std::make_unique<Tracer>(*this, engine_, executor_, RunnerOptions{static_cast<std::uint32_t>(cpu), print_});
+  if (tracer_ == nullptr)
+    tracer_ = std::make_unique<Tracer>(*this, engine_, executor_,
+                                       RunnerOptions{static_cast<std::uint32_t>(cpu), print_});
   return *tracer_;
 }
 

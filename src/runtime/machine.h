@@ -53,7 +53,7 @@ class Machine : public RunState, Pinned {
     steps_left = max_steps_;
     tail_calls_left = kMaxTailCalls;
     loop_rounds_left = kMaxLoopRounds;
-}
+  }
   std::uint64_t enter(const Routine& entry) noexcept {
     return executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
   }
@@ -74,6 +74,13 @@ class Machine : public RunState, Pinned {
   // packet changes, and is left alone if there is no such window.
   bool check_access(std::uint64_t address, std::uint32_t bytes, Access access,
                     Window* reusable = nullptr) noexcept;
+
+  // As above, but first tries the packet, and where this site's last access went.
+  bool check_at_site(std::uint64_t address, std::uint32_t bytes, Access access) noexcept {
+    Window& last = recent[static_cast<std::size_t>(access)][site % kRecentWindows];
+    return last.holds(address, bytes) || packet.holds(address, bytes) ||
+           check_access(address, bytes, access, &last);
+  }
 
   // False, after a fault, once the run has done too much.
   bool charge(std::int64_t steps) noexcept {
@@ -125,6 +132,7 @@ class Machine : public RunState, Pinned {
   PacketBuffer buffer_;
 
   std::vector<Region> regions_;  // A copy of the registry's, by address.
+  Region last_region_;
   std::string fault_message_;
   std::unique_ptr<Tracer> tracer_;
 };

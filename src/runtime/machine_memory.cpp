@@ -51,18 +51,25 @@ std::optional<Window> Machine::find_window(std::uint64_t address, std::uint32_t 
   } else if (address - context < context_size_) {
     window = find_context_window(address, access);
   } else if (const Region* region = find_region(address); region && region->spans(address)) {
+    last_region_ = *region;
     if (region->allows(access)) window = region->piece_at(address);
   } else {
     for (const Reservation& reservation : reservations) {
       if (reservation.record.holds(address, bytes)) window = reservation.record;
     }
   }
-  if (!window && owner != nullptr && access == Access::kRead) window = owner->find_window(address, bytes);
+  if (!window && owner != nullptr && access == Access::kRead)
+    window = owner->find_window(address, bytes);
   return window && window->holds(address, bytes) ? window : std::nullopt;
 }
 
 bool Machine::check_access(std::uint64_t address, std::uint32_t bytes, Access access,
                            Window* reusable) noexcept {
+  // Most often it is a map's value, which this finds with the least work.
+  if (last_region_.spans(address) && last_region_.allows(access) && reusable != nullptr) {
+    *reusable = last_region_.piece_at(address);
+    if (reusable->holds(address, bytes)) return true;
+  }
   const std::optional<Window> window = find_window(address, bytes, access);
   if (!window) {
     fault(fmt::format("{} {} {}", access == Access::kRead ? "reads" : "writes",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string_view>
 
@@ -22,7 +23,9 @@ struct Region {
 
   // The last piece that starts at or before an address that the region spans.
   Window piece_at(std::uint64_t address) const {
-    const std::uint64_t start = address - (address - begin) % stride;
+    const std::uint64_t offset = address - begin;
+    const std::uint64_t start =
+        address - (std::has_single_bit(stride) ? offset & (stride - 1) : offset % stride);
     return {start, start + piece_bytes};
   }
 };

@@ -25,7 +25,8 @@ class UserEngine final : public Engine {
 
   LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction traced) override {
     const std::scoped_lock lock(shared_.mutex);
-    UserProgram& loaded = *programs_.emplace_back(std::make_unique<UserProgram>(shared_, std::move(program), maps, traced));
+    UserProgram& loaded = *programs_.emplace_back(
+        std::make_unique<UserProgram>(shared_, std::move(program), maps, traced));
     loaded.translate();
     return loaded;
   }

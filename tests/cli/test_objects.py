@@ -119,7 +119,7 @@ def test_a_bad_object_is_named_with_its_cause(desk: Desk, command: str) -> None:
 def test_a_function_that_starts_inside_an_instruction(desk: Desk) -> None:
     source = """
     __noinline int first(int x) { return x + 1; }
-    __noinline int second(int x) { return x * 77 + x / 3; }
+    __noinline int second(int x) { return x * 77 + (x >> 3); }
     ENTRY { return second(ctx->rx_queue_index); }
     """
     image = desk.read(desk.compile("a", source, "-g0"))

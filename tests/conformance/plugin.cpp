@@ -42,7 +42,8 @@ Request parse_arguments(std::span<char*> arguments) {
 // The suite's files have one section of code, and calls within it.
 Code read_code(ByteView image) {
   Code code;
-  for (const Function& function : parse_object(image, "the program").functions) code.insert(code.end(), function.code.begin(), function.code.end());
+  for (const Function& function : parse_object(image, "the program").functions)
+    code.insert(code.end(), function.code.begin(), function.code.end());
   return code;
 }
 
@@ -50,7 +51,10 @@ void run(const Request& request) {
   const std::string hex(std::istreambuf_iterator<char>(std::cin), {});
   const Bytes bytes = with_context("the program", [&] { return from_hex(hex); });
   const std::unique_ptr<Engine> engine = make_engine(request.engine, request.options);
-  LoadedProgram& program = engine->load(make_program("main", ProgramType::kUnspec, request.is_elf ? read_code(bytes) : decode_instructions(bytes)), {}, {});
+  LoadedProgram& program =
+      engine->load(make_program("main", ProgramType::kUnspec,
+                                request.is_elf ? read_code(bytes) : decode_instructions(bytes)),
+                   {}, {});
   const RunResult result = program.make_runner({})->run({.context = request.memory});
   if (result.fault) refuse("{}", result.fault->message);
   write_output(fmt::format("{:x}\n", result.value));

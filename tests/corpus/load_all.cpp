@@ -21,7 +21,9 @@ void settle_maps(Object& object) {
   for (MapDefinition& map : object.maps) {
     MapSpec& spec = map.spec;
     const bool is_storage = info(spec.type).name.ends_with("storage");
-    const bool can_shrink = (info(spec.type).contents == MapContents::kKeyed && spec.type != MapType::kLpmTrie) || spec.type == MapType::kStackTrace || spec.type == MapType::kRingbuf;
+    const bool can_shrink =
+        (info(spec.type).contents == MapContents::kKeyed && spec.type != MapType::kLpmTrie) ||
+        spec.type == MapType::kStackTrace || spec.type == MapType::kRingbuf;
     if (can_shrink || (spec.max_entries == 0 && !is_storage)) spec.max_entries = 1;
     map.slots.clear();
   }
@@ -39,7 +41,8 @@ void load_each_program(const std::string& path, Target& target) {
       outcome = fmt::format("{}\t", loaded.program(index).processed_instructions().value_or(0));
     } catch (const Error& error) {
       outcome = error.what();
-      std::ranges::replace_if(outcome, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+      std::ranges::replace_if(
+          outcome, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
       outcome.insert(0, "\t");
     }
     write_output(fmt::format("{}\t{}\t{}\n", path, object.functions[index].name, outcome));

@@ -27,17 +27,22 @@ struct Case {
   Variant variant;
 };
 
-std::ostream& operator<<(std::ostream& out, const Case& each) { return out << each.name << '_' << each.variant; }
+std::ostream& operator<<(std::ostream& out, const Case& each) {
+  return out << each.name << '_' << each.variant;
+}
 
 std::vector<Variant> variants_for(std::string_view outcome) {
-  if (outcome.starts_with("returns")) return {kInterpreter, kJit, kUncheckedInterpreter, kUncheckedJit, kKernel};
-  if (outcome.starts_with("ours")) return {kInterpreter, kJit, kUncheckedInterpreter, kUncheckedJit};
+  if (outcome.starts_with("returns"))
+    return {kInterpreter, kJit, kUncheckedInterpreter, kUncheckedJit, kKernel};
+  if (outcome.starts_with("ours"))
+    return {kInterpreter, kJit, kUncheckedInterpreter, kUncheckedJit};
   return {kInterpreter, kJit};
 }
 
 std::vector<Case> read_cases() {
   std::vector<Case> cases;
-  const std::set<std::filesystem::path> paths(std::filesystem::directory_iterator(SKEP_TEST_SOURCES "/engine/cases"), {});
+  const std::set<std::filesystem::path> paths(
+      std::filesystem::directory_iterator(SKEP_TEST_SOURCES "/engine/cases"), {});
   for (const std::filesystem::path& path : paths) {
     const std::string text = read_short_text(path);
     Case next;
@@ -45,7 +50,8 @@ std::vector<Case> read_cases() {
       if (line.starts_with("=== ")) {
         next = {.name = std::string(line.substr(4))};
       } else if (line.starts_with("--- ")) {
-        for (const Variant& variant : variants_for(line.substr(4))) cases.push_back({next.name, next.source, std::string(line.substr(4)), variant});
+        for (const Variant& variant : variants_for(line.substr(4)))
+          cases.push_back({next.name, next.source, std::string(line.substr(4)), variant});
       } else {
         next.source.append(line).push_back('\n');
       }
@@ -56,8 +62,16 @@ std::vector<Case> read_cases() {
 
 std::string run(const Case& each) {
   const std::unique_ptr<Engine> engine = each.variant.make();
-  const std::array maps{&engine->create_map({.name = "values", .type = MapType::kArray, .key_bytes = 4, .value_bytes = 8, .max_entries = 1}),
-                        &engine->create_map({.name = "jumps", .type = MapType::kProgArray, .key_bytes = 4, .value_bytes = 4, .max_entries = 2})};
+  const std::array maps{&engine->create_map({.name = "values",
+                                             .type = MapType::kArray,
+                                             .key_bytes = 4,
+                                             .value_bytes = 8,
+                                             .max_entries = 1}),
+                        &engine->create_map({.name = "jumps",
+                                             .type = MapType::kProgArray,
+                                             .key_bytes = 4,
+                                             .value_bytes = 4,
+                                             .max_entries = 2})};
   const Program program = make_program("entry", ProgramType::kXdp, assemble(each.source));
   LoadedProgram* loaded = nullptr;
   const std::string refusal = error_of([&] { loaded = &engine->load(program, maps, {}); });
@@ -66,7 +80,8 @@ std::string run(const Case& each) {
   Bytes packet(64);
   std::iota(packet.begin(), packet.end(), 0);
   const RunResult result = loaded->make_runner({})->run({.packet = packet});
-  return result.fault ? "faults " + result.fault->message : fmt::format("returns {}", result.retval());
+  return result.fault ? "faults " + result.fault->message
+                      : fmt::format("returns {}", result.retval());
 }
 
 class Cases : public testing::TestWithParam<Case> {};
@@ -85,7 +100,8 @@ TEST_P(Cases, HaveTheirOutcome) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Cases, testing::ValuesIn(read_cases()), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Each, Cases, testing::ValuesIn(read_cases()),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace skep::test

@@ -8,15 +8,22 @@
 namespace skep::test {
 namespace {
 
-MapSpec spec_of(MapType type, std::uint32_t key_bytes, std::uint32_t entries, std::uint32_t flags = 0) {
-  return {.name = "under_test", .type = type, .key_bytes = key_bytes, .value_bytes = 12, .max_entries = entries, .flags = flags};
+MapSpec spec_of(MapType type, std::uint32_t key_bytes, std::uint32_t entries,
+                std::uint32_t flags = 0) {
+  return {.name = "under_test",
+          .type = type,
+          .key_bytes = key_bytes,
+          .value_bytes = 12,
+          .max_entries = entries,
+          .flags = flags};
 }
 
 Bytes random_key(Random& random, const MapSpec& spec) {
   Bytes key(spec.key_bytes);
   if (key.empty()) return key;
   if (spec.type != MapType::kLpmTrie) {
-    key[info(spec.type).contents == MapContents::kKeyed && random.one_in(2) ? key.size() - 1 : 0] = random.below(10);
+    key[info(spec.type).contents == MapContents::kKeyed && random.one_in(2) ? key.size() - 1 : 0] =
+        random.below(10);
     return key;
   }
   key[0] = random.pick({0, 1, 7, 8, 9, 16, 32, 32, 33});
@@ -44,7 +51,8 @@ std::vector<std::string> operate(const Variant& variant, const MapSpec& spec, st
     const std::uint32_t choice = random.below(20);
     std::string line;
     if (choice < 9) {
-      for (std::size_t at = 0; at < value.size(); at += 16) std::ranges::copy(random.bytes(spec.value_bytes), &value[at]);
+      for (std::size_t at = 0; at < value.size(); at += 16)
+        std::ranges::copy(random.bytes(spec.value_bytes), &value[at]);
       const auto flags = random.pick<std::uint64_t>({0, 0, 0, 1, 2, 2, 3, 4, 0x100});
       line = fmt::format("update with flags {}: {}", flags, map.update(key, value, flags));
     } else if (choice < 13) {
@@ -88,7 +96,9 @@ TEST_P(MapKinds, RandomOperationsAgreeWithTheKernel) {
     const std::vector<std::string> expected = operate(kKernel, spec, seed);
     for (const Variant& variant : {kJit, kInterpreter}) {
       const std::vector<std::string> found = operate(variant, spec, seed);
-      for (std::size_t i = 0; i < expected.size(); ++i) ASSERT_EQ(found[i], expected[i]) << spec.describe_shape() << ", seed " << seed << ", step " << i;
+      for (std::size_t i = 0; i < expected.size(); ++i)
+        ASSERT_EQ(found[i], expected[i])
+            << spec.describe_shape() << ", seed " << seed << ", step " << i;
     }
   }
 }
@@ -97,13 +107,16 @@ INSTANTIATE_TEST_SUITE_P(Each, MapKinds, testing::Range(0, static_cast<int>(spec
 
 class Maps : public OnEngine {
  protected:
-  Map& create(MapType type, std::uint32_t key_bytes, std::uint32_t entries, std::uint32_t flags = 0) {
+  Map& create(MapType type, std::uint32_t key_bytes, std::uint32_t entries,
+              std::uint32_t flags = 0) {
     MapSpec spec = spec_of(type, key_bytes, entries, flags);
     spec.value_bytes = 4;
     return engine_->create_map(spec);
   }
 
-  static int put(Map& map, std::uint32_t key, std::uint32_t value, std::uint64_t flags = 0) { return map.update(bytes_of(key), bytes_of(value), flags); }
+  static int put(Map& map, std::uint32_t key, std::uint32_t value, std::uint64_t flags = 0) {
+    return map.update(bytes_of(key), bytes_of(value), flags);
+  }
 
   // The value, or the negative error number.
   static std::int64_t get(Map& map, ByteView key) {
@@ -147,7 +160,8 @@ TEST_P(Maps, ABloomFilterKnowsWhatWasAdded) {
     SKEP_SKIP_IF(find_kernel_obstacle({5, 16}));
   }
   Map& map = create(MapType::kBloomFilter, 0, 1000);
-  for (std::uint32_t value = 0; value < 100; ++value) ASSERT_EQ(map.update({}, bytes_of(value), 0), 0);
+  for (std::uint32_t value = 0; value < 100; ++value)
+    ASSERT_EQ(map.update({}, bytes_of(value), 0), 0);
   std::uint32_t false_hits = 0;
   for (std::uint32_t value = 0; value < 1100; ++value) {
     const int status = map.lookup({}, mutable_bytes_of(value));
@@ -180,7 +194,8 @@ TEST_P(Maps, ThreadsLoseNoEntries) {
       });
     }
   }
-  for (std::uint32_t key = 0; key < 4 * kEach; ++key) ASSERT_EQ(get(map, bytes_of(key)), key % 2 == 0 ? std::int64_t{key} : -ENOENT);
+  for (std::uint32_t key = 0; key < 4 * kEach; ++key)
+    ASSERT_EQ(get(map, bytes_of(key)), key % 2 == 0 ? std::int64_t{key} : -ENOENT);
 }
 
 TEST_P(Maps, ABadShapeIsExplained) {
@@ -188,7 +203,8 @@ TEST_P(Maps, ABadShapeIsExplained) {
   EXPECT_NE(error_of([&] { create(MapType::kHash, 4, 0); }).find("max_entries"), std::string::npos);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Maps, testing::Values(kJit, kKernel), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Each, Maps, testing::Values(kJit, kKernel),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace skep::test

@@ -23,7 +23,10 @@ class Generator {
   Generator(std::uint64_t seed, GeneratorOptions options) : random_(seed), options_(options) {}
 
   std::string generate() {
-    emit("r6 = *(u32 *)(r1 + 0)\nr2 = *(u32 *)(r1 + 4)\nr3 = r6\nr3 += {}\nr0 = 0\nif r3 <= r2 goto +1\nexit", kAreaBytes);
+    emit(
+        "r6 = *(u32 *)(r1 + 0)\nr2 = *(u32 *)(r1 + 4)\nr3 = r6\nr3 += {}\nr0 = 0\nif r3 <= r2 goto "
+        "+1\nexit",
+        kAreaBytes);
     body(random_.between(5, 40), false);
     for (; !waiting_.empty(); waiting_.pop_front()) {
       const Callee callee = waiting_.front();
@@ -55,12 +58,14 @@ class Generator {
   std::int32_t number() {
     if (random_.one_in(3)) return random_.between(-4, 70);
     if (random_.one_in(2)) return static_cast<std::int32_t>(random_.bits());
-    return random_.pick({0, 1, -1, 255, 0xffff, 0x100, 0x7fffffff, -0x7fffffff - 1, 32, 64, 8, 10, 1000});
+    return random_.pick(
+        {0, 1, -1, 255, 0xffff, 0x100, 0x7fffffff, -0x7fffffff - 1, 32, 64, 8, 10, 1000});
   }
 
   void body(int statements, bool is_callback) {
     emit("r7 = map_value(0, 0)");
-    for (std::int32_t offset = 0; offset < kAreaBytes; offset += 8) emit("r0 = *(u64 *)(r6 + {})\n*(u64 *)(r10 - {}) = r0", offset, offset + 8);
+    for (std::int32_t offset = 0; offset < kAreaBytes; offset += 8)
+      emit("r0 = *(u64 *)(r6 + {})\n*(u64 *)(r10 - {}) = r0", offset, offset + 8);
     for (const int r : kNumbers) {
       if (call_depth_ == 0 || r == 0 || r > 4) define(r);
     }
@@ -78,7 +83,10 @@ class Generator {
 
   void define(int r) {
     if (random_.one_in(3)) {
-      emit("r{} = {} ll", r, random_.one_in(2) ? random_.bits() : random_.pick<std::uint64_t>({0, 1, ~0ULL, 1ULL << 63, 1ULL << 32, 0xffffffff}));
+      emit("r{} = {} ll", r,
+           random_.one_in(2)
+               ? random_.bits()
+               : random_.pick<std::uint64_t>({0, 1, ~0ULL, 1ULL << 63, 1ULL << 32, 0xffffffff}));
     } else {
       emit("r{} = *(u{} *)(r10 - {})", r, 8 << random_.below(4), 8 * random_.between(1, 8));
     }
@@ -87,28 +95,40 @@ class Generator {
   void block(int statements, int nesting) {
     for (int i = 0; i < statements; ++i) {
       const std::uint32_t choice = random_.below(100);
-      if (choice < 40) arithmetic();
-      else if (choice < 50) idiom();
-      else if (choice < 68) access();
-      else if (choice < 72) indexed_access();
-      else if (choice < 75) atomic();
-      else if (choice < 80) use_map();
-      else if (choice < 83) call();
-      else if (nesting == kDeepestNesting) define(reg());
-      else if (choice < 95) branch(nesting);
-      else loop(nesting);
+      if (choice < 40)
+        arithmetic();
+      else if (choice < 50)
+        idiom();
+      else if (choice < 68)
+        access();
+      else if (choice < 72)
+        indexed_access();
+      else if (choice < 75)
+        atomic();
+      else if (choice < 80)
+        use_map();
+      else if (choice < 83)
+        call();
+      else if (nesting == kDeepestNesting)
+        define(reg());
+      else if (choice < 95)
+        branch(nesting);
+      else
+        loop(nesting);
     }
   }
 
   void arithmetic() {
     const char w = width();
     const int target = reg();
-    std::string_view op = random_.pick({"+=", "-=", "*=", "/=", "%=", "s/=", "s%=", "|=", "&=", "^=", "<<=", ">>=", "s>>=", "=", "+=", "&="});
+    std::string_view op = random_.pick({"+=", "-=", "*=", "/=", "%=", "s/=", "s%=", "|=", "&=",
+                                        "^=", "<<=", ">>=", "s>>=", "=", "+=", "&="});
     if (!options_.has_version_4 && op.starts_with('s')) op.remove_prefix(1);
     std::int32_t operand = number();
     if (op.ends_with("<=") || op.ends_with(">=")) operand &= w == 'r' ? 63 : 31;
     if (operand == 0 && op.find_first_of("/%") != std::string_view::npos) operand = 7;
-    emit("{}{} {} {}", w, target, op, random_.one_in(2) ? fmt::format("{}{}", w, reg()) : std::to_string(operand));
+    emit("{}{} {} {}", w, target, op,
+         random_.one_in(2) ? fmt::format("{}{}", w, reg()) : std::to_string(operand));
   }
 
   // What compilers write, and so what an optimiser looks for.
@@ -119,24 +139,38 @@ class Generator {
     const int bits = 16 << random_.below(3);
     const int count = random_.between(1, 31);
     switch (random_.below(options_.has_version_4 ? 9 : 7)) {
-      case 0: emit("{0}{1} = {0}{2}\n{0}{1} <<= {3}\n{0}{2} >>= {4}\n{0}{2} |= {0}{1}", w, a, b, count, (w == 'r' ? 64 : 32) - count); break;
-      case 1: emit("r{0} <<= {1}\nr{0} {2} {1}", a, random_.pick({32, 48, 56}), random_.pick({">>=", "s>>="})); break;
+      case 0:
+        emit("{0}{1} = {0}{2}\n{0}{1} <<= {3}\n{0}{2} >>= {4}\n{0}{2} |= {0}{1}", w, a, b, count,
+             (w == 'r' ? 64 : 32) - count);
+        break;
+      case 1:
+        emit("r{0} <<= {1}\nr{0} {2} {1}", a, random_.pick({32, 48, 56}),
+             random_.pick({">>=", "s>>="}));
+        break;
       case 2: emit("r{0} = {1}{2} r{0}", a, random_.pick({"le", "be"}), bits); break;
       case 3: emit("{0}{1} = -{0}{1}", w, a); break;
       case 4: emit("{0}{1} <<= {3}\n{0}{1} += {0}{2}", w, a, b, count % 4); break;
-      case 5: emit("r{0} = *(u8 *)(r6 + {2})\nr{1} = *(u8 *)(r6 + {3})\nr{1} <<= 8\nr{0} |= r{1}", a, b, count, count + random_.pick({1, -1})); break;
+      case 5:
+        emit("r{0} = *(u8 *)(r6 + {2})\nr{1} = *(u8 *)(r6 + {3})\nr{1} <<= 8\nr{0} |= r{1}", a, b,
+             count, count + random_.pick({1, -1}));
+        break;
       case 6: emit("if {0}{1} {3} {0}{2} goto +1\n{0}{1} = {0}{2}", w, a, b, comparison()); break;
       case 7: emit("r{0} = bswap{1} r{0}", a, bits); break;
-      default: emit("{0}{1} = (s{3}){0}{2}", w, a, b, w == 'r' ? bits / 2 : random_.pick({8, 16})); break;
+      default:
+        emit("{0}{1} = (s{3}){0}{2}", w, a, b, w == 'r' ? bits / 2 : random_.pick({8, 16}));
+        break;
     }
   }
 
   void load_or_store(int base, std::int32_t offset, std::int32_t bytes, int value) {
-    const std::string place = fmt::format("{} *)(r{} {} {})", bytes * 8, base, offset < 0 ? '-' : '+', std::abs(offset));
+    const std::string place =
+        fmt::format("{} *)(r{} {} {})", bytes * 8, base, offset < 0 ? '-' : '+', std::abs(offset));
     if (random_.one_in(2)) {
-      emit("r{} = *({}{}", value, options_.has_version_4 && bytes < 8 && random_.one_in(4) ? 's' : 'u', place);
+      emit("r{} = *({}{}", value,
+           options_.has_version_4 && bytes < 8 && random_.one_in(4) ? 's' : 'u', place);
     } else {
-      emit("*(u{} = {}", place, random_.one_in(4) ? std::to_string(number()) : fmt::format("r{}", value));
+      emit("*(u{} = {}", place,
+           random_.one_in(4) ? std::to_string(number()) : fmt::format("r{}", value));
     }
   }
 
@@ -149,7 +183,8 @@ class Generator {
     if (base == 10 || random_.one_in(2)) offset -= offset % bytes;
     // The stack below our area is not initialised, so it is only ever overrun upwards.
     if (strays()) offset += random_.between(base == 10 ? 0 : -16, 16);
-    if (base == 7 && random_.one_in(8)) emit("*(u64 *)(r10 - {0}) = r7\nr7 = *(u64 *)(r10 - {0})", -kSpill);
+    if (base == 7 && random_.one_in(8))
+      emit("*(u64 *)(r10 - {0}) = r7\nr7 = *(u64 *)(r10 - {0})", -kSpill);
     load_or_store(base, base == 10 ? offset - kAreaBytes : offset, bytes, reg());
   }
 
@@ -161,7 +196,8 @@ class Generator {
     if (random_.one_in(2)) {
       emit("r1 &= {}", strays() ? 127 : 31);
     } else {
-      emit("r1 &= 127\nif {}1 > {} goto {}", width(), kAreaBytes - bytes + (strays() ? 1 : 0), skip);
+      emit("r1 &= 127\nif {}1 > {} goto {}", width(), kAreaBytes - bytes + (strays() ? 1 : 0),
+           skip);
     }
     emit("r2 = r{}\nr2 += {}\nr2 += r1", base, base == 10 ? -kAreaBytes : 0);
     load_or_store(2, 0, bytes, random_.pick({0, 3, 8, 9}));
@@ -171,12 +207,20 @@ class Generator {
   void atomic() {
     const char w = width();
     const int bits = w == 'r' ? 64 : 32;
-    const std::string place = random_.one_in(2) ? fmt::format("r7 + {}", 8 * random_.below(8)) : fmt::format("r10 - {}", 8 * random_.between(1, 8));
+    const std::string place = random_.one_in(2)
+                                  ? fmt::format("r7 + {}", 8 * random_.below(8))
+                                  : fmt::format("r10 - {}", 8 * random_.between(1, 8));
     const std::string_view suffix = w == 'r' ? "_64" : "32_32";
     const int r = reg();
     switch (options_.has_version_4 ? random_.below(4) : 0) {
-      case 0: emit("lock *(u{} *)({}) {} {}{}", bits, place, options_.has_version_4 ? random_.pick({"+=", "|=", "&=", "^="}) : "+=", w, r); break;
-      case 1: emit("{0}{1} = atomic_fetch_{2}((u{3} *)({4}), {0}{1})", w, r, random_.pick({"add", "or", "and", "xor"}), bits, place); break;
+      case 0:
+        emit("lock *(u{} *)({}) {} {}{}", bits, place,
+             options_.has_version_4 ? random_.pick({"+=", "|=", "&=", "^="}) : "+=", w, r);
+        break;
+      case 1:
+        emit("{0}{1} = atomic_fetch_{2}((u{3} *)({4}), {0}{1})", w, r,
+             random_.pick({"add", "or", "and", "xor"}), bits, place);
+        break;
       case 2: emit("{0}{1} = xchg{2}({3}, {0}{1})", w, r, suffix, place); break;
       default: emit("{0}0 = cmpxchg{2}({3}, {0}0, {0}{1})", w, r, suffix, place); break;
     }
@@ -188,7 +232,8 @@ class Generator {
 
   void use_map() {
     const std::int32_t map = random_.between(1, 2);
-    emit("r2 = r{}\nr2 &= 7\n*(u32 *)(r10 - {}) = r2\nr1 = map({})\nr2 = r10\nr2 += {}", reg(), -kKey, map, kKey);
+    emit("r2 = r{}\nr2 &= 7\n*(u32 *)(r10 - {}) = r2\nr1 = map({})\nr2 = r10\nr2 += {}", reg(),
+         -kKey, map, kKey);
     const std::uint32_t choice = random_.below(4);
     if (choice == 0) {
       emit("r3 = r10\nr3 += {}\nr4 = {}\ncall 2", -8 * random_.between(2, 8), random_.below(3));
@@ -198,7 +243,8 @@ class Generator {
       const std::string missing = label();
       emit("call 1");
       if (!strays()) emit("if r0 == 0 goto {}", missing);
-      load_or_store(0, strays() ? 16 : 8 * random_.between(0, 1), 1 << random_.below(4), random_.pick({8, 9}));
+      load_or_store(0, strays() ? 16 : 8 * random_.between(0, 1), 1 << random_.below(4),
+                    random_.pick({8, 9}));
       emit("r0 = 1\n{}:", missing);
     }
     emit("w0 = w0");
@@ -207,9 +253,13 @@ class Generator {
 
   void call() {
     if (call_depth_ == kDeepestCall) return;
-    const Callee& callee = waiting_.emplace_back(Callee{label(), call_depth_ + 1, options_.has_callbacks && random_.one_in(3)});
+    const Callee& callee = waiting_.emplace_back(
+        Callee{label(), call_depth_ + 1, options_.has_callbacks && random_.one_in(3)});
     if (callee.is_callback) {
-      emit("*(u64 *)(r10 - {}) = r6\nr1 &= 3\nr2 = function {}\nr3 = r10\nr3 += {}\nr4 = 0\ncall 181", -kSpill, callee.label, kSpill);
+      emit(
+          "*(u64 *)(r10 - {}) = r6\nr1 &= 3\nr2 = function {}\nr3 = r10\nr3 += {}\nr4 = 0\ncall "
+          "181",
+          -kSpill, callee.label, kSpill);
     } else {
       emit("r5 = r6\ncall local {}", callee.label);
       if (random_.one_in(3)) emit("r1 = r0\nr5 = r6\ncall local {}", callee.label);
@@ -217,11 +267,14 @@ class Generator {
     after_call();
   }
 
-  std::string_view comparison() { return random_.pick({"==", "!=", ">", ">=", "<", "<=", "s>", "s>=", "s<", "s<=", "&"}); }
+  std::string_view comparison() {
+    return random_.pick({"==", "!=", ">", ">=", "<", "<=", "s>", "s>=", "s<", "s<=", "&"});
+  }
 
   void jump_if(const std::string& target) {
     const char w = width();
-    emit("if {}{} {} {} goto {}", w, reg(), comparison(), random_.one_in(2) ? fmt::format("{}{}", w, reg()) : std::to_string(number()), target);
+    emit("if {}{} {} {} goto {}", w, reg(), comparison(),
+         random_.one_in(2) ? fmt::format("{}{}", w, reg()) : std::to_string(number()), target);
   }
 
   void branch(int nesting) {
@@ -247,7 +300,10 @@ class Generator {
     if (random_.one_in(3)) jump_if(end);
     emit("{}:", middle);
     block(random_.between(0, 2), nesting + 1);
-    emit("r1 = *(u64 *)(r10 - {0})\nr1 += 1\n*(u64 *)(r10 - {0}) = r1\nif {1}1 {2} {3} goto {4}\n{5}:", counter, width(), random_.pick({"<", "!=", "s<", "<="}), random_.between(1, 4), head, end);
+    emit(
+        "r1 = *(u64 *)(r10 - {0})\nr1 += 1\n*(u64 *)(r10 - {0}) = r1\nif {1}1 {2} {3} goto "
+        "{4}\n{5}:",
+        counter, width(), random_.pick({"<", "!=", "s<", "<="}), random_.between(1, 4), head, end);
   }
 
   Random random_;
@@ -260,12 +316,26 @@ class Generator {
 
 }  // namespace
 
-std::string generate_program(std::uint64_t seed, GeneratorOptions options) { return Generator(seed, options).generate(); }
+std::string generate_program(std::uint64_t seed, GeneratorOptions options) {
+  return Generator(seed, options).generate();
+}
 
 std::vector<MapSpec> generated_maps() {
-  return {{.name = "data", .type = MapType::kArray, .key_bytes = 4, .value_bytes = kAreaBytes, .max_entries = 1},
-          {.name = "rows", .type = MapType::kArray, .key_bytes = 4, .value_bytes = 16, .max_entries = 6},
-          {.name = "table", .type = MapType::kHash, .key_bytes = 4, .value_bytes = 16, .max_entries = 4}};
+  return {{.name = "data",
+           .type = MapType::kArray,
+           .key_bytes = 4,
+           .value_bytes = kAreaBytes,
+           .max_entries = 1},
+          {.name = "rows",
+           .type = MapType::kArray,
+           .key_bytes = 4,
+           .value_bytes = 16,
+           .max_entries = 6},
+          {.name = "table",
+           .type = MapType::kHash,
+           .key_bytes = 4,
+           .value_bytes = 16,
+           .max_entries = 4}};
 }
 
 }  // namespace skep::test

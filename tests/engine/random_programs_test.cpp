@@ -13,12 +13,15 @@ std::string observe(const Variant& variant, const Code& code, std::uint64_t seed
   const std::unique_ptr<Engine> engine = variant.make();
   std::vector<Map*> maps;
   for (const MapSpec& spec : generated_maps()) maps.push_back(&engine->create_map(spec));
-  const std::unique_ptr<Runner> runner = engine->load(make_program("generated", ProgramType::kXdp, code), maps, {}).make_runner({});
+  const std::unique_ptr<Runner> runner =
+      engine->load(make_program("generated", ProgramType::kXdp, code), maps, {}).make_runner({});
   Random random(seed);
   std::string seen;
   for (int round = 0; round < 4; ++round) {
     Bytes packet = random.bytes(kGeneratedPacketBytes);
-    if (round == 0) std::ranges::transform(packet, packet.begin(), [&](std::uint8_t byte) { return byte < 40 ? byte % 4 : 0; });
+    if (round == 0)
+      std::ranges::transform(packet, packet.begin(),
+                             [&](std::uint8_t byte) { return byte < 40 ? byte % 4 : 0; });
     const RunResult result = runner->run({.packet = packet});
     // Engines may differ in which access they blame, and in how far they got.
     if (result.fault) return seen + "fault\n";
@@ -26,7 +29,8 @@ std::string observe(const Variant& variant, const Code& code, std::uint64_t seed
     for (Map* map : maps) {
       std::map<std::string, std::string> entries;
       map->for_each([&](ByteView key, ByteView value) { entries[to_hex(key)] = to_hex(value); });
-      for (const auto& [key, value] : entries) seen += fmt::format("{} {}: {}\n", map->spec().name, key, value);
+      for (const auto& [key, value] : entries)
+        seen += fmt::format("{} {}: {}\n", map->spec().name, key, value);
     }
   }
   return seen;
@@ -39,7 +43,8 @@ TEST(RandomPrograms, OurEnginesAgree) {
     const std::string expected = observe(kInterpreter, code, seed);
     ASSERT_FALSE(expected.ends_with("fault\n")) << "seed " << seed << '\n' << source;
     for (const Variant& variant : {kJit, kUncheckedJit, kUncheckedInterpreter}) {
-      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n' << source;
+      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n'
+                                                        << source;
     }
   }
 }
@@ -63,14 +68,16 @@ TEST(RandomPrograms, TheKernelAgrees) {
   const std::uint32_t seeds = count_seeds(300);
   std::uint32_t compared = 0;
   for (std::uint32_t seed = 0; seed < seeds; ++seed) {
-    const std::string source = generate_program(seed, {.has_version_4 = is_recent, .has_callbacks = false});
+    const std::string source =
+        generate_program(seed, {.has_version_4 = is_recent, .has_callbacks = false});
     const Code code = assemble(source);
     std::string expected;
     // The verifier finds some of them too complex.
     if (!error_of([&] { expected = observe(kKernel, code, seed); }).empty()) continue;
     ++compared;
     for (const Variant& variant : {kJit, kInterpreter}) {
-      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n' << source;
+      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n'
+                                                        << source;
     }
   }
   EXPECT_GT(compared, seeds / 2);

@@ -23,7 +23,9 @@ class Trampolines : public OnEngine {
   }
 
   LoadedObject& tracer() { return workspace_->objects().back(); }
-  std::unique_ptr<Link> attach(std::string_view name) { return tracer().program(find_program(tracer().object(), name)).attach({}); }
+  std::unique_ptr<Link> attach(std::string_view name) {
+    return tracer().program(find_program(tracer().object(), name)).attach({});
+  }
   std::uint32_t run() { return entry_->make_runner({})->run({.packet = packet_}).retval(); }
 
   Bytes packet_ = Bytes(64);
@@ -45,6 +47,7 @@ TEST_P(Trampolines, DroppingALinkDetaches) {
   link.reset();
   EXPECT_EQ(run(), kRunsInAChain);
   EXPECT_EQ(read_global(tracer(), "entries"), kRunsInAChain);
+  if (GetParam().is_kernel()) return;  // It attaches a program to another only once.
   link = attach("on_entry");
   run();
   EXPECT_EQ(read_global(tracer(), "entries"), 2 * kRunsInAChain);
@@ -56,6 +59,7 @@ TEST_P(Trampolines, AProgramAttachesOnce) {
 }
 
 TEST_P(Trampolines, TheyComeAndGoWhileThreadsRun) {
+  if (GetParam().is_kernel()) GTEST_SKIP() << "the kernel attaches a program to another only once";
   std::atomic<std::uint64_t> runs = 0;
   std::atomic<std::uint64_t> wrong = 0;
   {
@@ -67,7 +71,7 @@ TEST_P(Trampolines, TheyComeAndGoWhileThreadsRun) {
       }
     };
     const std::array threads{std::jthread(keep_running), std::jthread(keep_running)};
-    for (int round = 0; round < (GetParam().is_kernel() ? 3 : 100); ++round) {
+    for (int round = 0; round < 100; ++round) {
       const std::unique_ptr<Link> link = attach(round % 2 == 0 ? "on_entry" : "on_exit");
       for (const std::uint64_t before = runs; runs < before + 4;) std::this_thread::yield();
     }
@@ -77,7 +81,9 @@ TEST_P(Trampolines, TheyComeAndGoWhileThreadsRun) {
   EXPECT_GT(read_global(tracer(), "entries"), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Trampolines, testing::Values(kInterpreter, kJit, kUncheckedJit, kKernel), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Each, Trampolines,
+                         testing::Values(kInterpreter, kJit, kUncheckedJit, kKernel),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace skep::test

@@ -27,7 +27,9 @@ TEST(Syntax, EncodesAsTheStandardSays) {
   EXPECT_EQ(to_hex(bytes_in(assemble("r0 = *(u16 *)(r2 - 2)"))), "6920feff00000000");
 }
 
-TEST(Syntax, AMistakeNamesItsLine) { EXPECT_NE(error_of([] { assemble("exit\nr11 = 0"); }).find("line 2"), std::string::npos); }
+TEST(Syntax, AMistakeNamesItsLine) {
+  EXPECT_NE(error_of([] { assemble("exit\nr11 = 0"); }).find("line 2"), std::string::npos);
+}
 
 }  // namespace
 }  // namespace skep::test

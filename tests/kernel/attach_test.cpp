@@ -19,11 +19,14 @@ constexpr pid_t kReportedPid = 4242;
 void do_a_bit_of_everything() {
   getpgid(0);
   const UniqueFd udp(socket(AF_INET, SOCK_DGRAM, 0));
-  const sockaddr_in discard{.sin_family = AF_INET, .sin_port = htons(9), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  ASSERT_EQ(sendto(udp.get(), "x", 1, 0, reinterpret_cast<const sockaddr*>(&discard), sizeof discard), 1);
+  const sockaddr_in discard{
+      .sin_family = AF_INET, .sin_port = htons(9), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  ASSERT_EQ(
+      sendto(udp.get(), "x", 1, 0, reinterpret_cast<const sockaddr*>(&discard), sizeof discard), 1);
   constexpr std::uint64_t kBusyNs = 100'000'000;
   const std::uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-  while (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns < kBusyNs) {}
+  while (clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns < kBusyNs) {
+  }
 }
 
 class InGuest : public testing::TestWithParam<const char*> {
@@ -33,7 +36,8 @@ class InGuest : public testing::TestWithParam<const char*> {
 
 TEST_P(InGuest, AProgramRunsForAsLongAsItsLinkLives) {
   Workspace workspace(options_for("hooks", kKernel));
-  std::unique_ptr<Link> link = workspace.load_entry(GetParam()).attach({.interface = "lo", .cgroup = "/sys/fs/cgroup"});
+  std::unique_ptr<Link> link =
+      workspace.load_entry(GetParam()).attach({.interface = "lo", .cgroup = "/sys/fs/cgroup"});
   do_a_bit_of_everything();
   link.reset();
   const std::uint64_t hits = read_global(workspace.main(), "hits");
@@ -42,16 +46,28 @@ TEST_P(InGuest, AProgramRunsForAsLongAsItsLinkLives) {
   EXPECT_EQ(read_global(workspace.main(), "hits"), hits);
 }
 
-INSTANTIATE_TEST_SUITE_P(Hooks, InGuest, testing::Values("on_xdp", "on_tc", "on_socket", "on_cgroup", "on_clock", "on_tracepoint", "on_raw_tracepoint", "on_btf_tracepoint", "on_kprobe", "on_kretprobe", "on_ksyscall", "on_uprobe", "on_uretprobe", "on_fentry", "on_fexit"), [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(Hooks, InGuest,
+                         testing::Values("on_xdp", "on_tc", "on_socket", "on_cgroup", "on_clock",
+                                         "on_tracepoint", "on_raw_tracepoint", "on_btf_tracepoint",
+                                         "on_kprobe", "on_kretprobe", "on_ksyscall", "on_uprobe",
+                                         "on_uretprobe", "on_fentry", "on_fexit"),
+                         [](const auto& each) { return each.param; });
 
 TEST_F(InGuest, AMissingTargetIsNamed) {
   Workspace workspace(options_for("hooks", kKernel));
-  const auto attach = [&](std::string_view program, const AttachPoint& point) { return error_of([&] { workspace.load_entry(program).attach(point); }); };
-  EXPECT_EQ(attach("on_kprobe", {.target = "no_such_thing"}), "this kernel has no function no_such_thing");
-  EXPECT_EQ(attach("on_tracepoint", {.target = "no/thing"}), "this kernel has no tracepoint no/thing");
-  EXPECT_EQ(attach("on_raw_tracepoint", {.target = "nothing"}), "this kernel has no tracepoint nothing");
-  EXPECT_EQ(attach("on_xdp", {.interface = "nothing"}), "there is no network interface \"nothing\"");
-  EXPECT_EQ(attach("on_cgroup", {.cgroup = "/proc"}), "/proc is not a folder of the version 2 cgroup hierarchy");
+  const auto attach = [&](std::string_view program, const AttachPoint& point) {
+    return error_of([&] { workspace.load_entry(program).attach(point); });
+  };
+  EXPECT_EQ(attach("on_kprobe", {.target = "no_such_thing"}),
+            "this kernel has no function no_such_thing");
+  EXPECT_EQ(attach("on_tracepoint", {.target = "no/thing"}),
+            "this kernel has no tracepoint no/thing");
+  EXPECT_EQ(attach("on_raw_tracepoint", {.target = "nothing"}),
+            "this kernel has no tracepoint nothing");
+  EXPECT_EQ(attach("on_xdp", {.interface = "nothing"}),
+            "there is no network interface \"nothing\"");
+  EXPECT_EQ(attach("on_cgroup", {.cgroup = "/proc"}),
+            "/proc is not a folder of the version 2 cgroup hierarchy");
 }
 
 class Recorder final : public Observer {
@@ -59,8 +75,12 @@ class Recorder final : public Observer {
   explicit Recorder(Workspace& workspace) : types_(workspace, {}) {}
 
   void printed(std::string_view line) override { text += fmt::format("printk: {}\n", line); }
-  void received(const Map& map, ByteView record) override { text += fmt::format("{}: {}\n", map.spec().name, types_.to_json(map, record)); }
-  void lost(const Map& map, std::uint64_t records) override { text += fmt::format("{}: lost {}\n", map.spec().name, records); }
+  void received(const Map& map, ByteView record) override {
+    text += fmt::format("{}: {}\n", map.spec().name, types_.to_json(map, record));
+  }
+  void lost(const Map& map, std::uint64_t records) override {
+    text += fmt::format("{}: lost {}\n", map.spec().name, records);
+  }
 
   std::string text;
 
@@ -96,12 +116,18 @@ TEST_F(InGuest, PinsOutliveTheirEngine) {
     const std::unique_ptr<Link> link = program.attach({});
     getpgid(kReportedPid);
     std::uint64_t total = 0;
-    ASSERT_EQ(workspace.main().map(workspace.main().find_plan("total").value_or(0)).lookup(bytes_of(0U), mutable_bytes_of(total)), 0);
+    ASSERT_EQ(workspace.main()
+                  .map(workspace.main().find_plan("total").value_or(0))
+                  .lookup(bytes_of(0U), mutable_bytes_of(total)),
+              0);
     EXPECT_EQ(total, round);
   }
   EXPECT_TRUE(kernel::open_pinned(folder + "/report"));
   options.map_sizes = {"total=2"};
-  EXPECT_NE(error_of([&] { Workspace(options).load_entry("report"); }).find("is not the one that the object defines"), std::string::npos);
+  EXPECT_NE(error_of([&] {
+              Workspace(options).load_entry("report");
+            }).find("is not the one that the object defines"),
+            std::string::npos);
   std::filesystem::remove_all(folder);
 }
 

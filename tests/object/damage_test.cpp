@@ -17,7 +17,8 @@ void use(const Bytes& image) {
   LoadedObject loaded(*engine, target, object, {.link = {.runs_in_kernel = false}});
   const Bytes packet(64);
   for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
-    if (object.functions[index].is_program()) loaded.program(index).make_runner({})->run({.packet = packet});
+    if (object.functions[index].is_program())
+      loaded.program(index).make_runner({})->run({.packet = packet});
   }
 }
 
@@ -29,7 +30,8 @@ TEST(DamagedObjects, AreUsedOrRefusedByName) {
     for (std::uint32_t seed = 0; seed < count_seeds(500); ++seed) {
       Random random(seed);
       Bytes image = whole;
-      for (int hits = random.between(1, 4); hits > 0; --hits) image[random.below(image.size())] = random.one_in(2) ? random.below(20) : random.bits();
+      for (int hits = random.between(1, 4); hits > 0; --hits)
+        image[random.below(image.size())] = random.one_in(2) ? random.below(20) : random.bits();
       refused += error_of([&] { use(image); }).starts_with("damaged.o: ") ? 1 : 0;
     }
     EXPECT_GT(refused, 0) << name;
@@ -39,7 +41,10 @@ TEST(DamagedObjects, AreUsedOrRefusedByName) {
 TEST(DamagedObjects, EveryTruncationIsRefused) {
   const Bytes whole = read_file(object_path("traced"), limits::kObjectFileBytes);
   for (std::size_t size = 0; size < whole.size(); ++size) {
-    ASSERT_TRUE(error_of([&] { parse_object(ByteView(whole).first(size), "cut.o"); }).starts_with("cut.o: ")) << size;
+    ASSERT_TRUE(error_of([&] {
+                  parse_object(ByteView(whole).first(size), "cut.o");
+                }).starts_with("cut.o: "))
+        << size;
   }
 }
 

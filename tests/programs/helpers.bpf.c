@@ -32,7 +32,9 @@ SEC("xdp") int on_xdp(struct xdp_md* ctx) {
     case BPF_FUNC_xdp_store_bytes: r->c = bpf_xdp_store_bytes(ctx, r->a, r->bytes, 9); break;
     case BPF_FUNC_xdp_get_buff_len: r->c = bpf_xdp_get_buff_len(ctx); break;
     case BPF_FUNC_redirect: r->c = bpf_redirect(r->a, r->flags); break;
-    case BPF_FUNC_csum_diff: r->c = bpf_csum_diff((void*)r->bytes, r->a & 12, (void*)&r->bytes[16], r->b & 12, r->c); break;
+    case BPF_FUNC_csum_diff:
+      r->c = bpf_csum_diff((void*)r->bytes, r->a & 12, (void*)&r->bytes[16], r->b & 12, r->c);
+      break;
     default: break;
   }
   r->a = ctx->data_end - ctx->data;
@@ -54,10 +56,18 @@ SEC("tc") int on_tc(struct __sk_buff* skb) {
   if (!r) return 0;
   switch (r->helper) {
     case BPF_FUNC_skb_load_bytes: r->c = bpf_skb_load_bytes(skb, r->a, r->bytes, 9); break;
-    case BPF_FUNC_skb_load_bytes_relative: r->c = bpf_skb_load_bytes_relative(skb, r->a, r->bytes, 9, r->flags); break;
-    case BPF_FUNC_skb_store_bytes: r->c = bpf_skb_store_bytes(skb, r->a, r->bytes, 9, r->flags); break;
-    case BPF_FUNC_l3_csum_replace: r->c = bpf_l3_csum_replace(skb, r->a, r->b, r->c, r->flags); break;
-    case BPF_FUNC_l4_csum_replace: r->c = bpf_l4_csum_replace(skb, r->a, r->b, r->c, r->flags); break;
+    case BPF_FUNC_skb_load_bytes_relative:
+      r->c = bpf_skb_load_bytes_relative(skb, r->a, r->bytes, 9, r->flags);
+      break;
+    case BPF_FUNC_skb_store_bytes:
+      r->c = bpf_skb_store_bytes(skb, r->a, r->bytes, 9, r->flags);
+      break;
+    case BPF_FUNC_l3_csum_replace:
+      r->c = bpf_l3_csum_replace(skb, r->a, r->b, r->c, r->flags);
+      break;
+    case BPF_FUNC_l4_csum_replace:
+      r->c = bpf_l4_csum_replace(skb, r->a, r->b, r->c, r->flags);
+      break;
     case BPF_FUNC_skb_change_tail: r->c = bpf_skb_change_tail(skb, r->a, r->flags); break;
     case BPF_FUNC_skb_change_head: r->c = bpf_skb_change_head(skb, r->a, r->flags); break;
     case BPF_FUNC_skb_change_proto: r->c = bpf_skb_change_proto(skb, r->a, r->flags); break;

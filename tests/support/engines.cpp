@@ -28,10 +28,14 @@ std::optional<std::string> find_guest_obstacle() {
   return "this attaches to the kernel, so only scripts/test-in-guest runs it";
 }
 
-std::string object_path(std::string_view name) { return fmt::format("{}/{}.o", SKEP_TEST_OBJECTS, name); }
+std::string object_path(std::string_view name) {
+  return fmt::format("{}/{}.o", SKEP_TEST_OBJECTS, name);
+}
 
 WorkspaceOptions options_for(std::string_view object, const Variant& variant) {
-  return {.objects = {object_path(object)}, .engine = variant.kind, .engine_options = {.checked = variant.checked}};
+  return {.objects = {object_path(object)},
+          .engine = variant.kind,
+          .engine_options = {.checked = variant.checked}};
 }
 
 std::uint64_t read_global(LoadedObject& object, std::string_view name) {
@@ -41,7 +45,8 @@ std::uint64_t read_global(LoadedObject& object, std::string_view name) {
   Bytes bytes(map.user_value_bytes());
   if (map.lookup(bytes_of(std::uint32_t{0}), bytes) != 0) fail("cannot read {}", name);
   std::uint64_t value = 0;
-  std::memcpy(&value, &bytes[variable->offset], std::min<std::size_t>(variable->size_bytes, sizeof value));
+  std::memcpy(&value, &bytes[variable->offset],
+              std::min<std::size_t>(variable->size_bytes, sizeof value));
   return value;
 }
 

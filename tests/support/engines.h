@@ -25,7 +25,9 @@ struct Variant {
   bool is_kernel() const { return kind == EngineKind::kKernel; }
 };
 
-inline std::ostream& operator<<(std::ostream& out, const Variant& variant) { return out << variant.name; }
+inline std::ostream& operator<<(std::ostream& out, const Variant& variant) {
+  return out << variant.name;
+}
 
 inline constexpr Variant kInterpreter{"interp", EngineKind::kInterpreter};
 inline constexpr Variant kJit{"jit", EngineKind::kJit};
@@ -78,7 +80,9 @@ class Random {
 
   std::uint64_t bits() { return generator_(); }
   std::uint32_t below(std::uint64_t end) { return bits() % end; }
-  std::int32_t between(std::int32_t low, std::int32_t high) { return low + static_cast<std::int32_t>(below(high - low + 1)); }
+  std::int32_t between(std::int32_t low, std::int32_t high) {
+    return low + static_cast<std::int32_t>(below(high - low + 1));
+  }
   bool one_in(std::uint32_t count) { return below(count) == 0; }
   Bytes bytes(std::size_t count);
 

@@ -30,7 +30,8 @@ std::vector<bool> choose(const std::vector<Object>& objects, const std::vector<O
     for_each_use(object, [&](Referent /*holder*/, const Reference& reference) {
       if (reference.to.table != Table::kExterns) return;
       const Extern& symbol = object.externs[reference.to.index];
-      if (symbol.linkage != Linkage::kWeak && !is_from_kernel(symbol)) wanted.push_back(symbol.name);
+      if (symbol.linkage != Linkage::kWeak && !is_from_kernel(symbol))
+        wanted.push_back(symbol.name);
     });
   };
   for (const Object& object : objects) take(object);

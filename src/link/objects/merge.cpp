@@ -20,7 +20,8 @@ struct Move {
 
 class Merger {
  public:
-  Merger(std::span<Object> objects, const Resolution& resolution) : objects_(objects), resolution_(resolution), moves_(objects.size()) {}
+  Merger(std::span<Object> objects, const Resolution& resolution)
+      : objects_(objects), resolution_(resolution), moves_(objects.size()) {}
 
   Object merge() {
     for (std::size_t input = 0; input < objects_.size(); ++input) {
@@ -33,17 +34,23 @@ class Merger {
   }
 
  private:
-  std::vector<std::optional<Move>>& moves(std::size_t input, Table table) { return moves_[input].at(static_cast<std::size_t>(table)); }
+  std::vector<std::optional<Move>>& moves(std::size_t input, Table table) {
+    return moves_[input].at(static_cast<std::size_t>(table));
+  }
 
   void take_object(std::size_t input) {
     Object& object = objects_[input];
     for (const DataSection& section : object.sections) {
       const bool is_dropped = is_singular(section) && input != resolution_.licensor;
-      moves(input, Table::kSections).push_back(is_dropped ? std::nullopt : std::optional(append_section(section)));
+      moves(input, Table::kSections)
+          .push_back(is_dropped ? std::nullopt : std::optional(append_section(section)));
     }
     for (Function& function : object.functions) {
       // The symbol stays behind, since the resolution points into its name.
-      take(input, Table::kFunctions, merged_.functions, Function{function, function.section, std::move(function.code), std::move(function.references), std::move(function.lines), std::move(function.core_relocations)});
+      take(input, Table::kFunctions, merged_.functions,
+           Function{function, function.section, std::move(function.code),
+                    std::move(function.references), std::move(function.lines),
+                    std::move(function.core_relocations)});
     }
     for (Variable variable : object.variables) {
       const std::optional<Move>& section = moves(input, Table::kSections)[variable.section];
@@ -56,7 +63,8 @@ class Merger {
       take(input, Table::kVariables, merged_.variables, std::move(variable));
     }
     for (const MapDefinition& map : object.maps) take(input, Table::kMaps, merged_.maps, map);
-    for (const Extern& symbol : object.externs) take(input, Table::kExterns, merged_.externs, symbol);
+    for (const Extern& symbol : object.externs)
+      take(input, Table::kExterns, merged_.externs, symbol);
   }
 
   Move append_section(const DataSection& section) {
@@ -79,7 +87,8 @@ class Merger {
 
   template <typename Item>
   void take(std::size_t input, Table table, std::vector<Item>& list, Item item) {
-    const InputSymbol origin{input, {table, static_cast<std::uint32_t>(moves(input, table).size())}};
+    const InputSymbol origin{input,
+                             {table, static_cast<std::uint32_t>(moves(input, table).size())}};
     std::optional<Move>& move = moves(input, table).emplace_back();
     if (const Global* global = find_global(item)) {
       if (global->winner != origin || (table == Table::kExterns && !global->used)) return;
@@ -98,21 +107,30 @@ class Merger {
   }
 
   void redirect(std::size_t input, Reference& reference) {
-    const Global* global = reference.to.table == Table::kSections ? nullptr : find_global(objects_[input].symbol(reference.to));
-    const InputSymbol source = global != nullptr ? global->winner : InputSymbol{input, reference.to};
-    const std::optional<Move>& move = moves(source.object, source.referent.table)[source.referent.index];
-    if (!move) fail("{}: programs cannot use {}", objects_[input].path, objects_[input].name_of(reference.to));
+    const Global* global = reference.to.table == Table::kSections
+                               ? nullptr
+                               : find_global(objects_[input].symbol(reference.to));
+    const InputSymbol source =
+        global != nullptr ? global->winner : InputSymbol{input, reference.to};
+    const std::optional<Move>& move =
+        moves(source.object, source.referent.table)[source.referent.index];
+    if (!move)
+      fail("{}: programs cannot use {}", objects_[input].path,
+           objects_[input].name_of(reference.to));
     reference.to = move->to;
     reference.addend += move->offset;
   }
 
   void redirect_symbol(const InputSymbol& origin) {
-    const Referent referent = moves(origin.object, origin.referent.table)[origin.referent.index].value_or(Move{}).to;
+    const Referent referent =
+        moves(origin.object, origin.referent.table)[origin.referent.index].value_or(Move{}).to;
     sources_.push_back({origin.object, referent});
     if (referent.table == Table::kFunctions) {
-      for (Reference& reference : merged_.functions[referent.index].references) redirect(origin.object, reference);
+      for (Reference& reference : merged_.functions[referent.index].references)
+        redirect(origin.object, reference);
     } else if (referent.table == Table::kMaps) {
-      for (Reference& reference : merged_.maps[referent.index].slots) redirect(origin.object, reference);
+      for (Reference& reference : merged_.maps[referent.index].slots)
+        redirect(origin.object, reference);
     }
   }
 
@@ -139,6 +157,8 @@ class Merger {
 
 }  // namespace
 
-Object merge_objects(std::span<Object> objects, const Resolution& resolution) { return Merger(objects, resolution).merge(); }
+Object merge_objects(std::span<Object> objects, const Resolution& resolution) {
+  return Merger(objects, resolution).merge();
+}
 
 }  // namespace skep

@@ -21,23 +21,29 @@ Symbol& symbol_in(Object& object, Referent referent) {
   }
 }
 
-bool declares(btf::Type type) { return type.is(Kind::kFunction) || type.is(Kind::kVariable) || type.is(Kind::kSection); }
+bool declares(btf::Type type) {
+  return type.is(Kind::kFunction) || type.is(Kind::kVariable) || type.is(Kind::kSection);
+}
 
 class TypeMerger {
  public:
-  TypeMerger(Object& merged, std::span<const Object> inputs, std::span<const TypeSource> sources) : merged_(merged), inputs_(inputs), sources_(sources), ids_(inputs.size()) {}
+  TypeMerger(Object& merged, std::span<const Object> inputs, std::span<const TypeSource> sources)
+      : merged_(merged), inputs_(inputs), sources_(sources), ids_(inputs.size()) {}
 
   void merge() {
     std::vector<std::vector<TypeId>> kept(inputs_.size());
     for (const TypeSource& source : sources_) {
-      if (const auto id = symbol_in(merged_, source.merged).declaration) kept[source.input].push_back(*id);
+      if (const auto id = symbol_in(merged_, source.merged).declaration)
+        kept[source.input].push_back(*id);
     }
     for (std::size_t input = 0; input < inputs_.size(); ++input) {
-      if (inputs_[input].btf) with_context(inputs_[input].path, [&] { gather(input, kept[input]); });
+      if (inputs_[input].btf)
+        with_context(inputs_[input].path, [&] { gather(input, kept[input]); });
     }
     final_ids_ = btf::deduplicate(types_);
     for (const btf::Words& words : std::span(types_).subspan(1)) result_.add(words);
-    for (const TypeSource& source : sources_) with_context(inputs_[source.input].path, [&] { renumber(source); });
+    for (const TypeSource& source : sources_)
+      with_context(inputs_[source.input].path, [&] { renumber(source); });
     merged_.btf = std::make_shared<const btf::Btf>(std::move(result_));
   }
 
@@ -47,33 +53,41 @@ class TypeMerger {
     const btf::Btf& from = *inputs_[input].btf;
     std::vector<std::uint32_t>& ids = ids_[input];
     ids.resize(from.end_id());
-    for (std::uint32_t id = 1; id < from.end_id(); ++id) ids[id] = declares(from.type(id)) ? kDropped : 0;
+    for (std::uint32_t id = 1; id < from.end_id(); ++id)
+      ids[id] = declares(from.type(id)) ? kDropped : 0;
     for (const TypeId id : declarations) ids[index_of(id)] = 0;
     const std::size_t first = types_.size();
     for (std::uint32_t id = 1; id < from.end_id(); ++id) {
       const btf::Type type = from.type(id);
-      if (type.is(Kind::kDeclTag) && ids[index_of(type.target().id())] == kDropped) ids[id] = kDropped;
+      if (type.is(Kind::kDeclTag) && ids[index_of(type.target().id())] == kDropped)
+        ids[id] = kDropped;
       if (ids[id] == kDropped) continue;
       ids[id] = types_.size();
       types_.emplace_back(type.words().begin(), type.words().end());
     }
     for (btf::Words& words : std::span(types_).subspan(first)) {
-      btf::for_each_name(words, [&](std::uint32_t& offset) { offset = copy_string(input, offset); });
-      btf::for_each_reference(words, [&](std::uint32_t& id) { id = gathered_id(input, TypeId{id}); });
+      btf::for_each_name(words,
+                         [&](std::uint32_t& offset) { offset = copy_string(input, offset); });
+      btf::for_each_reference(words,
+                              [&](std::uint32_t& id) { id = gathered_id(input, TypeId{id}); });
     }
   }
 
   std::uint32_t gathered_id(std::size_t input, TypeId id) const {
     const std::uint32_t gathered = ids_[input][index_of(id)];
-    if (gathered == kDropped) fail("type {} is used as a type, but declares a symbol", index_of(id));
+    if (gathered == kDropped)
+      fail("type {} is used as a type, but declares a symbol", index_of(id));
     return gathered;
   }
 
-  std::uint32_t copy_string(std::size_t input, std::uint32_t offset) { return result_.add_string(inputs_[input].btf->string(offset)); }
+  std::uint32_t copy_string(std::size_t input, std::uint32_t offset) {
+    return result_.add_string(inputs_[input].btf->string(offset));
+  }
 
   void renumber(const TypeSource& source) {
     Symbol& symbol = symbol_in(merged_, source.merged);
-    if (symbol.declaration) symbol.declaration = final_ids_[gathered_id(source.input, *symbol.declaration)];
+    if (symbol.declaration)
+      symbol.declaration = final_ids_[gathered_id(source.input, *symbol.declaration)];
     if (source.merged.table != Table::kFunctions) return;
     Function& function = merged_.functions[source.merged.index];
     for (btf::LineRecord& line : function.lines) {
@@ -84,6 +98,10 @@ class TypeMerger {
       record.type = final_ids_[gathered_id(source.input, record.type)];
       record.access = copy_string(source.input, record.access);
     }
+    // Reading made a hidden function static, but other linkers go by what the file says.
+    if (function.hidden && function.declaration)
+      result_.edit(*function.declaration)[1] =
+          btf::info_word(Kind::kFunction, static_cast<std::uint32_t>(btf::Scope::kGlobal));
     // A kernel wants records for all of a program's functions, or for none.
     if (!function.declaration) function.declaration = declare_unknown(function);
     if (function.lines.empty()) function.lines.emplace_back();
@@ -93,10 +111,13 @@ class TypeMerger {
   TypeId declare_unknown(const Function& function) {
     if (!unknown_prototype_) {
       constexpr std::uint32_t kSigned32Bits = 1U << 24 | 32;
-      const TypeId result = result_.add(btf::Words{result_.add_string("int"), btf::info_word(Kind::kInt), 4, kSigned32Bits});
-      unknown_prototype_ = result_.add(btf::Words{0, btf::info_word(Kind::kPrototype), index_of(result)});
+      const TypeId result = result_.add(
+          btf::Words{result_.add_string("int"), btf::info_word(Kind::kInt), 4, kSigned32Bits});
+      unknown_prototype_ =
+          result_.add(btf::Words{0, btf::info_word(Kind::kPrototype), index_of(result)});
     }
-    return result_.add(btf::Words{result_.add_string(function.name), btf::info_word(Kind::kFunction), index_of(*unknown_prototype_)});
+    return result_.add(btf::Words{result_.add_string(function.name),
+                                  btf::info_word(Kind::kFunction), index_of(*unknown_prototype_)});
   }
 
   Object& merged_;
@@ -111,8 +132,10 @@ class TypeMerger {
 
 }  // namespace
 
-void merge_types(Object& merged, std::span<const Object> inputs, std::span<const TypeSource> sources) {
-  if (std::ranges::any_of(inputs, [](const Object& input) { return input.btf != nullptr; })) TypeMerger(merged, inputs, sources).merge();
+void merge_types(Object& merged, std::span<const Object> inputs,
+                 std::span<const TypeSource> sources) {
+  if (std::ranges::any_of(inputs, [](const Object& input) { return input.btf != nullptr; }))
+    TypeMerger(merged, inputs, sources).merge();
 }
 
 }  // namespace skep

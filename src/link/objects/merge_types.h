@@ -13,6 +13,7 @@ struct TypeSource {
 };
 
 // Gives `merged` the inputs' BTF without duplicates, and renumbers its symbols and their records.
-void merge_types(Object& merged, std::span<const Object> inputs, std::span<const TypeSource> sources);
+void merge_types(Object& merged, std::span<const Object> inputs,
+                 std::span<const TypeSource> sources);
 
 }  // namespace skep

@@ -11,15 +11,16 @@ namespace {
 // their own helper of one number.
 using HelperTable = std::array<std::vector<Helper>, kHelperNames.size() + 1>;
 
-std::size_t row_of(HelperId id) { return std::min(static_cast<std::size_t>(id), kHelperNames.size()); }
+std::size_t row_of(HelperId id) {
+  return std::min(static_cast<std::size_t>(id), kHelperNames.size());
+}
 
 HelperTable collect_helpers() {
   HelperTable table;
   for (const auto group :
        {map_helpers, event_helpers, control_helpers, system_helpers, text_helpers, checksum_helpers,
         xdp_helpers, socket_buffer_helpers, resize_helpers, tracing_helpers}) {
-    for (const Helper& helper : group())
-      table[row_of(helper.id)].push_back(helper);
+    for (const Helper& helper : group()) table[row_of(helper.id)].push_back(helper);
   }
   return table;
 }
@@ -94,7 +95,7 @@ bool check_arguments(Machine& machine, const Helper& helper, const Arguments& ar
       fault_argument(machine, helper, i, "is not a function");
     } else if (is_memory(role)) {
       const std::uint32_t bytes = bytes_touched(role, map, arguments[(i + 1) % kArgumentCount]);
-      if (bytes != 0) machine.check_access(value, bytes, access_of(role));
+      if (bytes != 0) machine.check_at_site(value, bytes, access_of(role));
       steps += bytes / 8;
     }
   }

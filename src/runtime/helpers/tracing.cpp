@@ -8,11 +8,15 @@
 namespace skep::runtime {
 namespace {
 
-std::uint64_t enter_trampoline(Machine& machine, std::uint64_t id, Callback body, Address arguments) {
+std::uint64_t enter_trampoline(Machine& machine, std::uint64_t id, Callback body,
+                               Address arguments) {
   const Trampoline* trampoline = machine.registry().trampolines.find(id);
   if (trampoline == nullptr) machine.fault("there is no such helper");
-  if (trampoline == nullptr || !machine.check_access(arguments.value, sizeof(Arguments), Access::kRead)) return 0;
-  return trampoline->call(machine, *body.routine, read_unaligned<Arguments>(pointer_to(arguments.value)));
+  if (trampoline == nullptr ||
+      !machine.check_access(arguments.value, sizeof(Arguments), Access::kRead))
+    return 0;
+  return trampoline->call(machine, *body.routine,
+                          read_unaligned<Arguments>(pointer_to(arguments.value)));
 }
 
 std::uint64_t reach_unresolved(Machine& machine) {
@@ -20,7 +24,9 @@ std::uint64_t reach_unresolved(Machine& machine) {
   return 0;
 }
 
-std::uint64_t count_arguments(Machine& machine, Context /*context*/) { return machine.owner == nullptr ? 0 : machine.owner->argument_count(); }
+std::uint64_t count_arguments(Machine& machine, Context /*context*/) {
+  return machine.owner == nullptr ? 0 : machine.owner->argument_count();
+}
 
 std::int64_t copy_word(Machine& machine, std::uint64_t index, Address out) {
   if (!machine.check_access(out.value, sizeof(std::uint64_t), Access::kWrite)) return 0;
@@ -34,7 +40,8 @@ std::int64_t get_argument(Machine& machine, Context context, std::uint32_t index
 
 std::int64_t get_result(Machine& machine, Context context, Address out) {
   const std::uint64_t index = count_arguments(machine, context);
-  const bool has_result = machine.owner != nullptr && machine.context_bytes().size() > index * sizeof(std::uint64_t);
+  const bool has_result =
+      machine.owner != nullptr && machine.context_bytes().size() > index * sizeof(std::uint64_t);
   return has_result ? copy_word(machine, index, out) : -EOPNOTSUPP;
 }
 

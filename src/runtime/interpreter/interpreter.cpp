@@ -16,6 +16,22 @@ constexpr std::uint8_t opcode_of(InstructionClass type, auto operation, unsigned
   return static_cast<unsigned>(type) | static_cast<unsigned>(operation) | more;
 }
 
+constexpr std::uint8_t access_of(InstructionClass type, MemoryMode mode, unsigned bits) {
+  return opcode_of(type, mode, size_field(bits / 8));
+}
+
+struct Handler {
+  std::uint8_t opcode;
+  void* label;
+};
+
+// By opcode. BoundProgram refuses those that have no handler.
+std::array<void*, 256> arrange(std::span<const Handler> handlers) {
+  std::array<void*, 256> table{};
+  for (const Handler& handler : handlers) table[handler.opcode] = handler.label;
+  return table;
+}
+
 // Where a step that faults leads. It ends the function, as every caller then ends its own.
 constexpr Step kStop{.opcode = kExitOpcode};
 
@@ -64,6 +80,15 @@ class Activation {
       return &kStop;
     }
     return step + step->offset;
+  }
+
+  const Step* may_jump(const Step* step) {
+    return --machine_.loop_rounds_left < 0 ? jump(step) : step + 1;
+  }
+
+  const Step* load_wide(const Step* step) {
+    r_[step->dst] = step->imm;
+    return step + 2;
   }
 
   template <JumpOp kOp, typename T, bool kFromRegister>
@@ -170,89 +195,60 @@ class Activation {
   std::array<std::array<Window, kChecked ? kRegisterCount : 1>, 2> windows_{};
 };
 
-// The four forms of an operation: 32 or 64 bits, with an immediate or a register.
-#define SKEP_FOUR_FORMS(method, op, narrow, wide)                                            \
-  case opcode_of(narrow, op): step = method<op, std::uint32_t, false>(step); break;          \
-  case opcode_of(narrow, op, kRegisterSource): step = method<op, std::uint32_t, true>(step); \
-      break;                                                                                 \
-  case opcode_of(wide, op): step = method<op, std::uint64_t, false>(step); break;            \
-  case opcode_of(wide, op, kRegisterSource): step = method<op, std::uint64_t, true>(step); break
-#define SKEP_ALU(op) SKEP_FOUR_FORMS(alu, AluOp::op, kAlu32, kAlu64)
-#define SKEP_BRANCH(op) SKEP_FOUR_FORMS(branch, JumpOp::op, kJmp32, kJmp)
+// clang-format off
 
-// Every kind of access of one size.
-#define SKEP_MEMORY(T)                                                                             \
-  case opcode_of(kLdx, MemoryMode::kMemory, size_field(sizeof(T))): step = load<T>(step); break;   \
-  case opcode_of(kLdx, MemoryMode::kSignExtend, size_field(sizeof(T))):                            \
-    step = load<std::make_signed_t<T>>(step);                                                      \
-    break;                                                                                         \
-  case opcode_of(kSt, MemoryMode::kMemory, size_field(sizeof(T))):                                 \
-    step = store<T, false>(step);                                                                  \
-    break;                                                                                         \
-  case opcode_of(kStx, MemoryMode::kMemory, size_field(sizeof(T))):                                \
-    step = store<T, true>(step);                                                                   \
-    break;                                                                                         \
-  case opcode_of(kStx, MemoryMode::kAtomic, size_field(sizeof(T))): step = atomic<T>(step); break; \
-  case opcode_of(kLd, MemoryMode::kAbsolute, size_field(sizeof(T))):                               \
-    step = load_packet(step, sizeof(T), false);                                                    \
-    break;                                                                                         \
-  case opcode_of(kLd, MemoryMode::kIndirect, size_field(sizeof(T))):                               \
-    step = load_packet(step, sizeof(T), true);                                                     \
-    break
+// Each kind of step as X(label, opcode, the step to take next).
+#define SKEP_FOUR_FORMS(X, method, Op, op, narrow, wide)                                         \
+  X(op##_32, opcode_of(narrow, Op::op), method<Op::op, std::uint32_t, false>(step))              \
+  X(op##_64, opcode_of(wide, Op::op), method<Op::op, std::uint64_t, false>(step))                \
+  X(op##_32x, opcode_of(narrow, Op::op, kRegisterSource), method<Op::op, std::uint32_t, true>(step)) \
+  X(op##_64x, opcode_of(wide, Op::op, kRegisterSource), method<Op::op, std::uint64_t, true>(step))
+#define SKEP_ALU(X, op) SKEP_FOUR_FORMS(X, alu, AluOp, op, kAlu32, kAlu64)
+#define SKEP_BRANCH(X, op) SKEP_FOUR_FORMS(X, branch, JumpOp, op, kJmp32, kJmp)
+#define SKEP_MEMORY(X, n)                                                                        \
+  X(load_##n, access_of(kLdx, kMemory, n), load<std::uint##n##_t>(step))                         \
+  X(load_signed_##n, access_of(kLdx, kSignExtend, n), load<std::int##n##_t>(step))               \
+  X(store_##n, access_of(kSt, kMemory, n), store<std::uint##n##_t, false>(step))                 \
+  X(store_##n##x, access_of(kStx, kMemory, n), store<std::uint##n##_t, true>(step))              \
+  X(atomic_##n, access_of(kStx, kAtomic, n), atomic<std::uint##n##_t>(step))                     \
+  X(packet_##n, access_of(kLd, kAbsolute, n), load_packet(step, (n) / 8, false))                 \
+  X(packet_##n##x, access_of(kLd, kIndirect, n), load_packet(step, (n) / 8, true))
+#define SKEP_STEPS(X)                                                                            \
+  SKEP_ALU(X, kAdd) SKEP_ALU(X, kSub) SKEP_ALU(X, kMul) SKEP_ALU(X, kDiv) SKEP_ALU(X, kMod)      \
+  SKEP_ALU(X, kOr) SKEP_ALU(X, kAnd) SKEP_ALU(X, kXor) SKEP_ALU(X, kNeg) SKEP_ALU(X, kMov)       \
+  SKEP_ALU(X, kLsh) SKEP_ALU(X, kRsh) SKEP_ALU(X, kArsh)                                         \
+  SKEP_BRANCH(X, kEq) SKEP_BRANCH(X, kNe) SKEP_BRANCH(X, kSet)                                   \
+  SKEP_BRANCH(X, kGt) SKEP_BRANCH(X, kGe) SKEP_BRANCH(X, kLt) SKEP_BRANCH(X, kLe)                \
+  SKEP_BRANCH(X, kSgt) SKEP_BRANCH(X, kSge) SKEP_BRANCH(X, kSlt) SKEP_BRANCH(X, kSle)            \
+  SKEP_MEMORY(X, 8) SKEP_MEMORY(X, 16) SKEP_MEMORY(X, 32) SKEP_MEMORY(X, 64)                     \
+  X(to_little, opcode_of(kAlu32, AluOp::kEnd), convert(step, false))                             \
+  X(to_big, opcode_of(kAlu32, AluOp::kEnd, kRegisterSource), convert(step, true))                \
+  X(swap, opcode_of(kAlu64, AluOp::kEnd), convert(step, true))                                   \
+  X(near_jump, opcode_of(kJmp, JumpOp::kAlways), jump(step))                                     \
+  X(far_jump, opcode_of(kJmp32, JumpOp::kAlways), jump(step))                                    \
+  X(may_jump, opcode_of(kJmp, JumpOp::kMayGoto), may_jump(step))                                 \
+  X(wide, kWideLoadOpcode, load_wide(step))                                                      \
+  X(helper, kCallOpcode, returned(step, call_helper_of(step)))                                   \
+  X(numbered_helper, kCallRegisterOpcode, call_register(step))                                   \
+  X(function, kLocalCallStep, call_function(step))                                               \
+  X(tail, kTailCallStep, tail_call(step))
 
+#define SKEP_LIST(label, code, ...) Handler{code, &&label},
+#define SKEP_HANDLE(label, code, ...) label: step = __VA_ARGS__; goto *handlers[step->opcode];
+
+// Every handler ends in a jump of its own, which a processor predicts far better than a switch.
 template <bool kChecked>
 std::uint64_t Activation<kChecked>::run(const Step* step) {
-  while (true) {
-    switch (step->opcode) {
-      SKEP_ALU(kAdd);
-      SKEP_ALU(kSub);
-      SKEP_ALU(kMul);
-      SKEP_ALU(kDiv);
-      SKEP_ALU(kMod);
-      SKEP_ALU(kOr);
-      SKEP_ALU(kAnd);
-      SKEP_ALU(kXor);
-      SKEP_ALU(kLsh);
-      SKEP_ALU(kRsh);
-      SKEP_ALU(kArsh);
-      SKEP_ALU(kNeg);
-      SKEP_ALU(kMov);
-      SKEP_BRANCH(kEq);
-      SKEP_BRANCH(kNe);
-      SKEP_BRANCH(kGt);
-      SKEP_BRANCH(kGe);
-      SKEP_BRANCH(kLt);
-      SKEP_BRANCH(kLe);
-      SKEP_BRANCH(kSgt);
-      SKEP_BRANCH(kSge);
-      SKEP_BRANCH(kSlt);
-      SKEP_BRANCH(kSle);
-      SKEP_BRANCH(kSet);
-      SKEP_MEMORY(std::uint8_t);
-      SKEP_MEMORY(std::uint16_t);
-      SKEP_MEMORY(std::uint32_t);
-      SKEP_MEMORY(std::uint64_t);
-      case opcode_of(kAlu32, AluOp::kEnd): step = convert(step, false); break;
-      case opcode_of(kAlu32, AluOp::kEnd, kRegisterSource):
-      case opcode_of(kAlu64, AluOp::kEnd): step = convert(step, true); break;
-      case opcode_of(kJmp, JumpOp::kAlways):
-      case opcode_of(kJmp32, JumpOp::kAlways): step = jump(step); break;
-      case opcode_of(kJmp, JumpOp::kMayGoto):
-        step = --machine_.loop_rounds_left < 0 ? jump(step) : step + 1;
-        break;
-      case kWideLoadOpcode:
-        r_[step->dst] = step->imm;
-        step += 2;
-        break;
-      case kCallOpcode: step = returned(step, call_helper_of(step)); break;
-      case kCallRegisterOpcode: step = call_register(step); break;
-      case kLocalCallStep: step = call_function(step); break;
-      case kTailCallStep: step = tail_call(step); break;
-      case kExitOpcode: return r_[0];
-      default: __builtin_unreachable();  // BoundProgram refuses every other opcode.
-    }
-  }
+  using enum MemoryMode;
+  static const std::array listed{SKEP_STEPS(SKEP_LIST) Handler{kExitOpcode, &&done}};
+  static const std::array<void*, 256> handlers = arrange(listed);
+  goto *handlers[step->opcode];
+  SKEP_STEPS(SKEP_HANDLE)
+done:
+  return r_[0];
 }
+
+// clang-format on
 
 template <bool kChecked>
 std::uint64_t interpret(RunState& state, const void* code, const Arguments& arguments) noexcept {

@@ -22,10 +22,13 @@ Code make_detour(std::uint32_t trampoline) {
       r3 = r10
       r3 += -40
       call {}
-      exit)", trampoline, static_cast<std::uint32_t>(kTrampolineHelper)));
+      exit)",
+                              trampoline, static_cast<std::uint32_t>(kTrampolineHelper)));
 }
 
-void aim(Code& code, std::size_t slot, std::size_t target) { code[slot].imm = static_cast<std::int32_t>(target - slot - 1); }
+void aim(Code& code, std::size_t slot, std::size_t target) {
+  code[slot].imm = static_cast<std::int32_t>(target - slot - 1);
+}
 
 }  // namespace
 
@@ -39,10 +42,13 @@ Program add_detours(Program program, const std::map<std::size_t, std::uint32_t>&
     const std::size_t start = detours[body.first_slot] = code.size();
     code.insert(code.end(), detour.begin(), detour.end());
     aim(code, start + kBodySlot, body.first_slot);
-    program.functions.push_back({.name = "the trampoline of " + body.name, .first_slot = static_cast<std::uint32_t>(start), .slot_count = static_cast<std::uint32_t>(detour.size())});
+    program.functions.push_back({.name = "the trampoline of " + body.name,
+                                 .first_slot = static_cast<std::uint32_t>(start),
+                                 .slot_count = static_cast<std::uint32_t>(detour.size())});
   }
   for (std::size_t slot = 0; slot < original_slots; slot += code[slot].slots()) {
-    const auto detour = code[slot].names_function() ? detours.find(code[slot].target(slot)) : detours.end();
+    const auto detour =
+        code[slot].names_function() ? detours.find(code[slot].target(slot)) : detours.end();
     if (detour != detours.end()) aim(code, slot, detour->second);
   }
   return program;

@@ -4,18 +4,22 @@
 
 namespace skep::runtime {
 
-Tracer::Tracer(Machine& traced, const EngineOptions& engine, Executor executor, RunnerOptions options)
-    : traced_(traced), machine_(traced.registry(), engine, executor, ProgramType::kTracing, std::move(options)) {
+Tracer::Tracer(Machine& traced, const EngineOptions& engine, Executor executor,
+               RunnerOptions options)
+    : traced_(traced),
+      machine_(traced.registry(), engine, executor, ProgramType::kTracing, std::move(options)) {
   machine_.owner = this;
 }
 
-void Tracer::run(const Routine& program, std::span<const std::uint64_t> arguments, std::optional<std::uint64_t> result) noexcept {
+void Tracer::run(const Routine& program, std::span<const std::uint64_t> arguments,
+                 std::optional<std::uint64_t> result) noexcept {
   constexpr std::int64_t kStepsPerRun = 50;
   if (!traced_.charge(kStepsPerRun)) return;
   argument_count_ = arguments.size();
   machine_.resize_context((arguments.size() + (result ? 1 : 0)) * sizeof(std::uint64_t));
   auto* record = pointer_to<std::uint64_t>(machine_.context);
-  for (const std::uint64_t argument : arguments) *record++ = argument == traced_.context ? show_context() : argument;
+  for (const std::uint64_t argument : arguments)
+    *record++ = argument == traced_.context ? show_context() : argument;
   *record = result.value_or(0);
 
   machine_.begin_run();
@@ -31,7 +35,8 @@ std::uint64_t Tracer::show_context() {
   const PacketBuffer& buffer = traced_.buffer();
   if (kind == ContextKind::kSocketBuffer) {
     shown_.device = {traced_.skb().ifindex, {"lo"}};
-    shown_.skb = {.fields = traced_.skb(), .data = buffer.data, .device = address_of(&shown_.device)};
+    shown_.skb = {
+        .fields = traced_.skb(), .data = buffer.data, .device = address_of(&shown_.device)};
     return address_of(&shown_.skb);
   }
   shown_.device = {traced_.xdp().ingress_ifindex, {"lo"}};

@@ -15,7 +15,8 @@ class Tracer : Pinned {
   Tracer(Machine& traced, const EngineOptions& engine, Executor executor, RunnerOptions options);
 
   // A fault ends the traced program too.
-  void run(const Routine& program, std::span<const std::uint64_t> arguments, std::optional<std::uint64_t> result) noexcept;
+  void run(const Routine& program, std::span<const std::uint64_t> arguments,
+           std::optional<std::uint64_t> result) noexcept;
 
   // What a tracing program may read besides its own memory.
   std::optional<Window> find_window(std::uint64_t address, std::uint32_t bytes) noexcept;

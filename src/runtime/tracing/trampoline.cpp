@@ -11,16 +11,20 @@ Hooks Trampoline::hooks() const {
 }
 
 void Trampoline::set(const Hooks& hooks) {
-  current_.store(hooks == Hooks{} ? nullptr : &*versions_.insert(hooks).first, std::memory_order_release);
+  current_.store(hooks == Hooks{} ? nullptr : &*versions_.insert(hooks).first,
+                 std::memory_order_release);
 }
 
 // The body runs on the caller's machine, so its tail calls count against the caller's limit.
-std::uint64_t Trampoline::call(Machine& machine, const Routine& body, const Arguments& arguments) const noexcept {
+std::uint64_t Trampoline::call(Machine& machine, const Routine& body,
+                               const Arguments& arguments) const noexcept {
   const Hooks* hooks = current_.load(std::memory_order_acquire);
   if (hooks == nullptr) return machine.call(body, arguments);
-  if (hooks->replacement != nullptr) return hooks->around_replacement->call(machine, *hooks->replacement, arguments);
+  if (hooks->replacement != nullptr)
+    return hooks->around_replacement->call(machine, *hooks->replacement, arguments);
   const std::span<const std::uint64_t> visible = std::span(arguments).first(argument_count_);
-  for (const Routine* program : hooks->on_entry) machine.tracer().run(*program, visible, std::nullopt);
+  for (const Routine* program : hooks->on_entry)
+    machine.tracer().run(*program, visible, std::nullopt);
   const std::uint64_t result = machine.faulted ? 0 : machine.call(body, arguments);
   for (const Routine* program : hooks->on_exit) machine.tracer().run(*program, visible, result);
   return result;
