@@ -18,3 +18,6 @@ target_link_libraries(skep-bench PRIVATE skep_load ${CMAKE_DL_LIBS})
 target_compile_definitions(skep-bench PRIVATE SKEP_PACKETS="${CMAKE_CURRENT_SOURCE_DIR}/workloads"
                                               SKEP_WORKLOADS="${CMAKE_CURRENT_BINARY_DIR}")
 add_dependencies(skep-bench skep_workloads skep_native_workloads)
+
+add_executable(skep-relocate relocate.cpp)
+target_link_libraries(skep-relocate PRIVATE skep_link)

@@ -40,6 +40,11 @@ std::string list_some(std::span<const std::string> names) {
   return fmt::format("{} and {} more", join(names.first(kShown), ", "), names.size() - kShown);
 }
 
+std::string UniqueNames::take(const std::string& name) {
+  const int count = ++counts_[name];
+  return count == 1 ? name : name + '#' + std::to_string(count);
+}
+
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,6 +25,15 @@ std::size_t utf8_character_bytes(std::string_view text);
 
 // Escapes what could drive a terminal: control characters but tab and newline, and bad UTF-8.
 std::string printable(std::string_view text);
+
+// Gives "name", and then "name#2", "name#3" and so on.
+class UniqueNames {
+ public:
+  std::string take(const std::string& name);
+
+ private:
+  std::map<std::string, int> counts_;
+};
 
 using Uint128 = __uint128_t;
 

@@ -44,10 +44,9 @@ class Filler {
  private:
   std::pair<LoadedObject*, Map*> find_map(std::string_view name) {
     std::vector<std::string> names;
-    for (LoadedObject& object : workspace_.objects()) {
-      if (const std::optional<std::uint32_t> plan = object.find_plan(name))
-        return {&object, &object.map(*plan)};
-      for (const MapDefinition& map : object.object().maps) names.push_back(map.name);
+    for (const auto& [known, object, plan] : workspace_.name_maps()) {
+      if (known == name) return {object, &object->map(plan)};
+      names.push_back(known);
     }
     fail("there is no map \"{}\"; the maps are: {}", name, list_some(names));
   }

@@ -14,6 +14,13 @@ void check(int status, std::string_view action) {
   if (status != 0) refuse("cannot {}: {}", action, describe_errno(-status));
 }
 
+bool only_traces(const Object& object) {
+  return std::ranges::all_of(object.functions, [&](const Function& function) {
+    return !function.is_program() ||
+           classify_section(function.section).value_or(ProgramKind{}).type == ProgramType::kTracing;
+  });
+}
+
 }  // namespace
 
 LoadedObject::LoadedObject(Engine& engine, Target& target, Object object, LoadOptions options)
@@ -73,7 +80,10 @@ LoadedObject* LoadedObject::find_lender(std::uint32_t plan) const {
   if (plan >= object_.maps.size()) return nullptr;
   const auto found =
       std::ranges::find_if(options_.shares_maps_with, [&](const LoadedObject* other) {
-        return other->find_plan(object_.maps[plan].name).has_value();
+        // A program array serves one type of program, so a tracer cannot use its target's.
+        const bool holds_programs = info(plans_[plan].spec.type).contents == MapContents::kPrograms;
+        return other->find_plan(object_.maps[plan].name) &&
+               (!holds_programs || only_traces(other->object()) == only_traces(object_));
       });
   return found == options_.shares_maps_with.end() ? nullptr : *found;
 }

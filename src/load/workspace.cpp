@@ -92,6 +92,18 @@ std::vector<Object> Workspace::read_objects(const WorkspaceOptions& options) {
   return objects;
 }
 
+std::vector<Workspace::NamedPlan> Workspace::name_maps() {
+  std::vector<NamedPlan> maps;
+  UniqueNames names;
+  for (LoadedObject& object : objects_) {
+    for (std::uint32_t plan = 0; plan < object.object().maps.size(); ++plan) {
+      if (!object.borrows(plan))
+        maps.push_back({names.take(object.object().maps[plan].name), &object, plan});
+    }
+  }
+  return maps;
+}
+
 LoadedProgram& Workspace::load_entry(std::string_view name) {
   const Object& object = main().object();
   entry_ = &main().program(with_context(object.path, [&] { return find_program(object, name); }));

@@ -41,6 +41,15 @@ class Workspace : Pinned {
   // Attaches the options' attachments to the programs that are loaded.
   void attach_tracers();
 
+  struct NamedPlan {
+    std::string name;  // With "#2", "#3" and so on, if an earlier map has the same one.
+    LoadedObject* object;
+    std::uint32_t plan;
+  };
+
+  // Every map that the objects define, once.
+  std::vector<NamedPlan> name_maps();
+
   // Maps that no object defines, for a map of maps to hold.
   Map& create_inner_map(const MapSpec& spec) {
     return *inner_maps_.emplace_back(&engine_->create_map(spec));

@@ -5,21 +5,11 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/text.h"
 #include "btf/decode.h"
 
 namespace skep {
 namespace {
-
-class UniqueNames {
- public:
-  std::string take(const std::string& name) {
-    const int count = ++counts_[name];
-    return count == 1 ? name : fmt::format("{}#{}", name, count);
-  }
-
- private:
-  std::map<std::string, int> counts_;
-};
 
 Bytes read_section(const LoadedObject& object, std::uint32_t section) {
   const std::uint32_t plan = plan_of_section(object.object(), section);
@@ -118,21 +108,16 @@ std::vector<GlobalValue> read_globals(Workspace& workspace) {
 
 std::vector<NamedMap> list_maps(Workspace& workspace) {
   std::vector<NamedMap> maps;
-  UniqueNames names;
-  for (LoadedObject& object : workspace.objects()) {
-    for (std::uint32_t plan = 0; plan < object.object().maps.size(); ++plan) {
-      if (object.borrows(plan)) continue;
-      NamedMap& named = maps.emplace_back(
-          NamedMap{names.take(object.object().maps[plan].name), object.existing_map(plan)});
-      // An unused map is empty, unless it is an array or has an initialiser.
-      const bool has_entries =
-          info(object.plans()[plan].spec.type).contents == MapContents::kIndexed ||
-          !object.object().maps[plan].slots.empty();
-      try {
-        if (named.map == nullptr && has_entries) named.map = &object.map(plan);
-      } catch (const Error& error) {
-        workspace.notify(fmt::format("an unused map is shown as empty: {}", error.what()));
-      }
+  for (const auto& [name, object, plan] : workspace.name_maps()) {
+    NamedMap& named = maps.emplace_back(NamedMap{name, object->existing_map(plan)});
+    // An unused map is empty, unless it is an array or has an initialiser.
+    const MapDefinition& definition = object->object().maps[plan];
+    const bool has_entries =
+        info(definition.spec.type).contents == MapContents::kIndexed || !definition.slots.empty();
+    try {
+      if (named.map == nullptr && has_entries) named.map = &object->map(plan);
+    } catch (const Error& error) {
+      workspace.notify(fmt::format("an unused map is shown as empty: {}", error.what()));
     }
   }
   return maps;

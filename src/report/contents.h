@@ -17,7 +17,7 @@ struct GlobalValue {
 
 struct NamedMap {
   std::string name;
-  Map* map = nullptr;  // Null if the engine cannot make it; no loaded program uses such a map.
+  Map* map = nullptr;  // Null for an empty one that no loaded program uses.
 };
 
 struct Entry {

@@ -42,8 +42,15 @@ def test_callbacks(desk: Desk, engine: list[str]) -> None:
     source = """
     MAP(rows, ARRAY, __u32, __u32, 4);
     static long add(__u32 index, int *sum) { *sum += index; return index == 4; }
-    static long fill(void *map, __u32 *key, __u32 *value, int *sum) { *value = *key + *sum; return 0; }
-    ENTRY { int sum = 0; bpf_loop(9, add, &sum, 0); return bpf_for_each_map_elem(&rows, fill, &sum, 0); }
+    static long fill(void *map, __u32 *key, __u32 *value, int *sum) {
+      *value = *key + *sum;
+      return 0;
+    }
+    ENTRY {
+      int sum = 0;
+      bpf_loop(9, add, &sum, 0);
+      return bpf_for_each_map_elem(&rows, fill, &sum, 0);
+    }
     """
     result = desk.run(desk.compile("loop", source), *engine)
     assert result["retval"] == 4

@@ -23,7 +23,8 @@ static __noinline int in_function(struct thing *thing) { return thing->a; }
 """
 TARGET = """
 struct thing { long padding; union { struct { int renamed, a; }; }; unsigned grown; char name[20];
-               unsigned other:5; int bits:4; struct { int before, deep; } nest[2]; int signed_grown; } a;
+               unsigned other:5; int bits:4; struct { int before, deep; } nest[2];
+               int signed_grown; } a;
 struct same { long first; struct thing *link; int x; } b;
 struct other_sign { unsigned x; } c;
 enum colour { GREEN = 70, RED } d;

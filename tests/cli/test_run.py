@@ -131,7 +131,8 @@ struct inner { __uint(type, BPF_MAP_TYPE_ARRAY); __type(key, __u32); __type(valu
                __uint(max_entries, 1); } first SEC(".maps");
 struct { __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS); __uint(max_entries, 2); __type(key, __u32);
          __array(values, struct inner); } outer SEC(".maps") = {.values = {&first}};
-struct { __uint(type, BPF_MAP_TYPE_QUEUE); __uint(max_entries, 4); __type(value, int); } queue SEC(".maps");
+struct { __uint(type, BPF_MAP_TYPE_QUEUE); __uint(max_entries, 4);
+         __type(value, int); } queue SEC(".maps");
 MAP(jumps, PROG_ARRAY, __u32, __u32, 2);
 int sum;
 SEC("xdp") int leaf(struct xdp_md *ctx) { return sum; }
@@ -142,7 +143,8 @@ static __always_inline int get(void *map) {
 ENTRY {
   int zero = 0, one = 1, popped = 0;
   bpf_map_pop_elem(&queue, &popped);
-  sum = get(&per_cpu) + popped + get(bpf_map_lookup_elem(&outer, &zero)) + get(bpf_map_lookup_elem(&outer, &one));
+  sum = get(&per_cpu) + popped + get(bpf_map_lookup_elem(&outer, &zero));
+  sum += get(bpf_map_lookup_elem(&outer, &one));
   bpf_tail_call(ctx, &jumps, 1);
   return 0;
 }

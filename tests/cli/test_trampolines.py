@@ -59,6 +59,16 @@ def test_freplace_takes_the_arguments_and_shares_maps(desk: Desk, ours: list[str
     assert desk.run(*arguments, "--maps", "maps.json")["retval"] == UNTOUCHED - 1064 + 5
 
 
+def test_a_tracer_keeps_a_program_array_of_its_own(desk: Desk, ours: list[str]) -> None:
+    source = """
+    MAP(jumps, PROG_ARRAY, __u32, __u32, 1);
+    int count;
+    SEC("fentry/entry") int again(void *ctx) { ++count; bpf_tail_call(ctx, &jumps, 0); return 0; }
+    """
+    desk.write("maps.json", '{"jumps#2": {"0": "again"}}')
+    assert desk.run(*trace(desk, source), "--maps", "maps.json", *ours)["globals"] == {"count": 34}
+
+
 def test_a_tracers_fault_has_its_own_line(desk: Desk, ours: list[str]) -> None:
     source = 'SEC("fentry/scale") int before(__u64 *ctx) {\n  return ctx[2];\n}'
     assert "tracer.c:2:" in desk.error("run", *trace(desk, source), *ours, status=1)

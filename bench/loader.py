@@ -1,0 +1,85 @@
+#!/usr/bin/env python3
+"""Time linking and CO-RE against bpftool, and measure the memory that a long capture takes.
+
+Each time is the least of several runs of the whole command, start-up included.
+"""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+TOOLS = Path(os.environ.get("SKEP_CACHE", Path.home() / ".cache/skep")) / "corpus/tools"
+BPFTOOL = "/usr/sbin/bpftool"
+KERNEL_TYPES = Path("/sys/kernel/btf/vmlinux")
+FUNCTIONS_IN_AN_OBJECT = 500
+
+Command = Sequence[str | Path]
+
+
+def least_ms(command: Command, runs: int) -> float:
+    def once() -> float:
+        start = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        return (time.perf_counter() - start) * 1000
+
+    return min(once() for _ in range(runs))
+
+
+def compile_chain(number: int) -> str:
+    """Global functions that share a struct; each calls one in the object before."""
+    lines = ["struct state { long a, b; struct state *next; };"]
+    for index in range(FUNCTIONS_IN_AN_OBJECT):
+        callee = f"f{number - 1}_{index}"
+        lines.append(f"long {callee}(struct state *s);" if number else "")
+        call = f"{callee}(s)" if number else "0"
+        lines.append(f"long f{number}_{index}(struct state *s) {{ return {call} + {index}; }}")
+    Path(f"{number}.c").write_text("\n".join(lines))
+    subprocess.run(["clang-19", "-O2", "-g", "-target", "bpf", "-c", f"{number}.c"], check=True)
+    return f"{number}.o"
+
+
+def time_linking() -> None:
+    objects = [compile_chain(number) for number in range(40)]
+    print("| functions linked | skep, ms | bpftool, ms | ratio |\n|--:|--:|--:|--:|")
+    for count in (5, 10, 20, 40):
+        ours = least_ms([BUILD / "skep", "link", *objects[:count], "-o", "out.o"], 7)
+        peer = least_ms([BPFTOOL, "gen", "object", "out.o", *objects[:count]], 2)
+        print(f"| {count * FUNCTIONS_IN_AN_OBJECT} | {ours:.0f} | {peer:.0f} | {peer / ours:.1f} |")
+
+
+def time_relocation() -> None:
+    if not TOOLS.is_dir() or not KERNEL_TYPES.exists():
+        print("\nCO-RE is left out: it needs the corpus, and a kernel with BTF.")
+        return
+    types = Path("vmlinux.btf")
+    types.write_bytes(KERNEL_TYPES.read_bytes())
+    ours = peer = 0.0
+    tools = sorted(TOOLS.glob("*.o"))
+    for path in tools:
+        ours += least_ms([BUILD / "skep-relocate", types, path], 5)
+        peer += least_ms([BPFTOOL, "gen", "min_core_btf", types, "out.btf", path], 5)
+    print(f"\nOpening and relocating {len(tools)} tools, a process each:")
+    print(f"skep {ours:.0f} ms, bpftool {peer:.0f} ms, ratio {peer / ours:.1f}")
+
+
+def measure_capture() -> None:
+    subprocess.run([ROOT / "examples/make_traffic.py", "in.pcap", "1000000"], check=True)
+    run: Command = [BUILD / "skep", "run", BUILD / "examples/firewall.o", "--pcap", "in.pcap"]
+    timed: Command = ["/usr/bin/time", "-f", "%e %M", *run, "--out", "out.pcap", "--json"]
+    seconds, kilobytes = subprocess.run(timed, check=True, capture_output=True).stderr.split()
+    megabytes = Path("in.pcap").stat().st_size / 1e6
+    print(f"\nA million packets ({megabytes:.0f} MB) read, run and written:")
+    print(f"{float(seconds)} s, with a peak of {int(kilobytes) / 1024:.1f} MB of memory")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        time_linking()
+        time_relocation()
+        measure_capture()
