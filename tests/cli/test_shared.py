@@ -25,9 +25,9 @@ TAIL_CALLS: list[tuple[str, int, dict[str, int]]] = [
     ("hierarchy", 1, {"runs": 34, "left_refused": 1, "right_refused": 34}),
     ("stack-224", 34, {"runs": 34}),
     ("stack-240", 34, {"runs": 34}),
-    *((f"{index}-{slot}", 2, {}) for index in ("const", "var") for slot in ("filled", "wide")),
-    *((f"{index}-{slot}", 1, {}) for index in ("const", "var") for slot in ("empty", "beyond")),
 ]
+for slot, retval in {"filled": 2, "wide": 2, "empty": 1, "beyond": 1}.items():
+    TAIL_CALLS += [(f"const-{slot}", retval, {}), (f"var-{slot}", retval, {})]
 
 
 @pytest.fixture(scope="module")
