@@ -17,3 +17,14 @@ function(skep_layer name)
   target_include_directories(skep_${name} PUBLIC ${include_dir})
   target_link_libraries(skep_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
 endfunction()
+
+# skep_embed_text(TARGET FILE NAME)
+#
+# Lets the target's sources #include "NAME" to get the file as a string literal.
+function(skep_embed_text target file name)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+  file(READ ${file} text)
+  file(CONFIGURE OUTPUT ${folder}/${name} CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  target_include_directories(${target} PRIVATE ${folder})
+endfunction()

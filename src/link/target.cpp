@@ -110,6 +110,10 @@ std::optional<Target::Found> Target::find(btf::Kind kind, std::string_view name,
   return std::nullopt;
 }
 
+const btf::Btf& Target::types_of(const std::string& module) {
+  return *(module.empty() ? kernel_types() : module_types().at(module)).btf();
+}
+
 std::optional<std::string_view> Target::find_option(std::string_view name) {
   if (!options_)
     options_ = parse_options(files_.config.empty() ? "" : read_maybe_gzipped(files_.config));

@@ -39,6 +39,9 @@ class Target : Pinned {
   std::vector<btf::Type> find_flavours(std::string_view name);
   std::optional<Found> find(btf::Kind kind, std::string_view name, std::string_view module = "");
 
+  // The kernel's own, if `module` is empty.
+  const btf::Btf& types_of(const std::string& module);
+
   // An option's value as the configuration spells it; empty if it "is not set".
   std::optional<std::string_view> find_option(std::string_view name);
 

@@ -84,7 +84,8 @@ class Machine : public RunState, Pinned {
 
   // False, after a fault, once the run has done too much.
   bool charge(std::int64_t steps) noexcept {
-    if (checked_ && (steps_left -= steps) < 0) fault_endless();
+    if (checked_) steps_left -= steps;
+    if (steps_left < 0) fault_endless();
     return !faulted;
   }
 

@@ -1,9 +1,9 @@
 #include "link/objects/symbols.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
+#include "abi/licenses.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "link/objects/declarations.h"
@@ -12,12 +12,6 @@
 
 namespace skep {
 namespace {
-
-bool allows_gpl(std::string_view license) {
-  constexpr std::array<std::string_view, 6> kLicenses = {
-      "GPL", "GPL v2", "GPL and additional rights", "Dual BSD/GPL", "Dual MIT/GPL", "Dual MPL/GPL"};
-  return std::ranges::find(kLicenses, license) != kLicenses.end();
-}
 
 // "a.o (a.c:12:5)", for the instruction at `slot` if the symbol is a function.
 std::string locate(const Object& object, Referent referent, std::uint32_t slot = 0) {

@@ -73,8 +73,9 @@ class Activation {
 
   // Every loop has a jump backwards, which pays for the instructions that it passes over.
   const Step* jump(const Step* step) {
-    if (kChecked && step->offset <= 0 && (machine_.steps_left += step->offset - 1) < 0)
-        [[unlikely]] {
+    if (!kChecked || step->offset > 0) return step + step->offset;
+    machine_.steps_left += step->offset - 1;
+    if (machine_.steps_left < 0) [[unlikely]] {
       machine_.site = step->site;
       machine_.fault_endless();
       return &kStop;
@@ -196,6 +197,7 @@ class Activation {
 };
 
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names, not expressions.
 
 // Each kind of step as X(label, opcode, the step to take next).
 #define SKEP_FOUR_FORMS(X, method, Op, op, narrow, wide)                                         \
@@ -248,6 +250,7 @@ done:
   return r_[0];
 }
 
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 template <bool kChecked>

@@ -1,0 +1,64 @@
+#include "verify/verify.h"
+
+#include "base/text.h"
+#include "verify/describe.h"
+#include "verify/walk/walker.h"
+#include "verify/whole_program.h"
+
+namespace skep::verify {
+namespace {
+
+std::string describe_culprit(Path& path, std::uint8_t r) {
+  const Register& value = path.at(r);
+  if (value.is(Kind::kUnset)) return "";
+  std::string text = fmt::format("\n  r{} is {}", r, describe(path.subject, value));
+  if (value.origin == kNoSlot) return text;
+  const std::optional<SourceLine> source = path.subject.program.source_of(value.origin);
+  if (!source) return text + fmt::format("\n  it comes from instruction {}", value.origin);
+  return text + fmt::format("\n  it comes from {}: {}", source->place(), trim(source->text));
+}
+
+// `path` is null if the walk is not where the trouble was found.
+void record(Verdict& verdict, const Rejection& rejection, const Program& program, Path* path) {
+  verdict.answer = rejection.is_unmodelled ? Answer::kUnknown : Answer::kReject;
+  verdict.cause = rejection.cause;
+  const std::optional<std::uint32_t> slot = path != nullptr && !rejection.slot ? path->slot : rejection.slot;
+  verdict.message = slot ? program.annotate(*slot, rejection.cause) : rejection.cause;
+  if (path != nullptr && rejection.culprit) verdict.message += describe_culprit(*path, *rejection.culprit);
+  if (!rejection.advice.empty()) verdict.message += fmt::format("\n  the usual fix: {}", rejection.advice);
+}
+
+}  // namespace
+
+std::string_view name_of(Answer answer) {
+  if (answer == Answer::kAccept) return "accept";
+  return answer == Answer::kReject ? "reject" : "unknown";
+}
+
+std::string describe(const Statistics& statistics) {
+  return fmt::format("processed {} insns (limit {}) max_states_per_insn {} total_states {} peak_states {} mark_read {}", statistics.processed, kBudget, statistics.max_states_per_instruction, statistics.total_states, statistics.peak_states, statistics.longest_mark_walk);
+}
+
+Verdict verify_program(const Program& program, std::span<const MapPlan> plans, Target& target, const Options& options) {
+  Verdict verdict;
+  const Subject subject(program, plans, target, options.kernel);
+  std::optional<Path> path;
+  bool is_walking = false;
+  try {
+    check_before_walk(subject);
+    path.emplace(subject, options.cpus);
+    is_walking = true;
+    Walker(*path, options, verdict).walk();
+    is_walking = false;
+    check_stack_depths(subject, path->stack_depths);
+  } catch (const Rejection& rejection) {
+    record(verdict, rejection, program, is_walking ? &*path : nullptr);
+  }
+  if (path) {
+    verdict.stack_depths = path->stack_depths;
+    verdict.statistics.longest_mark_walk = path->liveness.longest_walk();
+  }
+  return verdict;
+}
+
+}  // namespace skep::verify

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "verify/verify.h"
+#include "verify/walk/path.h"
+#include "verify/walk/pruning.h"
+
+namespace skep::verify {
+
+// Walks every path through a program, depth first, and counts as the kernel does.
+class Walker : Pinned {
+ public:
+  Walker(Path& path, const Options& options, Verdict& verdict);
+
+  // The entry point, and then the global functions.
+  void walk();
+
+ private:
+  void walk_function(std::size_t function);
+  void visit();
+  void execute(Instruction instruction);
+  void call(Instruction instruction);
+  void note_miss(Checkpoint& saved, Place difference);
+  void log_instruction();
+
+  Path& path_;
+  const Options& options_;
+  Verdict& verdict_;
+  Pruner pruner_;
+  std::vector<bool> is_too_new_;  // By slot.
+  std::string last_line_;
+};
+
+}  // namespace skep::verify
