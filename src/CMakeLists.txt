@@ -1,7 +1,7 @@
 skep_layer(base LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(skep_base PUBLIC fmt::fmt Threads::Threads)
 
-skep_layer(elf USES base LIBRARIES PkgConfig::libelf)
+skep_layer(elf USES base LIBRARIES PkgConfig::libelf PkgConfig::libdw)
 skep_layer(isa USES base)
 skep_layer(abi USES base)
 skep_layer(btf USES base)
@@ -16,6 +16,7 @@ skep_layer(kernel USES engine)
 skep_layer(capture USES base LIBRARIES PkgConfig::libpcap)
 skep_layer(load USES verify jit kernel capture)
 skep_layer(report USES load)
+skep_embed_text(skep_report report/flame.js flame.inc)
 
 skep_layer(cli USES report)
 

@@ -21,21 +21,31 @@ using Numbers = std::set<std::uint32_t>;
 // A section's name, and after "=" what such a program is loaded for. The first of a type stands
 // for any of that type that is not here.
 constexpr std::string_view kKinds =
-    "socket kprobe uprobe.s kprobe.multi kprobe.session uprobe.multi uprobe.multi.s tc action tp xdp xdp/devmap xdp/cpumap "
-    "perf_event cgroup/skb cgroup/sock_create cgroup/sock_release cgroup/post_bind4 cgroup/post_bind6 "
-    "lwt_in lwt_out lwt_xmit lwt_seg6local sockops sk_skb cgroup/dev sk_msg raw_tp raw_tp.w cgroup/bind4 "
-    "cgroup/bind6 cgroup/connect4 cgroup/connect6 cgroup/connect_unix cgroup/sendmsg4 cgroup/sendmsg6 "
+    "socket kprobe uprobe.s kprobe.multi kprobe.session uprobe.multi uprobe.multi.s tc action tp "
+    "xdp xdp/devmap xdp/cpumap "
+    "perf_event cgroup/skb cgroup/sock_create cgroup/sock_release cgroup/post_bind4 "
+    "cgroup/post_bind6 "
+    "lwt_in lwt_out lwt_xmit lwt_seg6local sockops sk_skb cgroup/dev sk_msg raw_tp raw_tp.w "
+    "cgroup/bind4 "
+    "cgroup/bind6 cgroup/connect4 cgroup/connect6 cgroup/connect_unix cgroup/sendmsg4 "
+    "cgroup/sendmsg6 "
     "cgroup/sendmsg_unix cgroup/recvmsg4 cgroup/recvmsg6 cgroup/recvmsg_unix cgroup/getpeername4 "
     "cgroup/getpeername6 cgroup/getpeername_unix cgroup/getsockname4 cgroup/getsockname6 "
-    "cgroup/getsockname_unix lirc_mode2 sk_reuseport flow_dissector cgroup/sysctl cgroup/getsockopt "
+    "cgroup/getsockname_unix lirc_mode2 sk_reuseport flow_dissector cgroup/sysctl "
+    "cgroup/getsockopt "
     "cgroup/setsockopt sk_lookup syscall netfilter fentry=bpf_fentry_test1 fexit=bpf_fentry_test1 "
     "fmod_ret=bpf_modify_return_test fentry.s=__x64_sys_getpgid fexit.s=__x64_sys_getpgid "
-    "fmod_ret.s=__x64_sys_getpgid tp_btf=btf_trace_sys_enter iter=bpf_iter_task iter.s=bpf_iter_task "
-    "lsm=bpf_lsm_file_open lsm.s=bpf_lsm_file_open lsm_cgroup=bpf_lsm_socket_bind struct_ops=tcp_congestion_ops";
+    "fmod_ret.s=__x64_sys_getpgid tp_btf=btf_trace_sys_enter iter=bpf_iter_task "
+    "iter.s=bpf_iter_task "
+    "lsm=bpf_lsm_file_open lsm.s=bpf_lsm_file_open lsm_cgroup=bpf_lsm_socket_bind "
+    "struct_ops=tcp_congestion_ops";
 
-bool says(std::string_view log, std::string_view words) { return log.find(words) != std::string_view::npos; }
+bool says(std::string_view log, std::string_view words) {
+  return log.find(words) != std::string_view::npos;
+}
 
-void write_row(std::string_view kind, std::string_view subject, const Numbers& numbers, std::uint32_t step = 1) {
+void write_row(std::string_view kind, std::string_view subject, const Numbers& numbers,
+               std::uint32_t step = 1) {
   std::vector<std::string> runs;
   for (std::uint32_t first : numbers) {
     if (numbers.contains(first - step)) continue;
@@ -48,9 +58,11 @@ void write_row(std::string_view kind, std::string_view subject, const Numbers& n
 
 class Prober {
  public:
-  Prober(std::string_view section, std::string_view traced, Target& target) : section_(section), kind_(classify_section(section).value_or(ProgramKind{})) {
+  Prober(std::string_view section, std::string_view traced, Target& target)
+      : section_(section), kind_(classify_section(section).value_or(ProgramKind{})) {
     for (const btf::Kind kind : {btf::Kind::kFunction, btf::Kind::kTypedef, btf::Kind::kStruct}) {
-      if (const auto found = traced.empty() ? std::nullopt : target.find(kind, traced, "vmlinux")) traced_ = found->type;
+      if (const auto found = traced.empty() ? std::nullopt : target.find(kind, traced, "vmlinux"))
+        traced_ = found->type;
     }
     for (std::uint32_t i = 0; traced_ && traced_->is_composite() && i < traced_->count(); ++i) {
       if (traced_->member(i).name == "init") kind_.attach_type = static_cast<AttachType>(i);
@@ -61,11 +73,14 @@ class Prober {
   bool exists() { return gets_past("r2 = 0"); }
 
   void probe_helpers(Numbers& gpl_only) {
-    const bool must_be_gpl = kind_.type == ProgramType::kLsm || kind_.type == ProgramType::kStructOps;
+    const bool must_be_gpl =
+        kind_.type == ProgramType::kLsm || kind_.type == ProgramType::kStructOps;
     Numbers allowed;
     for (std::uint32_t id = 1; id < kHelperNames.size(); ++id) {
       const std::string_view log = offer(fmt::format("call {}", id), must_be_gpl ? "GPL" : "other");
-      if (!says(log, "unknown func") && !says(log, "invalid func") && !says(log, "cannot use helper")) allowed.insert(id);
+      if (!says(log, "unknown func") && !says(log, "invalid func") &&
+          !says(log, "cannot use helper"))
+        allowed.insert(id);
       if (says(log, "GPL-restricted")) gpl_only.insert(id);
     }
     write_row(section_, "helpers", allowed);
@@ -73,7 +88,8 @@ class Prober {
 
   void probe_context() {
     constexpr std::uint32_t kLargestContext = 256;
-    const bool is_plain = kind_.hook == Hook::kTracepoint || kind_.hook == Hook::kRawTracepoint || kind_.type == ProgramType::kSyscall;
+    const bool is_plain = kind_.hook == Hook::kTracepoint || kind_.hook == Hook::kRawTracepoint ||
+                          kind_.type == ProgramType::kSyscall;
     if (traced_ || is_plain) return;
     std::map<std::uint32_t, std::pair<Numbers, Numbers>> by_size;
     for (std::uint32_t word = 0; word < kLargestContext; word += 8) {
@@ -81,7 +97,8 @@ class Prober {
       for (const std::uint32_t bytes : {1, 2, 4, 8}) {
         for (std::uint32_t offset = word; offset < word + 8; offset += bytes) {
           if (reads(bytes, offset)) by_size[bytes].first.insert(offset);
-          if (gets_past(fmt::format("r2 = 0\n*(u{} *)(r1 + {}) = r2", bytes * 8, offset))) by_size[bytes].second.insert(offset);
+          if (gets_past(fmt::format("r2 = 0\n*(u{} *)(r1 + {}) = r2", bytes * 8, offset)))
+            by_size[bytes].second.insert(offset);
         }
       }
     }
@@ -92,12 +109,15 @@ class Prober {
   }
 
   bool may_call(btf::Type function) {
-    const std::string_view log = offer(fmt::format("call kfunc({}, 0)", index_of(function.id())), "GPL");
+    const std::string_view log =
+        offer(fmt::format("call kfunc({}, 0)", index_of(function.id())), "GPL");
     return says(log, "device-bound") || (says(log, ": (85) call") && !says(log, " is not allowed"));
   }
 
  private:
-  bool reads(std::uint32_t bytes, std::uint32_t offset) { return gets_past(fmt::format("r2 = *(u{} *)(r1 + {})", bytes * 8, offset)); }
+  bool reads(std::uint32_t bytes, std::uint32_t offset) {
+    return gets_past(fmt::format("r2 = *(u{} *)(r1 + {})", bytes * 8, offset));
+  }
   bool gets_past(const std::string& source) { return says(offer(source, "GPL"), "R9 !read_ok"); }
 
   // The program ends in a mistake, which saves compiling it.
@@ -140,7 +160,8 @@ void probe() {
   }
   write_row("*", "gpl", gpl_only);
   for (const verify::KernelFunction& function : verify::known_kernel_functions()) {
-    const std::optional<Target::Found> found = target.find(btf::Kind::kFunction, function.name, "vmlinux");
+    const std::optional<Target::Found> found =
+        target.find(btf::Kind::kFunction, function.name, "vmlinux");
     if (!found) continue;
     Numbers callers;
     for (auto& [type, prober] : by_type) {

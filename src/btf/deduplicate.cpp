@@ -137,6 +137,7 @@ std::vector<TypeId> deduplicate(std::vector<Words>& types) {
     for_each_reference(words, [&](Id& other) { other = id_of_class[partition.class_of(other)]; });
   }
   std::vector<TypeId> new_ids;
+  new_ids.reserve(types.size());
   for (Id id = 0; id < types.size(); ++id)
     new_ids.push_back(TypeId{id_of_class[partition.class_of(id)]});
   types = std::move(kept);

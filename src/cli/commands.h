@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "load/run_inputs.h"
-#include "load/workspace.h"
+#include "load/verification.h"
 #include "report/inspect.h"
 
 // Each command's flags, and the function that carries it out. Failures are thrown.
@@ -23,6 +23,17 @@ struct LinkCommand {
   std::string output;
 };
 
+struct VerifyCommand {
+  VerifyOptions options;
+  std::string old_object;
+  std::string flame;
+  std::optional<double> most_percent;
+  bool logs = false;
+  bool explains = false;
+  bool asks_kernels = false;
+  bool json = false;
+};
+
 struct LoadingCommand {
   WorkspaceOptions workspace;
   std::string maps;
@@ -34,6 +45,7 @@ struct RunCommand : LoadingCommand {
   std::string program;
   std::string engine = "jit";
   bool unchecked = false;
+  bool unverified = false;
   RunFiles files;
 };
 
@@ -46,6 +58,7 @@ struct AttachCommand : LoadingCommand {
 
 void execute(const InspectCommand& command);
 void execute(const LinkCommand& command);
+void execute(VerifyCommand command);
 void execute(RunCommand command);
 void execute(AttachCommand command);
 

@@ -39,13 +39,11 @@ void add_libraries(CLI::App& app, std::vector<std::string>& libraries) {
   add_repeatable(app, "--library", libraries, "OBJ", "Link this too, if something refers to it");
 }
 
-void add_loading_flags(CLI::App& app, LoadingCommand& command) {
-  WorkspaceOptions& options = command.workspace;
+void add_object_flags(CLI::App& app, WorkspaceOptions& options) {
   add_objects(app, options.objects);
   add_libraries(app, options.libraries);
   add_repeatable(app, "--set", options.settings, "VAR=VALUE",
                  "Give a global variable its first value");
-  app.add_option("--maps", command.maps, "Fill maps from JSON")->type_name("FILE");
   add_repeatable(app, "--max-entries", options.map_sizes, "MAP=N", "Change a map's size");
   app.add_option("--type", options.program_type, "The program type, where the section names none")
       ->type_name("TYPE");
@@ -53,6 +51,11 @@ void add_loading_flags(CLI::App& app, LoadingCommand& command) {
       ->type_name("FILE|none");
   app.add_option("--kconfig", options.kconfig, "Use this kernel configuration")
       ->type_name("FILE|none");
+}
+
+void add_loading_flags(CLI::App& app, LoadingCommand& command) {
+  add_object_flags(app, command.workspace);
+  app.add_option("--maps", command.maps, "Fill maps from JSON")->type_name("FILE");
   add_repeatable(app, "--event-type", command.event_types, "MAP=TYPE",
                  "Decode a buffer's records as this struct");
   app.add_flag("--json", command.json, "Print JSON");
@@ -73,6 +76,32 @@ void add_flags(CLI::App& app, LinkCommand& command) {
       ->type_name("FILE");
 }
 
+void add_flags(CLI::App& app, VerifyCommand& command) {
+  VerifyOptions& options = command.options;
+  app.add_option("--prog", options.program, "Verify only this program")->type_name("NAME");
+  app.add_option("--kernel", options.kernels,
+                 "Versions such as 5.4.143,6.1; all; or running (default: the newest)")
+      ->type_name("LIST");
+  add_repeatable(app, "--inner", options.inners, "MAP=TYPE:KEY:VALUE:ENTRIES",
+                 "Describe an inner map; MAP may have wildcards");
+  add_count(app, "--cpus", options.verifier.cpus,
+            "How many CPUs the kernel's machine has (default: 1)");
+  CLI::Option* json = app.add_flag("--json", command.json, "Print JSON");
+  app.add_flag("--log", command.logs, "Print a trace, as the kernel would")->excludes(json);
+  app.add_flag("--explain", command.explains, "Show what uses the budget");
+  app.add_option("--flame", command.flame, "Write that as a flame graph")->type_name("OUT.html");
+  app.add_option("--against", command.old_object, "Show what has changed since this object")
+      ->type_name("OLD.o");
+  app.add_option_function<double>(
+         "--budget", [&](double share) { command.most_percent = share; },
+         "Fail above this share of the limit")
+      ->type_name("PERCENT")
+      ->check(CLI::Range(0.0, 100.0).description(""));
+  app.add_flag("--real", command.asks_kernels,
+               "Ask real kernels too: the running one, or Debian's under QEMU");
+  add_object_flags(app, options.workspace);
+}
+
 void add_flags(CLI::App& app, RunCommand& command) {
   RunFiles& files = command.files;
   app.add_option("--prog", command.program, "The program to run, if there are several")
@@ -91,8 +120,7 @@ void add_flags(CLI::App& app, RunCommand& command) {
   app.add_flag("--unchecked", command.unchecked, "Leave out the checks on memory and steps");
   add_count(app, "--max-steps", command.workspace.engine_options.max_steps,
             "Stop a run after about this many instructions");
-  app.add_flag("--no-verify")
-      ->description("Run without verifying first, as our own engines do anyway");
+  app.add_flag("--no-verify", command.unverified, "Run even what the newest kernel would reject");
   CLI::Option* out = app.add_option("--out", files.out, "Write the rewritten packet or capture")
                          ->type_name("FILE");
   app.add_flag("--omit-dropped", files.omit_dropped, "Leave dropped packets out of that capture")
@@ -134,19 +162,22 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Links and runs compiled BPF objects, in the Linux kernel or without it.", "skep");
+  CLI::App app("Links, verifies and runs compiled BPF objects, in the Linux kernel or without it.",
+               "skep");
   app.set_version_flag("--version", "skep " SKEP_VERSION);
   app.require_subcommand(0, 1);
   add_command<InspectCommand>(app, "inspect",
                               "Show an object's programs, maps, globals, types and code");
   add_command<LinkCommand>(app, "link", "Link objects and libraries into one object");
+  add_command<VerifyCommand>(app, "verify",
+                             "Tell whether each kernel will load a program, and at what cost");
   add_command<RunCommand>(app, "run", "Run a program on a packet, a capture or a context");
   add_command<AttachCommand>(app, "attach",
                              "Attach programs to the kernel, and show what they report");
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
-      fail("name a command: inspect, link, run or attach (see --help)");
+      fail("name a command: inspect, link, verify, run or attach (see --help)");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) fail("{} (see --help)", error.what());
     app.exit(error);

@@ -19,6 +19,16 @@ void execute(RunCommand command) {
                    : make_text_report(workspace, command.event_types);
   LoadedProgram& program = workspace.load_entry(command.program);
   if (!command.maps.empty()) fill_maps(workspace, command.maps);
+  // In the kernel, the kernel decides.
+  if (!command.unverified && command.workspace.engine != EngineKind::kKernel) {
+    const std::vector<std::string> doubts = verify_loaded(workspace);
+    if (!doubts.empty() && command.unchecked) {
+      command.unchecked = false;
+      execute(command);
+      return;
+    }
+    for (const std::string& doubt : doubts) write_notice(doubt);
+  }
   workspace.attach_tracers();
 
   ProgressLine progress;

@@ -89,7 +89,7 @@ void allow_locked_memory() {
 }
 
 std::optional<std::string> find_tracefs() {
-  for (const std::string root : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
+  for (std::string root : {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"}) {
     if (file_exists(root + "/events")) return root;
   }
   return std::nullopt;

@@ -148,7 +148,7 @@ std::string explain_refusal(const Program& program, int error, const VerifierLog
     if (error == EPERM) return explain_denial(program.kind.type);
     return fmt::format("the kernel will not load it: {}", describe_errno(error));
   }
-  const std::string complaint = "the kernel's verifier rejects it: " + log.complaint;
+  std::string complaint = "the kernel's verifier rejects it: " + log.complaint;
   if (const std::optional<std::size_t> slot = find_newer_instruction(program)) {
     return program.annotate(
         *slot,

@@ -59,6 +59,18 @@ ProgramKind choose_kind(const Object& object, const Function& entry, const LinkO
        entry.section);
 }
 
+// Before 5.5, one helper read both the kernel's memory and the user's.
+void use_old_probe_reads(Code& code) {
+  for (Instruction& call : code) {
+    if (!call.is_call(CallKind::kHelper)) continue;
+    const auto id = static_cast<HelperId>(call.imm);
+    if (id == helper_id("probe_read_user") || id == helper_id("probe_read_kernel"))
+      call.imm = static_cast<std::int32_t>(helper_id("probe_read"));
+    if (id == helper_id("probe_read_user_str") || id == helper_id("probe_read_kernel_str"))
+      call.imm = static_cast<std::int32_t>(helper_id("probe_read_str"));
+  }
+}
+
 class Linker {
  public:
   Linker(const Object& object, Program& program, Target& target, const LinkOptions& options)
@@ -239,6 +251,9 @@ Program link_program(const Object& object, std::uint32_t entry, Target& target,
   // Calls are relative, so they wait until every function has its place.
   for (const std::uint32_t index : functions) linker.resolve_references(index);
   linker.check_all_defined();
+  if (options.runs_in_kernel &&
+      target.files().version < first_kernel_with(helper_id("probe_read_user")))
+    use_old_probe_reads(program.code);
   if (!options.traced_name.empty()) program.kind.target = options.traced_name;
   if (options.runs_in_kernel && !options.traces_program)
     resolve_traced(program, object, entry, target);

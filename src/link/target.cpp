@@ -61,6 +61,7 @@ std::map<std::string, std::string, std::less<>> parse_options(std::string_view t
 }  // namespace
 
 const btf::NameIndex& Target::kernel_types() {
+  was_asked_for_types_ = true;
   if (!has_types())
     refuse("this needs the kernel's BTF, and there is none; give a file with --btf");
   if (!kernel_types_) {

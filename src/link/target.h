@@ -35,6 +35,12 @@ class Target : Pinned {
   const TargetFiles& files() const { return files_; }
   bool has_types() const { return !files_.types.empty(); }
 
+  void set_version(KernelVersion version) { files_.version = version; }
+  bool was_asked_for_types() const { return was_asked_for_types_; }
+
+  // Whether it has a file of types that could not be read.
+  bool is_broken() const { return was_asked_for_types_ && has_types() && !kernel_types_; }
+
   // These look in the modules only for what the kernel itself lacks, and refuse without BTF.
   std::vector<btf::Type> find_flavours(std::string_view name);
   std::optional<Found> find(btf::Kind kind, std::string_view name, std::string_view module = "");
@@ -52,6 +58,7 @@ class Target : Pinned {
   const std::map<std::string, btf::NameIndex>& module_types();
 
   TargetFiles files_;
+  bool was_asked_for_types_ = false;
   std::optional<btf::NameIndex> kernel_types_;
   std::optional<std::map<std::string, btf::NameIndex>> module_types_;
   std::optional<std::map<std::string, std::string, std::less<>>> options_;

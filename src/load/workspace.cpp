@@ -14,15 +14,6 @@
 namespace skep {
 namespace {
 
-std::optional<ProgramKind> parse_program_type(const std::string& name) {
-  if (name.empty()) return std::nullopt;
-  if (auto kind = classify_section(name)) return kind;
-  if (const std::optional<ProgramType> type = find_program_type(name))
-    return ProgramKind{.type = *type};
-  fail("--type {}: not a program type or a section's name, such as xdp, tc, socket or kprobe",
-       name);
-}
-
 // Each goes to the objects that have its name; if none does, to the first, which then says so.
 template <typename Item>
 std::vector<Setting> select(const std::vector<std::string>& assignments,
@@ -41,6 +32,15 @@ std::vector<Setting> select(const std::vector<std::string>& assignments,
 }
 
 }  // namespace
+
+std::optional<ProgramKind> parse_program_type(const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  if (auto kind = classify_section(name)) return kind;
+  if (const std::optional<ProgramType> type = find_program_type(name))
+    return ProgramKind{.type = *type};
+  fail("--type {}: not a program type or a section's name, such as xdp, tc, socket or kprobe",
+       name);
+}
 
 Workspace::Workspace(const WorkspaceOptions& options)
     : engine_kind_(options.engine),

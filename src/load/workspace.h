@@ -25,6 +25,9 @@ struct WorkspaceOptions {
   std::vector<std::string> attachments;  // OBJ[:PROG=FUNCTION]
 };
 
+// What --type says; absent for an empty name.
+std::optional<ProgramKind> parse_program_type(const std::string& name);
+
 // An engine, the user's object on it, and the objects that trace or extend that one.
 class Workspace : Pinned {
  public:
@@ -32,6 +35,7 @@ class Workspace : Pinned {
 
   EngineKind engine_kind() const { return engine_kind_; }
   void notify(std::string_view notice) const { notify_(notice); }
+  Target& target() { return target_; }
   LoadedObject& main() { return objects_.front(); }
   std::deque<LoadedObject>& objects() { return objects_; }
 

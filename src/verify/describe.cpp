@@ -43,11 +43,15 @@ constexpr auto kNames = std::to_array<Names>({
 
 const Names& names_of(Kind kind) { return kNames.at(static_cast<std::size_t>(kind)); }
 
-bool names_map(const Register& value) { return value.is(Kind::kMap) || value.is(Kind::kMapKey) || value.is(Kind::kMapValue); }
+bool names_map(const Register& value) {
+  return value.is(Kind::kMap) || value.is(Kind::kMapKey) || value.is(Kind::kMapValue);
+}
 
 std::string log_register(const Subject& subject, const Register& value) {
-  if (value.is_number() && value.value.is_constant()) return fmt::format("{}{}", value.precise ? "P" : "", value.value.least());
-  if (value.is(Kind::kStack) && value.has_fixed_offset()) return fmt::format("fp{}", value.fixed_offset());
+  if (value.is_number() && value.value.is_constant())
+    return fmt::format("{}{}", value.precise ? "P" : "", value.value.least());
+  if (value.is(Kind::kStack) && value.has_fixed_offset())
+    return fmt::format("fp{}", value.fixed_offset());
   std::vector<std::string> parts;
   const auto add = [&](std::string_view name, auto number, bool is_worth_saying) {
     if (is_worth_saying) parts.push_back(fmt::format("{}={}", name, number));
@@ -65,9 +69,11 @@ std::string log_register(const Subject& subject, const Register& value) {
     add("smax", sign.max, sign.max != INT64_MAX);
     add("umin", plain.min, plain.min != 0);
     add("umax", plain.max, plain.max != UINT64_MAX);
-    add("var_off", fmt::format("({:#x}; {:#x})", value.value.bits.ones, value.value.bits.unknown), value.value.bits != Bits{});
+    add("var_off", fmt::format("({:#x}; {:#x})", value.value.bits.ones, value.value.bits.unknown),
+        value.value.bits != Bits{});
   }
-  return fmt::format("{}{}{}({})", value.precise ? "P" : "", names_of(value.kind).log, value.has(flag::kMaybeNull) ? "_or_null" : "", join(parts, ","));
+  return fmt::format("{}{}{}({})", value.precise ? "P" : "", names_of(value.kind).log,
+                     value.has(flag::kMaybeNull) ? "_or_null" : "", join(parts, ","));
 }
 
 }  // namespace
@@ -82,36 +88,52 @@ std::string name_kind(const Register& value) {
 
 std::string describe(const Subject& subject, const Register& value) {
   if (value.is(Kind::kUnset)) return "not set";
-  if (value.is_number()) return value.value.is_constant() || value.value.whole == Number{}.whole ? describe(value.value) : "a number " + describe(value.value);
+  if (value.is_number())
+    return value.value.is_constant() || value.value.whole == Number{}.whole
+               ? describe(value.value)
+               : "a number " + describe(value.value);
   std::string text = name_kind(value);
   if (value.is(Kind::kMap)) text = "the map " + subject.maps[value.subject].spec.name;
-  if (value.is(Kind::kMapValue)) text = fmt::format("a pointer to a value of {} in {}", count_of(subject.maps[value.subject].spec.value_bytes, "byte"), subject.maps[value.subject].spec.name);
+  if (value.is(Kind::kMapValue))
+    text = fmt::format("a pointer to a value of {} in {}",
+                       count_of(subject.maps[value.subject].spec.value_bytes, "byte"),
+                       subject.maps[value.subject].spec.name);
   if (value.is(Kind::kMemory)) text = "a pointer to " + count_of(value.subject, "byte");
   if (!value.has_fixed_offset()) {
-    text += fmt::format(", at offset {}{}", value.offset == 0 ? "" : fmt::format("{} plus ", value.offset), describe(subject, Register::number(value.value)));
+    text += fmt::format(", at offset {}{}",
+                        value.offset == 0 ? "" : fmt::format("{} plus ", value.offset),
+                        describe(subject, Register::number(value.value)));
   } else if (value.fixed_offset() != 0) {
     text += fmt::format(", at offset {}", value.fixed_offset());
   }
-  if (value.is_in_packet()) text += fmt::format(", with {} known to be there", count_of(std::max(value.reach, 0), "byte"));
+  if (value.is_in_packet())
+    text += fmt::format(", with {} known to be there", count_of(std::max(value.reach, 0), "byte"));
   return value.has(flag::kMaybeNull) ? text + ", or null" : text;
 }
 
 std::string log_frame(const Subject& subject, const Frame& frame) {
   std::vector<std::string> parts;
   for (std::size_t r = 0; r < kRegisterCount; ++r) {
-    if (!frame.registers[r].is(Kind::kUnset)) parts.push_back(fmt::format("R{}={}", r, log_register(subject, frame.registers[r])));
+    if (!frame.registers[r].is(Kind::kUnset))
+      parts.push_back(fmt::format("R{}={}", r, log_register(subject, frame.registers[r])));
   }
   for (std::size_t index = 0; index < frame.stack.size(); ++index) {
     const Slot& slot = frame.stack[index];
     std::string bytes;
-    for (const Byte byte : slot.bytes) bytes.insert(bytes.begin(), std::string_view("?m0rdi")[static_cast<std::size_t>(byte)]);
-    if (slot.bytes != Slot{}.bytes) parts.push_back(fmt::format("fp-{}={}", 8 * (index + 1), slot.is(Byte::kSpill) ? log_register(subject, slot.held) : bytes));
+    for (const Byte byte : slot.bytes)
+      bytes.insert(bytes.begin(), std::string_view("?m0rdi")[static_cast<std::size_t>(byte)]);
+    if (slot.bytes != Slot{}.bytes)
+      parts.push_back(
+          fmt::format("fp-{}={}", 8 * (index + 1),
+                      slot.is(Byte::kSpill) ? log_register(subject, slot.held) : bytes));
   }
   return join(parts, " ");
 }
 
 std::string name_place(Place place) {
-  return place.is_slot() ? fmt::format("the stack at r10-{}", 8 * (place.index - kRegisterCount + 1)) : fmt::format("r{}", place.index);
+  return place.is_slot()
+             ? fmt::format("the stack at r10-{}", 8 * (place.index - kRegisterCount + 1))
+             : fmt::format("r{}", place.index);
 }
 
 }  // namespace skep::verify

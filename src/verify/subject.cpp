@@ -18,8 +18,13 @@ KnownMap know(const MapSpec& spec) {
 
 }  // namespace
 
-Subject::Subject(const Program& verified, std::span<const MapPlan> plans, Target& kernel_types, KernelVersion build)
-    : program(verified), kernel(build), rules(build), allowances(build, verified.kind), target_(kernel_types) {
+Subject::Subject(const Program& verified, std::span<const MapPlan> plans, Target& kernel_types,
+                 KernelVersion build)
+    : program(verified),
+      kernel(build),
+      rules(build),
+      allowances(build, verified.kind),
+      target_(kernel_types) {
   for (const std::uint32_t plan : program.maps) {
     maps.push_back(know(plans[plan].spec));
     if (plans[plan].frozen) maps.back().frozen = &plans[plan];
@@ -37,17 +42,21 @@ bool Subject::is_gpl() const { return allows_gpl(program.license); }
 
 bool Subject::is_global(std::size_t function) const {
   const std::optional<TypeId> declaration = program.functions[function].declaration;
-  return function != 0 && has(Rule::kGlobalFunctions) && declaration && program.btf->type(*declaration).scope() == btf::Scope::kGlobal;
+  return function != 0 && has(Rule::kGlobalFunctions) && declaration &&
+         program.btf->type(*declaration).scope() == btf::Scope::kGlobal;
 }
 
 std::optional<std::size_t> Subject::find_exception_callback() const {
   constexpr std::string_view kTag = "exception_callback:";
   const std::optional<TypeId> entry = program.functions.front().declaration;
   std::optional<std::size_t> callback;
-  for (const std::string_view tag : entry ? find_tags(program.btf->type(*entry)) : std::vector<std::string_view>()) {
+  for (const std::string_view tag :
+       entry ? find_tags(program.btf->type(*entry)) : std::vector<std::string_view>()) {
     if (!tag.starts_with(kTag)) continue;
-    const auto found = std::ranges::find(program.functions, tag.substr(kTag.size()), &ProgramFunction::name);
-    if (callback || found == program.functions.end()) reject("a program needs exactly one function as its exception callback");
+    const auto found =
+        std::ranges::find(program.functions, tag.substr(kTag.size()), &ProgramFunction::name);
+    if (callback || found == program.functions.end())
+      reject("a program needs exactly one function as its exception callback");
     callback = found - program.functions.begin();
   }
   return callback;
@@ -56,7 +65,8 @@ std::optional<std::size_t> Subject::find_exception_callback() const {
 btf::Type Subject::kernel_type(KernelType which) const {
   if (!target_.has_types()) give_up("this needs the kernel's BTF; give a file with --btf");
   if (which.module > program.modules.size()) reject("there is no such kernel module");
-  return target_.types_of(which.module == 0 ? "" : program.modules[which.module - 1]).type(which.id);
+  return target_.types_of(which.module == 0 ? "" : program.modules[which.module - 1])
+      .type(which.id);
 }
 
 std::optional<btf::Type> Subject::find_kernel_type(btf::Kind kind, std::string_view name) const {
@@ -73,8 +83,10 @@ btf::Type Subject::kernel_struct(std::string_view name) const {
 
 std::optional<btf::Type> Subject::find_kernel_function(Instruction call) const {
   if (!call.is_call(CallKind::kKernelFunction)) return std::nullopt;
-  const btf::Type function = kernel_type({static_cast<TypeId>(call.imm), static_cast<std::uint32_t>(call.offset)});
-  if (!function.is(btf::Kind::kFunction)) reject("type {} of the kernel's is not a function", call.imm);
+  const btf::Type function =
+      kernel_type({static_cast<TypeId>(call.imm), static_cast<std::uint32_t>(call.offset)});
+  if (!function.is(btf::Kind::kFunction))
+    reject("type {} of the kernel's is not a function", call.imm);
   return function;
 }
 
@@ -83,6 +95,8 @@ std::string_view Subject::name_kernel_function(Instruction call) const {
   return function ? function->name() : "";
 }
 
-const SpecialFields& Subject::fields_of(btf::Type own_type) const { return fields_.try_emplace(own_type.id(), own_type).first->second; }
+const SpecialFields& Subject::fields_of(btf::Type own_type) const {
+  return fields_.try_emplace(own_type.id(), own_type).first->second;
+}
 
 }  // namespace skep::verify

@@ -24,7 +24,8 @@ struct KnownMap {
 // What is being verified, and for which kernel. None of it changes during the walk.
 class Subject {
  public:
-  Subject(const Program& verified, std::span<const MapPlan> plans, Target& kernel_types, KernelVersion build);
+  Subject(const Program& verified, std::span<const MapPlan> plans, Target& kernel_types,
+          KernelVersion build);
 
   const Program& program;
   const KernelVersion kernel;
@@ -34,7 +35,9 @@ class Subject {
 
   bool has(Rule rule) const { return rules.has(rule); }
   ProgramType type() const { return program.kind.type; }
-  bool is(AttachType attach_type) const { return program.kind.attach_type == attach_type && type() != ProgramType::kStructOps; }
+  bool is(AttachType attach_type) const {
+    return program.kind.attach_type == attach_type && type() != ProgramType::kStructOps;
+  }
   bool is_gpl() const;
 
   // Whether it is verified once, alone, and not as part of each caller.

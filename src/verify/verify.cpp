@@ -22,10 +22,13 @@ std::string describe_culprit(Path& path, std::uint8_t r) {
 void record(Verdict& verdict, const Rejection& rejection, const Program& program, Path* path) {
   verdict.answer = rejection.is_unmodelled ? Answer::kUnknown : Answer::kReject;
   verdict.cause = rejection.cause;
-  const std::optional<std::uint32_t> slot = path != nullptr && !rejection.slot ? path->slot : rejection.slot;
+  const std::optional<std::uint32_t> slot =
+      path != nullptr && !rejection.slot ? path->slot : rejection.slot;
   verdict.message = slot ? program.annotate(*slot, rejection.cause) : rejection.cause;
-  if (path != nullptr && rejection.culprit) verdict.message += describe_culprit(*path, *rejection.culprit);
-  if (!rejection.advice.empty()) verdict.message += fmt::format("\n  the usual fix: {}", rejection.advice);
+  if (path != nullptr && rejection.culprit)
+    verdict.message += describe_culprit(*path, *rejection.culprit);
+  if (!rejection.advice.empty())
+    verdict.message += fmt::format("\n  the usual fix: {}", rejection.advice);
 }
 
 }  // namespace
@@ -36,10 +39,15 @@ std::string_view name_of(Answer answer) {
 }
 
 std::string describe(const Statistics& statistics) {
-  return fmt::format("processed {} insns (limit {}) max_states_per_insn {} total_states {} peak_states {} mark_read {}", statistics.processed, kBudget, statistics.max_states_per_instruction, statistics.total_states, statistics.peak_states, statistics.longest_mark_walk);
+  return fmt::format(
+      "processed {} insns (limit {}) max_states_per_insn {} total_states {} peak_states {} "
+      "mark_read {}",
+      statistics.processed, kBudget, statistics.max_states_per_instruction, statistics.total_states,
+      statistics.peak_states, statistics.longest_mark_walk);
 }
 
-Verdict verify_program(const Program& program, std::span<const MapPlan> plans, Target& target, const Options& options) {
+Verdict verify_program(const Program& program, std::span<const MapPlan> plans, Target& target,
+                       const Options& options) {
   Verdict verdict;
   const Subject subject(program, plans, target, options.kernel);
   std::optional<Path> path;

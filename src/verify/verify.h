@@ -44,6 +44,8 @@ struct Costs {
   // branch that began the path, which could not be pruned sooner. These add up to the total too.
   std::vector<std::uint32_t> caused;
 
+  std::vector<bool> repeats;  // By slot: a jump back to what the same path had walked before.
+
   // By slot, and what differed: "r6" or "the stack at r10-16".
   std::map<std::pair<std::uint32_t, std::string>, Obstacle> obstacles;
 };
@@ -65,7 +67,8 @@ struct Options {
 };
 
 // `plans` are its object's, and `target` is what it was linked for.
-Verdict verify_program(const Program& program, std::span<const MapPlan> plans, Target& target, const Options& options);
+Verdict verify_program(const Program& program, std::span<const MapPlan> plans, Target& target,
+                       const Options& options);
 
 // "processed 12 insns (limit 1000000) max_states_per_insn 0 ..."
 std::string describe(const Statistics& statistics);

@@ -35,7 +35,7 @@ Mapping allocate_items(std::uint64_t count, std::uint64_t item_bytes) {
   constexpr std::uint64_t kLowBudget = 256U << 20;
   static std::atomic<std::uint64_t> low_bytes = 0;
   const std::uint64_t bytes = round_up(count * item_bytes, page_bytes());
-  if (bytes <= kLargestLowItem && (low_bytes += bytes) <= kLowBudget) {
+  if (bytes <= kLargestLowItem && low_bytes.fetch_add(bytes) + bytes <= kLowBudget) {
     return Mapping::zeroed_low(bytes);
   }
   return Mapping::zeroed(bytes);

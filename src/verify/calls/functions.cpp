@@ -11,7 +11,9 @@ namespace {
 
 Frame& push_frame(const Path& path, State& state, std::uint32_t function) {
   const std::size_t most = path.has(Rule::kSixteenFrames) ? 16 : 8;
-  if (state.frames.size() == most) throw Rejection{.cause = fmt::format("calls nest more than {} deep", most), .advice = "inline some of them; recursion is not allowed"};
+  if (state.frames.size() == most)
+    throw Rejection{.cause = fmt::format("calls nest more than {} deep", most),
+                    .advice = "inline some of them; recursion is not allowed"};
   return state.frames.emplace_back(make_frame(function, state.frames.size(), path.slot));
 }
 
@@ -24,9 +26,12 @@ void pass(Frame& callee, const Callback& callback, Role role) {
 void check_callback_result(Path& path) {
   const Interval<std::int64_t> allowed = path.now.top().results;
   const Register& result = path.read(0);
-  if (!path.has(Rule::kCallbacksRepeat) && !result.is_number()) blame(0, advice::kNone, "a callback must return a number");
+  if (!path.has(Rule::kCallbacksRepeat) && !result.is_number())
+    blame(0, advice::kNone, "a callback must return a number");
   if (path.has(Rule::kResultsArePrecise)) path.rely_on(0);
-  if (!result.is_number() || !allowed.covers(result.value.whole.sign)) blame(0, advice::kNone, "this callback must return a number from {} to {}", allowed.min, allowed.max);
+  if (!result.is_number() || !allowed.covers(result.value.whole.sign))
+    blame(0, advice::kNone, "this callback must return a number from {} to {}", allowed.min,
+          allowed.max);
 }
 
 void exit_callback(Path& path, Pruner& pruner) {

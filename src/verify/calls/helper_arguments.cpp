@@ -11,25 +11,35 @@ void expect(const HelperCall& call, std::uint8_t r, bool fits, std::string_view 
   if (!fits) blame(r, advice::kNone, "argument {} of {} must be {}", r, name_of(call.id), wanted);
 }
 
-bool is_kernel_struct(const Register& value) { return value.is(Kind::kTyped) && !value.has(flag::kUntrusted | flag::kPerCpu | flag::kAllocated); }
+bool is_kernel_struct(const Register& value) {
+  return value.is(Kind::kTyped) && !value.has(flag::kUntrusted | flag::kPerCpu | flag::kAllocated);
+}
 
 void check_struct(const HelperCall& call, std::uint8_t r, std::string_view name) {
   const Register& value = call.path.at(r);
   expect(call, r, is_kernel_struct(value), fmt::format("a usable pointer to struct {}", name));
   check_unmoved(call.path, r, true);
   const bool is_strict = call.signature.releases && !call.is(helper_id("sk_release"));
-  expect(call, r, starts_with_type(value.type(), value.offset, call.path.subject.kernel_struct(name), is_strict), fmt::format("a pointer to struct {}", name));
+  expect(call, r,
+         starts_with_type(value.type(), value.offset, call.path.subject.kernel_struct(name),
+                          is_strict),
+         fmt::format("a pointer to struct {}", name));
 }
 
 // A constant key that is in range always finds its element of an array.
 bool is_key_in_range(Path& path, const KnownMap& map, const Register& key) {
-  if (!key.is(Kind::kStack) || !key.has_fixed_offset() || info(map.spec.type).contents != MapContents::kIndexed) return false;
+  if (!key.is(Kind::kStack) || !key.has_fixed_offset() ||
+      info(map.spec.type).contents != MapContents::kIndexed)
+    return false;
   const std::size_t index = (-key.fixed_offset() - 1) / 8;
   const Slot& slot = path.now.frames[key.subject].stack[index];
   const std::span bytes = std::span(slot.bytes).subspan(key.fixed_offset() & 7);
   if (bytes.size() >= 4 && std::ranges::count(bytes.first(4), Byte::kZero) == 4) return true;
-  if (!slot.holds_number() || key.fixed_offset() % 8 != 0 || std::ranges::count(slot.bytes, Byte::kSpill) != 4 || !slot.held.value.is_constant()) return false;
-  path.precision.require(path.now, {static_cast<std::uint8_t>(key.subject), static_cast<std::uint8_t>(kRegisterCount + index)});
+  if (!slot.holds_number() || key.fixed_offset() % 8 != 0 ||
+      std::ranges::count(slot.bytes, Byte::kSpill) != 4 || !slot.held.value.is_constant())
+    return false;
+  path.precision.require(path.now, {static_cast<std::uint8_t>(key.subject),
+                                    static_cast<std::uint8_t>(kRegisterCount + index)});
   return slot.held.value.constant() < map.spec.max_entries;
 }
 
@@ -38,30 +48,39 @@ void check_memory(HelperCall& call, std::uint8_t r, const Parameter& parameter) 
   const Register& value = path.at(r);
   const Takes takes = parameter.takes;
   const bool is_typed = value.is(Kind::kTyped) && value.flags == flag::kTrusted;
-  const bool is_memory = value.is(Kind::kStack) || value.is_in_packet() || value.is(Kind::kMapKey) || value.is(Kind::kMapValue) || value.is(Kind::kMemory) || value.is(Kind::kBuffer) || is_typed;
-  expect(call, r, is_memory && !value.has(flag::kUntrusted), "a pointer to the stack, a map's value or other known memory");
+  const bool is_memory = value.is(Kind::kStack) || value.is_in_packet() ||
+                         value.is(Kind::kMapKey) || value.is(Kind::kMapValue) ||
+                         value.is(Kind::kMemory) || value.is(Kind::kBuffer) || is_typed;
+  expect(call, r, is_memory && !value.has(flag::kUntrusted),
+         "a pointer to the stack, a map's value or other known memory");
   const bool is_filled = takes == Takes::kOutput || takes == Takes::kValueOut;
-  Access access{.base = r, .bytes = parameter.bytes, .writes = is_filled || takes == Takes::kUpdate};
+  Access access{
+      .base = r, .bytes = parameter.bytes, .writes = is_filled || takes == Takes::kUpdate};
   if (takes == Takes::kKey || takes == Takes::kValue || takes == Takes::kValueOut) {
     access.bytes = takes == Takes::kKey ? call.map->spec.key_bytes : call.map->spec.value_bytes;
   } else if (access.bytes == 0) {
     return;  // Its size comes next.
   }
   lend_memory(path, access, call.signature.reads_packet, is_filled);
-  if (takes == Takes::kKey && path.has(Rule::kConstantKeysAreFound)) call.is_key_in_range = is_key_in_range(path, *call.map, value);
+  if (takes == Takes::kKey && path.has(Rule::kConstantKeysAreFound))
+    call.is_key_in_range = is_key_in_range(path, *call.map, value);
 }
 
 void check_size(HelperCall& call, std::uint8_t r, const Parameter& parameter) {
   const Takes memory = call.signature.parameters[r - 2].takes;
-  const Access access{.base = static_cast<std::uint8_t>(r - 1), .writes = memory != Takes::kInput, .may_be_empty = parameter.takes == Takes::kSizeOrZero};
-  call.largest_size = lend_sized_memory(call.path, access, call.signature.reads_packet, memory == Takes::kOutput);
+  const Access access{.base = static_cast<std::uint8_t>(r - 1),
+                      .writes = memory != Takes::kInput,
+                      .may_be_empty = parameter.takes == Takes::kSizeOrZero};
+  call.largest_size =
+      lend_sized_memory(call.path, access, call.signature.reads_packet, memory == Takes::kOutput);
 }
 
 void take_map(HelperCall& call, std::uint8_t r) {
   const Register& value = call.path.at(r);
   expect(call, r, value.is(Kind::kMap), "a map");
   const bool has_timer = call.map != nullptr;
-  if (has_timer && (call.map_index != value.subject || call.map_owner != value.owner)) blame(r, advice::kNone, "the timer is in another map than this one");
+  if (has_timer && (call.map_index != value.subject || call.map_owner != value.owner))
+    blame(r, advice::kNone, "the timer is in another map than this one");
   call.map = &call.path.map_of(value);
   call.map_index = value.subject;
   call.map_owner = value.owner;
@@ -89,7 +108,8 @@ void check_socket(const HelperCall& call, std::uint8_t r, Takes takes) {
   if (takes == Takes::kAnySocket && value.is(Kind::kTyped)) {
     check_struct(call, r, "sock_common");
   } else {
-    expect(call, r, takes == Takes::kSocket ? value.is(Kind::kSocket) : value.is_socket(), "a socket");
+    expect(call, r, takes == Takes::kSocket ? value.is(Kind::kSocket) : value.is_socket(),
+           "a socket");
   }
 }
 
@@ -97,12 +117,16 @@ void check_socket(const HelperCall& call, std::uint8_t r, Takes takes) {
 
 std::string_view read_constant_string(Path& path, std::uint8_t r) {
   const Register& value = path.at(r);
-  const MapPlan* plan = value.is(Kind::kMapValue) && !value.has(flag::kMaybeNull) ? path.map_of(value).frozen : nullptr;
-  if (plan == nullptr || !value.has_fixed_offset()) blame(r, "declare it static const", "argument {} must be a constant string", r);
+  const MapPlan* plan = value.is(Kind::kMapValue) && !value.has(flag::kMaybeNull)
+                            ? path.map_of(value).frozen
+                            : nullptr;
+  if (plan == nullptr || !value.has_fixed_offset())
+    blame(r, "declare it static const", "argument {} must be a constant string", r);
   check_map_access(path, {.base = r, .offset = value.offset, .bytes = 1, .is_by_helper = true});
   if (plan->contents.empty()) return "";
   const ByteView rest = ByteView(plan->contents).subspan(value.fixed_offset());
-  if (as_c_string(rest).size() == rest.size()) blame(r, advice::kNone, "the string in argument {} has no end", r);
+  if (as_c_string(rest).size() == rest.size())
+    blame(r, advice::kNone, "the string in argument {} has no end", r);
   return as_c_string(rest);
 }
 
@@ -111,8 +135,10 @@ void check_helper_argument(HelperCall& call, std::uint8_t r) {
   const Parameter& parameter = call.signature.parameters[r - 1];
   const Register& value = path.read(r);
   if (parameter.takes == Takes::kAnything || (parameter.may_be_null && value.is_null())) return;
-  const bool takes_unchecked = parameter.takes == Takes::kKptrValue || (parameter.may_be_null && value.is(Kind::kTyped));
-  if (value.has(flag::kMaybeNull) && !takes_unchecked) blame(r, advice::kTestForNull, "argument {} of {} may be null", r, name_of(call.id));
+  const bool takes_unchecked =
+      parameter.takes == Takes::kKptrValue || (parameter.may_be_null && value.is(Kind::kTyped));
+  if (value.has(flag::kMaybeNull) && !takes_unchecked)
+    blame(r, advice::kTestForNull, "argument {} of {} may be null", r, name_of(call.id));
   if (value.reference != 0 && parameter.takes != Takes::kKptr) call.reference = value.reference;
 
   switch (parameter.takes) {
@@ -132,7 +158,9 @@ void check_helper_argument(HelperCall& call, std::uint8_t r) {
       expect(call, r, value.is(Kind::kFunction), "a static function");
       call.callback = value.subject;
       break;
-    case Takes::kStack: expect(call, r, value.is(Kind::kStack), "a pointer to the stack, or null"); break;
+    case Takes::kStack:
+      expect(call, r, value.is(Kind::kStack), "a pointer to the stack, or null");
+      break;
     case Takes::kString: read_constant_string(path, r); break;
     case Takes::kLock:
     case Takes::kTimer:
@@ -145,7 +173,12 @@ void check_helper_argument(HelperCall& call, std::uint8_t r) {
     case Takes::kAnySocket:
     case Takes::kSocket: check_socket(call, r, parameter.takes); break;
     case Takes::kTyped: check_struct(call, r, parameter.type); break;
-    case Takes::kPerCpu: expect(call, r, value.is(Kind::kTyped) && value.has(flag::kPerCpu) && !value.has(flag::kAllocated | flag::kUntrusted), "a per-CPU pointer"); break;
+    case Takes::kPerCpu:
+      expect(call, r,
+             value.is(Kind::kTyped) && value.has(flag::kPerCpu) &&
+                 !value.has(flag::kAllocated | flag::kUntrusted),
+             "a per-CPU pointer");
+      break;
     case Takes::kRingRecord:
       expect(call, r, value.has(flag::kRingRecord), "a reserved ring buffer record");
       check_unmoved(path, r);

@@ -22,7 +22,10 @@ struct KernelCall {
   std::optional<std::uint32_t> callback;
 
   // Newer kernels have dropped "_impl" from names.
-  bool is(std::string_view name) const { return function.name == name || (function.name.starts_with(name) && function.name.substr(name.size()) == "_impl"); }
+  bool is(std::string_view name) const {
+    return function.name == name ||
+           (function.name.starts_with(name) && function.name.substr(name.size()) == "_impl");
+  }
 };
 
 void check_kernel_arguments(KernelCall& call);

@@ -56,10 +56,14 @@ constexpr auto kRows = std::to_array<Row>({
     {"dynptr_write", "int dynptr any in size0 any"},
     {"dynptr_data", "memory? dynptr any constant"},
     // The system
-    {"ktime_get_ns ktime_get_boot_ns ktime_get_coarse_ns ktime_get_tai_ns jiffies64 get_prandom_u32 "
-     "get_smp_processor_id get_numa_node_id get_current_pid_tgid get_current_uid_gid get_current_task "
-     "get_current_cgroup_id get_retval", "int"},
-    {"get_current_ancestor_cgroup_id send_signal send_signal_thread set_retval sys_close", "int any"},
+    {"ktime_get_ns ktime_get_boot_ns ktime_get_coarse_ns ktime_get_tai_ns jiffies64 "
+     "get_prandom_u32 "
+     "get_smp_processor_id get_numa_node_id get_current_pid_tgid get_current_uid_gid "
+     "get_current_task "
+     "get_current_cgroup_id get_retval",
+     "int"},
+    {"get_current_ancestor_cgroup_id send_signal send_signal_thread set_retval sys_close",
+     "int any"},
     {"get_current_task_btf", "trusted:task_struct"},
     {"task_pt_regs", "typed:pt_regs typed:task_struct"},
     {"get_current_comm", "int out size"},
@@ -72,7 +76,9 @@ constexpr auto kRows = std::to_array<Row>({
     {"btf_find_by_name_kind", "int in size any any"},
     {"kallsyms_lookup_name", "int in size0 any out:8"},
     // Tracing
-    {"probe_read probe_read_str probe_read_user probe_read_kernel probe_read_user_str probe_read_kernel_str get_branch_snapshot", "int out size0 any"},
+    {"probe_read probe_read_str probe_read_user probe_read_kernel probe_read_user_str "
+     "probe_read_kernel_str get_branch_snapshot",
+     "int out size0 any"},
     {"copy_from_user", "int out size0 any +sleeps"},
     {"copy_from_user_task", "int out size0 any typed:task_struct any +sleeps"},
     {"probe_write_user", "int any in size"},
@@ -100,19 +106,26 @@ constexpr auto kRows = std::to_array<Row>({
     {"strncmp", "int in size string"},
     {"sysctl_get_name", "int ctx update size any"},
     {"sysctl_set_new_value skb_set_tunnel_opt", "int ctx in size"},
-    {"sysctl_get_current_value sysctl_get_new_value perf_prog_read_value skb_get_tunnel_opt", "int ctx out size"},
+    {"sysctl_get_current_value sysctl_get_new_value perf_prog_read_value skb_get_tunnel_opt",
+     "int ctx out size"},
     // Packets
-    {"get_cgroup_classid get_route_realm get_hash_recalc set_hash_invalid get_socket_uid skb_cgroup_id "
-     "skb_ecn_set_ce skb_cgroup_classid get_func_ip get_attach_cookie get_func_arg_cnt xdp_get_buff_len "
-     "get_socket_cookie rc_repeat", "int ctx"},
+    {"get_cgroup_classid get_route_realm get_hash_recalc set_hash_invalid get_socket_uid "
+     "skb_cgroup_id "
+     "skb_ecn_set_ce skb_cgroup_classid get_func_ip get_attach_cookie get_func_arg_cnt "
+     "xdp_get_buff_len "
+     "get_socket_cookie rc_repeat",
+     "int ctx"},
     {"get_netns_cookie", "int ctx?"},
     {"skb_change_type csum_update set_hash override_return sock_ops_cb_flags_set msg_apply_bytes "
-     "msg_cork_bytes skb_ancestor_cgroup_id csum_level", "int ctx any"},
+     "msg_cork_bytes skb_ancestor_cgroup_id csum_level",
+     "int ctx any"},
     {"rc_pointer_rel reserve_hdr_opt skb_set_tstamp", "int ctx any any"},
     {"rc_keydown", "int ctx any any any"},
     {"skb_vlan_pop", "int ctx +moves"},
     {"skb_pull_data xdp_adjust_head xdp_adjust_meta xdp_adjust_tail", "int ctx any +moves"},
-    {"clone_redirect skb_vlan_push skb_change_proto skb_change_tail skb_change_head lwt_seg6_adjust_srh", "int ctx any any +moves"},
+    {"clone_redirect skb_vlan_push skb_change_proto skb_change_tail skb_change_head "
+     "lwt_seg6_adjust_srh",
+     "int ctx any any +moves"},
     {"skb_adjust_room msg_pull_data msg_push_data msg_pop_data", "int ctx any any any +moves"},
     {"l3_csum_replace l4_csum_replace", "int ctx any any any any +moves"},
     {"skb_store_bytes", "int ctx any in size any +moves"},
@@ -160,8 +173,14 @@ constexpr auto kRows = std::to_array<Row>({
 });
 
 // In the orders of Takes and Gives.
-constexpr auto kTakes = std::to_array<std::string_view>({"any", "ctx", "map", "key", "value", "value_out", "in", "out", "update", "size", "size0", "constant", "callback", "stack", "string", "lock", "timer", "kptr", "kptr_value", "common", "any_socket", "socket", "typed", "per_cpu", "record", "dynptr", "new_dynptr"});
-constexpr auto kGives = std::to_array<std::string_view>({"int", "void", "value", "socket", "common", "tcp", "memory", "record", "typed", "trusted", "per_cpu", "kptr"});
+constexpr auto kTakes = std::to_array<std::string_view>(
+    {"any",    "ctx",    "map",     "key",    "value",      "value_out", "in",
+     "out",    "update", "size",    "size0",  "constant",   "callback",  "stack",
+     "string", "lock",   "timer",   "kptr",   "kptr_value", "common",    "any_socket",
+     "socket", "typed",  "per_cpu", "record", "dynptr",     "new_dynptr"});
+constexpr auto kGives =
+    std::to_array<std::string_view>({"int", "void", "value", "socket", "common", "tcp", "memory",
+                                     "record", "typed", "trusted", "per_cpu", "kptr"});
 
 // The kinds of map that only some helpers take, and the helpers that take only those kinds.
 struct Pairing {
@@ -172,7 +191,8 @@ struct Pairing {
 
 constexpr auto kPairings = std::to_array<Pairing>({
     {"prog_array", "tail_call"},
-    {"perf_event_array", "perf_event_read perf_event_output skb_output perf_event_read_value xdp_output"},
+    {"perf_event_array",
+     "perf_event_read perf_event_output skb_output perf_event_read_value xdp_output"},
     {"ringbuf", "ringbuf_output ringbuf_reserve ringbuf_query ringbuf_reserve_dynptr"},
     {"user_ringbuf", "user_ringbuf_drain"},
     {"stack_trace", "get_stackid"},
@@ -181,8 +201,10 @@ constexpr auto kPairings = std::to_array<Pairing>({
     {"devmap devmap_hash xskmap", "redirect_map", "map_lookup_elem"},
     {"cpumap", "redirect_map"},
     {"array_of_maps hash_of_maps", "", "map_lookup_elem"},
-    {"sockmap", "sk_redirect_map msg_redirect_map sock_map_update sk_select_reuseport", "map_lookup_elem map_update_elem map_delete_elem"},
-    {"sockhash", "sk_redirect_hash msg_redirect_hash sock_hash_update sk_select_reuseport", "map_lookup_elem map_update_elem map_delete_elem"},
+    {"sockmap", "sk_redirect_map msg_redirect_map sock_map_update sk_select_reuseport",
+     "map_lookup_elem map_update_elem map_delete_elem"},
+    {"sockhash", "sk_redirect_hash msg_redirect_hash sock_hash_update sk_select_reuseport",
+     "map_lookup_elem map_update_elem map_delete_elem"},
     {"reuseport_sockarray", "sk_select_reuseport"},
     {"queue stack", "map_peek_elem map_pop_elem map_push_elem"},
     {"bloom_filter", "map_peek_elem map_push_elem"},
@@ -190,27 +212,36 @@ constexpr auto kPairings = std::to_array<Pairing>({
     {"inode_storage", "inode_storage_get inode_storage_delete"},
     {"task_storage", "task_storage_get task_storage_delete"},
     {"cgrp_storage", "cgrp_storage_get cgrp_storage_delete"},
-    {"percpu_array percpu_hash lru_percpu_hash", "map_lookup_percpu_elem", "map_lookup_elem map_update_elem map_delete_elem for_each_map_elem timer_init"},
+    {"percpu_array percpu_hash lru_percpu_hash", "map_lookup_percpu_elem",
+     "map_lookup_elem map_update_elem map_delete_elem for_each_map_elem timer_init"},
 });
 
 bool lists(std::string_view words, std::string_view word) {
-  for (std::size_t at = words.find(word); at != std::string_view::npos; at = words.find(word, at + 1)) {
+  for (std::size_t at = words.find(word); at != std::string_view::npos;
+       at = words.find(word, at + 1)) {
     const std::size_t end = at + word.size();
-    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' ')) return true;
+    if ((at == 0 || words[at - 1] == ' ') && (end == words.size() || words[end] == ' '))
+      return true;
   }
   return false;
 }
 
 template <typename Enum>
-Enum parse_word(std::string_view word, std::span<const std::string_view> names, bool& may_be_null, std::string_view& detail) {
+Enum parse_word(std::string_view word, std::span<const std::string_view> names, bool& may_be_null,
+                std::string_view& detail) {
   const std::size_t colon = word.find(':');
   if (colon != std::string_view::npos) detail = word.substr(colon + 1);
   may_be_null = word.find('?') != std::string_view::npos;
-  return static_cast<Enum>(std::ranges::find(names, word.substr(0, word.find_first_of("?:"))) - names.begin());
+  return static_cast<Enum>(std::ranges::find(names, word.substr(0, word.find_first_of("?:"))) -
+                           names.begin());
 }
 
 Signature parse_signature(std::string_view text) {
-  Signature signature{.reads_packet = lists(text, "+packet"), .moves_packet = lists(text, "+moves"), .sleeps = lists(text, "+sleeps"), .acquires = lists(text, "+acquires"), .releases = lists(text, "+releases")};
+  Signature signature{.reads_packet = lists(text, "+packet"),
+                      .moves_packet = lists(text, "+moves"),
+                      .sleeps = lists(text, "+sleeps"),
+                      .acquires = lists(text, "+acquires"),
+                      .releases = lists(text, "+releases")};
   const std::vector<std::string_view> words = split(text, ' ');
   signature.gives = parse_word<Gives>(words.front(), kGives, signature.may_be_null, signature.type);
   for (const std::string_view word : std::span(words).subspan(1)) {
@@ -225,7 +256,9 @@ Signature parse_signature(std::string_view text) {
 std::vector<std::optional<Signature>> parse_rows() {
   std::vector<std::optional<Signature>> signatures(kHelperNames.size());
   for (const Row& row : kRows) {
-    for (const std::string_view name : split(row.names, ' ')) signatures.at(std::ranges::find(kHelperNames, name) - kHelperNames.begin()) = parse_signature(row.words);
+    for (const std::string_view name : split(row.names, ' '))
+      signatures.at(std::ranges::find(kHelperNames, name) - kHelperNames.begin()) =
+          parse_signature(row.words);
   }
   return signatures;
 }
@@ -240,10 +273,14 @@ const Signature* find_signature(HelperId helper) {
 
 bool can_use_map(HelperId helper, MapType type) {
   const std::string_view name = kHelperNames.at(static_cast<std::size_t>(helper));
-  if (helper <= helper_id("map_delete_elem") && (type == MapType::kHash || type == MapType::kArray)) return true;
-  const auto* pairing = std::ranges::find_if(kPairings, [&](const Pairing& row) { return lists(row.maps, info(type).name); });
-  if (pairing != kPairings.end()) return lists(pairing->dedicated, name) || lists(pairing->others, name);
-  return std::ranges::none_of(kPairings, [&](const Pairing& row) { return lists(row.dedicated, name); });
+  if (helper <= helper_id("map_delete_elem") && (type == MapType::kHash || type == MapType::kArray))
+    return true;
+  const auto* pairing = std::ranges::find_if(
+      kPairings, [&](const Pairing& row) { return lists(row.maps, info(type).name); });
+  if (pairing != kPairings.end())
+    return lists(pairing->dedicated, name) || lists(pairing->others, name);
+  return std::ranges::none_of(kPairings,
+                              [&](const Pairing& row) { return lists(row.dedicated, name); });
 }
 
 }  // namespace skep::verify

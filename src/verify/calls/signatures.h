@@ -40,7 +40,20 @@ enum class Takes : std::uint8_t {
   kNewDynptr,
 };
 
-enum class Gives : std::uint8_t { kNumber, kNothing, kValue, kSocket, kSocketCommon, kTcpSocket, kMemory, kRingRecord, kTyped, kTrusted, kPerCpuCopy, kKptr };
+enum class Gives : std::uint8_t {
+  kNumber,
+  kNothing,
+  kValue,
+  kSocket,
+  kSocketCommon,
+  kTcpSocket,
+  kMemory,
+  kRingRecord,
+  kTyped,
+  kTrusted,
+  kPerCpuCopy,
+  kKptr
+};
 
 struct Parameter {
   Takes takes{};

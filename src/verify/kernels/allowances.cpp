@@ -30,7 +30,8 @@ Table read_table() {
   Table table;
   for (const std::string_view line : split(kProbed, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
-    const std::optional<KernelVersion> since = words.size() == 4 ? KernelVersion::parse(words[0]) : std::nullopt;
+    const std::optional<KernelVersion> since =
+        words.size() == 4 ? KernelVersion::parse(words[0]) : std::nullopt;
     if (!since) continue;
     std::vector<Row>& rows = table.rows[{words[1], words[2]}];
     if (rows.empty() && words[2] == "exists") table.kinds.push_back(words[1]);
@@ -48,13 +49,16 @@ Numbers parse_numbers(std::string_view text) {
   Numbers numbers;
   for (const std::string_view run : split(text, ',')) {
     const std::vector<std::string_view> ends = split(run, '-');
-    for (std::uint64_t n = parse_unsigned(ends.front()).value_or(1); n <= parse_unsigned(ends.back()).value_or(0); ++n) numbers.set(n);
+    for (std::uint64_t n = parse_unsigned(ends.front()).value_or(1);
+         n <= parse_unsigned(ends.back()).value_or(0); ++n)
+      numbers.set(n);
   }
   return numbers;
 }
 
 // The row that holds for a kernel, or the first there is; or else the row after that one.
-std::optional<Numbers> look_up(std::string_view kind, std::string_view subject, KernelVersion kernel, bool next = false) {
+std::optional<Numbers> look_up(std::string_view kind, std::string_view subject,
+                               KernelVersion kernel, bool next = false) {
   const auto found = table().rows.find({kind, subject});
   if (found == table().rows.end()) return std::nullopt;
   auto row = std::ranges::upper_bound(found->second, kernel, {}, &Row::since);
@@ -79,34 +83,44 @@ std::string_view find_nearest(const ProgramKind& kind) {
 
 bool was_probed(KernelVersion kernel) {
   return std::ranges::any_of(table().rows, [&](const auto& subject) {
-    return std::ranges::find(subject.second, KernelVersion{kernel.major, kernel.minor}, &Row::since) != subject.second.end();
+    return std::ranges::find(subject.second, KernelVersion{kernel.major, kernel.minor},
+                             &Row::since) != subject.second.end();
   });
 }
 
 }  // namespace
 
-Allowances::Allowances(KernelVersion kernel, const ProgramKind& kind) : kernel_(kernel), type_(kind.type) {
+Allowances::Allowances(KernelVersion kernel, const ProgramKind& kind)
+    : kernel_(kernel), type_(kind.type) {
   const std::string_view section = find_nearest(kind);
   const bool guesses = !was_probed(kernel);
-  exists_ = kernel >= info(kind.type).since && look_up(section, "exists", kernel, guesses).value_or(Numbers()).any();
+  exists_ = kernel >= info(kind.type).since &&
+            look_up(section, "exists", kernel, guesses).value_or(Numbers()).any();
   helpers_ = look_up(section, "helpers", kernel).value_or(Numbers());
-  const Numbers later = guesses ? look_up(section, "helpers", kernel, true).value_or(Numbers()) : Numbers();
+  const Numbers later =
+      guesses ? look_up(section, "helpers", kernel, true).value_or(Numbers()) : Numbers();
   for (std::uint32_t id = 1; id < kHelperNames.size(); ++id) {
-    helpers_[id] = (helpers_[id] || later[id]) && kernel >= first_kernel_with(static_cast<HelperId>(id));
+    helpers_[id] =
+        (helpers_[id] || later[id]) && kernel >= first_kernel_with(static_cast<HelperId>(id));
   }
   gpl_only_ = look_up("*", "gpl", kernel).value_or(Numbers());
   for (const std::uint32_t bytes : {1, 2, 4, 8}) {
     for (const bool writes : {false, true}) {
-      context_[{bytes, writes}] = look_up(section, fmt::format("{}{}", writes ? "write" : "read", bytes), kernel).value_or(Numbers());
+      context_[{bytes, writes}] =
+          look_up(section, fmt::format("{}{}", writes ? "write" : "read", bytes), kernel)
+              .value_or(Numbers());
     }
   }
 }
 
 bool Allowances::allows(HelperId helper) const {
-  return static_cast<std::size_t>(helper) < helpers_.size() && helpers_[static_cast<std::size_t>(helper)];
+  return static_cast<std::size_t>(helper) < helpers_.size() &&
+         helpers_[static_cast<std::size_t>(helper)];
 }
 
-bool Allowances::needs_gpl(HelperId helper) const { return allows(helper) && gpl_only_[static_cast<std::size_t>(helper)]; }
+bool Allowances::needs_gpl(HelperId helper) const {
+  return allows(helper) && gpl_only_[static_cast<std::size_t>(helper)];
+}
 
 bool Allowances::allows_context(std::int64_t offset, std::uint32_t bytes, bool writes) const {
   const Numbers& offsets = context_.at({bytes, writes});

@@ -34,12 +34,15 @@ Profile find_profile(std::string_view name) {
   const KernelVersion series{asked->major, asked->minor};
   const bool is_real = asked->major == 7 || asked->minor <= 19;
   if (!is_real || series < KernelVersion{5, 4} || series > kProfiles.back().build) {
-    fail("there is no profile of Linux {}; they go from 5.4 to {}.{}", name, kProfiles.back().build.major, kProfiles.back().build.minor);
+    fail("there is no profile of Linux {}; they go from 5.4 to {}.{}", name,
+         kProfiles.back().build.major, kProfiles.back().build.minor);
   }
   const bool names_series = !name.starts_with(series.text() + '.');
   Profile found{*asked};
   for (const Profile& profile : kProfiles) {
-    if (names_series ? KernelVersion{profile.build.major, profile.build.minor} == series : profile.build == asked) found = profile;
+    if (names_series ? KernelVersion{profile.build.major, profile.build.minor} == series
+                     : profile.build == asked)
+      found = profile;
   }
   return found;
 }

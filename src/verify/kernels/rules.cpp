@@ -107,7 +107,8 @@ constexpr auto kArrivals = std::to_array<Arrival>({
 
 Rules::Rules(KernelVersion kernel) {
   for (const auto& [rule, since] : kArrivals) {
-    const bool covers_series = since.patch == 0 || (kernel.major == since.major && kernel.minor == since.minor);
+    const bool covers_series =
+        since.patch == 0 || (kernel.major == since.major && kernel.minor == since.minor);
     if (covers_series && kernel >= since) held_.set(static_cast<std::size_t>(rule));
   }
 }

@@ -30,7 +30,8 @@ Register access_memory(Path& path, const Access& access);
 void lend_memory(Path& path, Access access, bool may_be_in_packet, bool may_be_unwritten);
 
 // As above, with its size in the next register. Returns the most that the size can be.
-std::uint32_t lend_sized_memory(Path& path, Access access, bool may_be_in_packet, bool may_be_unwritten);
+std::uint32_t lend_sized_memory(Path& path, Access access, bool may_be_in_packet,
+                                bool may_be_unwritten);
 
 void check_inside(Path& path, const Access& access, std::uint32_t size, std::string_view what);
 void check_packet_access(Path& path, const Access& access);
@@ -48,7 +49,8 @@ Register access_map_value(Path& path, const Access& access);
 
 // Checks that a register may be put into a kptr field.
 void check_kptr_value(Path& path, std::uint8_t r, const btf::Btf& types, const SpecialField& field);
-Register point_from_kptr(const Path& path, const btf::Btf& types, const SpecialField& field, Flags flags);
+Register point_from_kptr(const Path& path, const btf::Btf& types, const SpecialField& field,
+                         Flags flags);
 
 Register access_context(Path& path, const Access& access);
 Register access_traced_argument(Path& path, const Access& access);

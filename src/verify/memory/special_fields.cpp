@@ -12,12 +12,15 @@ namespace {
 using btf::Kind;
 
 // In the order of Special: the names of structs, and then of tags on pointers.
-constexpr auto kNames = std::to_array<std::string_view>({"bpf_spin_lock", "bpf_timer", "bpf_wq", "bpf_refcount", "bpf_list_head", "bpf_list_node", "bpf_rb_root", "bpf_rb_node", "kptr_untrusted", "kptr", "percpu_kptr"});
+constexpr auto kNames = std::to_array<std::string_view>(
+    {"bpf_spin_lock", "bpf_timer", "bpf_wq", "bpf_refcount", "bpf_list_head", "bpf_list_node",
+     "bpf_rb_root", "bpf_rb_node", "kptr_untrusted", "kptr", "percpu_kptr"});
 
 std::optional<Special> find_special(btf::Type type) {
   const btf::Type named = type.is(Kind::kPointer) ? type.target() : type;
   const auto* found = std::ranges::find(kNames, named.name());
-  if (found == kNames.end() || !named.is(type.is(Kind::kPointer) ? Kind::kTypeTag : Kind::kStruct)) return std::nullopt;
+  if (found == kNames.end() || !named.is(type.is(Kind::kPointer) ? Kind::kTypeTag : Kind::kStruct))
+    return std::nullopt;
   return static_cast<Special>(found - kNames.begin());
 }
 
@@ -25,7 +28,9 @@ std::optional<Special> find_special(btf::Type type) {
 void find_contents(SpecialField& field, btf::Type holder, std::int32_t index) {
   for (const std::string_view tag : find_tags(holder, index)) {
     const std::vector<std::string_view> words = split(tag, ':');
-    const auto node = words.size() == 3 && words[0] == "contains" ? holder.btf().find(Kind::kStruct, words[1]) : std::nullopt;
+    const auto node = words.size() == 3 && words[0] == "contains"
+                          ? holder.btf().find(Kind::kStruct, words[1])
+                          : std::nullopt;
     for (std::uint32_t i = 0; node && i < node->count(); ++i) {
       if (node->member(i).name != words[2]) continue;
       field.target = node->id();
@@ -43,7 +48,9 @@ std::vector<std::string_view> find_tags(btf::Type declaration, std::int32_t inde
   const btf::Btf& types = declaration.btf();
   for (std::uint32_t id = types.first_id(); id < types.end_id(); ++id) {
     const btf::Type tag = types.type(id);
-    if (tag.is(Kind::kDeclTag) && tag.target().id() == declaration.id() && static_cast<std::int32_t>(tag.words()[3]) == index) tags.push_back(tag.name());
+    if (tag.is(Kind::kDeclTag) && tag.target().id() == declaration.id() &&
+        static_cast<std::int32_t>(tag.words()[3]) == index)
+      tags.push_back(tag.name());
   }
   return tags;
 }
@@ -51,7 +58,8 @@ std::vector<std::string_view> find_tags(btf::Type declaration, std::int32_t inde
 void SpecialFields::add_parts(btf::Type type, std::uint32_t offset, int depth) {
   const btf::Type whole = type.resolved();
   for (std::uint32_t i = 0; whole.is(Kind::kStruct) && i < whole.count(); ++i) {
-    add(whole.btf().type(whole.member(i).type), whole, static_cast<std::int32_t>(i), offset + (whole.member(i).offset_bits / 8), depth + 1);
+    add(whole.btf().type(whole.member(i).type), whole, static_cast<std::int32_t>(i),
+        offset + (whole.member(i).offset_bits / 8), depth + 1);
   }
   for (std::uint32_t i = 0; whole.is(Kind::kSection) && i < whole.count(); ++i) {
     const btf::Type variable = whole.btf().type(whole.placement(i).variable);
@@ -59,20 +67,23 @@ void SpecialFields::add_parts(btf::Type type, std::uint32_t offset, int depth) {
   }
 }
 
-void SpecialFields::add(btf::Type declared, btf::Type holder, std::int32_t index, std::uint32_t offset, int depth) {
+void SpecialFields::add(btf::Type declared, btf::Type holder, std::int32_t index,
+                        std::uint32_t offset, int depth) {
   if (depth > limits::kTypeDepth || visits_left_ == 0) return;
   --visits_left_;
   const btf::Type type = declared.resolved();
   if (type.is(Kind::kArray)) {
     // If its first element has nothing special, none has.
     const std::size_t before = fields_.size();
-    for (std::uint32_t i = 0; i < type.length() && (i == 0 || fields_.size() > before) && visits_left_ > 0; ++i) {
+    for (std::uint32_t i = 0;
+         i < type.length() && (i == 0 || fields_.size() > before) && visits_left_ > 0; ++i) {
       add(type.element(), holder, index, offset + (i * type.element().size_bytes()), depth + 1);
     }
   } else if (const std::optional<Special> kind = find_special(type)) {
     SpecialField& field = fields_.emplace_back(SpecialField{*kind, offset, type.size_bytes()});
     if (field.is_kptr()) field.target = type.target().resolved().id();
-    if (kind == Special::kListHead || kind == Special::kTreeRoot) find_contents(field, holder, index);
+    if (kind == Special::kListHead || kind == Special::kTreeRoot)
+      find_contents(field, holder, index);
   } else if (type.is(Kind::kStruct)) {
     add_parts(type, offset, depth);
   }

@@ -9,7 +9,19 @@
 
 namespace skep::verify {
 
-enum class Special : std::uint8_t { kLock, kTimer, kWorkqueue, kRefcount, kListHead, kListNode, kTreeRoot, kTreeNode, kLooseKptr, kKptr, kPerCpuKptr };
+enum class Special : std::uint8_t {
+  kLock,
+  kTimer,
+  kWorkqueue,
+  kRefcount,
+  kListHead,
+  kListNode,
+  kTreeRoot,
+  kTreeNode,
+  kLooseKptr,
+  kKptr,
+  kPerCpuKptr
+};
 
 // A part of a map's value or an allocated object that the kernel manages.
 struct SpecialField {
@@ -35,7 +47,8 @@ class SpecialFields {
 
  private:
   void add_parts(btf::Type type, std::uint32_t offset, int depth);
-  void add(btf::Type declared, btf::Type holder, std::int32_t index, std::uint32_t offset, int depth);
+  void add(btf::Type declared, btf::Type holder, std::int32_t index, std::uint32_t offset,
+           int depth);
 
   std::vector<SpecialField> fields_;
   std::size_t visits_left_ = 1 << 16;

@@ -23,8 +23,12 @@ struct Bits {
   constexpr bool is_constant() const { return unknown == 0; }
   constexpr std::uint64_t possible() const { return ones | unknown; }
   constexpr bool admits(std::uint64_t value) const { return (value & ~unknown) == ones; }
-  constexpr bool covers(Bits other) const { return (other.unknown & ~unknown) == 0 && admits(other.ones); }
-  constexpr bool overlaps(Bits other) const { return ((ones ^ other.ones) & ~unknown & ~other.unknown) == 0; }
+  constexpr bool covers(Bits other) const {
+    return (other.unknown & ~unknown) == 0 && admits(other.ones);
+  }
+  constexpr bool overlaps(Bits other) const {
+    return ((ones ^ other.ones) & ~unknown & ~other.unknown) == 0;
+  }
 
   constexpr Bits masked(std::uint64_t mask) const { return {ones & mask, unknown & mask}; }
   constexpr Bits low_half() const { return masked(low_bits(32)); }
@@ -43,16 +47,27 @@ struct Bits {
 };
 
 // A carry is in doubt wherever the least and the greatest result differ.
-constexpr Bits between_extremes(std::uint64_t least, std::uint64_t greatest, std::uint64_t unknown) {
+constexpr Bits between_extremes(std::uint64_t least, std::uint64_t greatest,
+                                std::uint64_t unknown) {
   const std::uint64_t doubtful = (least ^ greatest) | unknown;
   return {least & ~doubtful, doubtful};
 }
 
-constexpr Bits operator+(Bits a, Bits b) { return between_extremes(a.ones + b.ones, a.possible() + b.possible(), a.unknown | b.unknown); }
-constexpr Bits operator-(Bits a, Bits b) { return between_extremes(a.ones - b.possible(), a.possible() - b.ones, a.unknown | b.unknown); }
-constexpr Bits operator&(Bits a, Bits b) { return {a.ones & b.ones, (a.possible() & b.possible()) ^ (a.ones & b.ones)}; }
-constexpr Bits operator|(Bits a, Bits b) { return {a.ones | b.ones, (a.possible() | b.possible()) ^ (a.ones | b.ones)}; }
-constexpr Bits operator^(Bits a, Bits b) { return between_extremes(a.ones ^ b.ones, a.ones ^ b.ones, a.unknown | b.unknown); }
+constexpr Bits operator+(Bits a, Bits b) {
+  return between_extremes(a.ones + b.ones, a.possible() + b.possible(), a.unknown | b.unknown);
+}
+constexpr Bits operator-(Bits a, Bits b) {
+  return between_extremes(a.ones - b.possible(), a.possible() - b.ones, a.unknown | b.unknown);
+}
+constexpr Bits operator&(Bits a, Bits b) {
+  return {a.ones & b.ones, (a.possible() & b.possible()) ^ (a.ones & b.ones)};
+}
+constexpr Bits operator|(Bits a, Bits b) {
+  return {a.ones | b.ones, (a.possible() | b.possible()) ^ (a.ones | b.ones)};
+}
+constexpr Bits operator^(Bits a, Bits b) {
+  return between_extremes(a.ones ^ b.ones, a.ones ^ b.ones, a.unknown | b.unknown);
+}
 constexpr Bits operator<<(Bits a, unsigned count) { return {a.ones << count, a.unknown << count}; }
 constexpr Bits operator>>(Bits a, unsigned count) { return {a.ones >> count, a.unknown >> count}; }
 
@@ -68,7 +83,9 @@ constexpr Bits operator*(Bits a, Bits b) {
 
 // Of the low `width` bits.
 constexpr Bits shift_signed(Bits a, unsigned count, unsigned width) {
-  const auto shift = [&](std::uint64_t field) { return (sign_extend(field, width) >> count) & low_bits(width); };
+  const auto shift = [&](std::uint64_t field) {
+    return (sign_extend(field, width) >> count) & low_bits(width);
+  };
   return {shift(a.ones), shift(a.unknown)};
 }
 

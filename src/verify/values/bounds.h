@@ -47,9 +47,15 @@ struct Bounds {
   static Bounds exactly(U value) { return of({value, value}); }
   static Bounds of(Interval<U> interval) { return {interval, interval.template read_as<Signed>()}; }
 
-  bool contains(U value) const { return plain.contains(value) && sign.contains(static_cast<Signed>(value)); }
-  bool covers(const Bounds& other) const { return plain.covers(other.plain) && sign.covers(other.sign); }
-  bool misses(const Bounds& other) const { return plain.misses(other.plain) || sign.misses(other.sign); }
+  bool contains(U value) const {
+    return plain.contains(value) && sign.contains(static_cast<Signed>(value));
+  }
+  bool covers(const Bounds& other) const {
+    return plain.covers(other.plain) && sign.covers(other.sign);
+  }
+  bool misses(const Bounds& other) const {
+    return plain.misses(other.plain) || sign.misses(other.sign);
+  }
 
   void meet(const Bounds& other) {
     plain.meet(other.plain);
@@ -59,7 +65,8 @@ struct Bounds {
   void meet_bits(U ones, U unknown) {
     constexpr U kSignBit = U{1} << (std::numeric_limits<U>::digits - 1);
     plain.meet({ones, static_cast<U>(ones | unknown)});
-    sign.meet({static_cast<Signed>(ones | (unknown & kSignBit)), static_cast<Signed>(ones | (unknown & ~kSignBit))});
+    sign.meet({static_cast<Signed>(ones | (unknown & kSignBit)),
+               static_cast<Signed>(ones | (unknown & ~kSignBit))});
   }
 
   void reconcile() {
@@ -84,7 +91,9 @@ Interval<T> add(Interval<T> a, Interval<T> b, bool may_wrap) {
   Interval<T> sum;
   const bool low_wraps = __builtin_add_overflow(a.min, b.min, &sum.min);
   const bool high_wraps = __builtin_add_overflow(a.max, b.max, &sum.max);
-  return low_wraps == high_wraps && (!low_wraps || (may_wrap && std::is_unsigned_v<T>)) ? sum : Interval<T>{};
+  return low_wraps == high_wraps && (!low_wraps || (may_wrap && std::is_unsigned_v<T>))
+             ? sum
+             : Interval<T>{};
 }
 
 template <std::integral T>
@@ -92,15 +101,20 @@ Interval<T> subtract(Interval<T> a, Interval<T> b, bool may_wrap) {
   Interval<T> difference;
   const bool low_wraps = __builtin_sub_overflow(a.min, b.max, &difference.min);
   const bool high_wraps = __builtin_sub_overflow(a.max, b.min, &difference.max);
-  return low_wraps == high_wraps && (!low_wraps || (may_wrap && std::is_unsigned_v<T>)) ? difference : Interval<T>{};
+  return low_wraps == high_wraps && (!low_wraps || (may_wrap && std::is_unsigned_v<T>))
+             ? difference
+             : Interval<T>{};
 }
 
 template <std::integral T>
 Interval<T> multiply(Interval<T> a, Interval<T> b) {
   std::array<T, 4> corners{};
-  const bool overflows = __builtin_mul_overflow(a.min, b.min, corners.data()) || __builtin_mul_overflow(a.min, b.max, &corners[1]) ||
-                         __builtin_mul_overflow(a.max, b.min, &corners[2]) || __builtin_mul_overflow(a.max, b.max, &corners[3]);
-  return overflows ? Interval<T>{} : Interval<T>{std::ranges::min(corners), std::ranges::max(corners)};
+  const bool overflows = __builtin_mul_overflow(a.min, b.min, corners.data()) ||
+                         __builtin_mul_overflow(a.min, b.max, &corners[1]) ||
+                         __builtin_mul_overflow(a.max, b.min, &corners[2]) ||
+                         __builtin_mul_overflow(a.max, b.max, &corners[3]);
+  return overflows ? Interval<T>{}
+                   : Interval<T>{std::ranges::min(corners), std::ranges::max(corners)};
 }
 
 template <std::unsigned_integral U>

@@ -30,7 +30,8 @@ std::optional<bool> decide_order(JumpOp op, const Bounds<U>& a, const Bounds<U>&
   const Ordering order = ordering_of(op);
   const Bounds<U>& first = order.swaps ? b : a;
   const Bounds<U>& second = order.swaps ? a : b;
-  const std::optional<bool> less = order.is_signed ? is_less(first.sign, second.sign) : is_less(first.plain, second.plain);
+  const std::optional<bool> less =
+      order.is_signed ? is_less(first.sign, second.sign) : is_less(first.plain, second.plain);
   return less ? std::optional(*less != order.negates) : std::nullopt;
 }
 
@@ -54,7 +55,9 @@ class View {
 
   bool is_wide() const { return is_wide_; }
   Bits bits(const Number& number) const { return is_wide_ ? number.bits : number.bits.low_half(); }
-  void learn(Number& number, Bits learnt) const { number.bits = is_wide_ ? learnt : number.bits.with_low_half(learnt); }
+  void learn(Number& number, Bits learnt) const {
+    number.bits = is_wide_ ? learnt : number.bits.with_low_half(learnt);
+  }
 
   template <typename Visit>
   auto with_bounds(auto& a, auto& b, Visit visit) const {
@@ -89,12 +92,18 @@ std::optional<bool> Arithmetic::decide(Instruction jump, const Number& a, const 
     if ((x.ones & y.ones) != 0) return true;
     return (x.possible() & y.possible()) == 0 ? std::optional(false) : std::nullopt;
   }
-  if (op != JumpOp::kEq && op != JumpOp::kNe) return view.with_bounds(a, b, [&](const auto& p, const auto& q) { return decide_order(op, p, q); });
+  if (op != JumpOp::kEq && op != JumpOp::kNe)
+    return view.with_bounds(a, b,
+                            [&](const auto& p, const auto& q) { return decide_order(op, p, q); });
 
   if (x.is_constant() && y.is_constant()) return (x == y) == (op == JumpOp::kEq);
   bool differ = rules_.has(Rule::kEqualityUsesBits) && !x.overlaps(y);
-  if (rules_.has(Rule::kRangesCompare)) differ = differ || a.low.misses(b.low) || (view.is_wide() && a.whole.misses(b.whole));
-  if (rules_.has(Rule::kEqualityUsesRanges)) differ = differ || view.with_bounds(a, b, [](const auto& p, const auto& q) { return p.plain.misses(q.plain); });
+  if (rules_.has(Rule::kRangesCompare))
+    differ = differ || a.low.misses(b.low) || (view.is_wide() && a.whole.misses(b.whole));
+  if (rules_.has(Rule::kEqualityUsesRanges))
+    differ = differ || view.with_bounds(a, b, [](const auto& p, const auto& q) {
+      return p.plain.misses(q.plain);
+    });
   return differ ? std::optional(op == JumpOp::kNe) : std::nullopt;
 }
 
@@ -107,9 +116,11 @@ void Arithmetic::assume(Instruction jump, bool taken, Number& a, Number& b) cons
   const std::uint64_t constant = view.bits(&variable == &a ? b : a).ones;
   if (op == JumpOp::kSet) {
     if (has_constant && !taken) view.learn(variable, view.bits(variable).masked(~constant));
-    if (has_constant && taken && std::has_single_bit(constant)) view.learn(variable, view.bits(variable) | Bits::exactly(constant));
+    if (has_constant && taken && std::has_single_bit(constant))
+      view.learn(variable, view.bits(variable) | Bits::exactly(constant));
   } else if (op != JumpOp::kEq && op != JumpOp::kNe) {
-    if (has_constant || is_sharp) view.with_bounds(a, b, [&](auto& x, auto& y) { assume_order(op, taken, x, y); });
+    if (has_constant || is_sharp)
+      view.with_bounds(a, b, [&](auto& x, auto& y) { assume_order(op, taken, x, y); });
   } else if (taken == (op == JumpOp::kEq)) {
     if (has_constant || is_sharp || view.is_wide()) assume_equal(view, a, b);
   } else if (has_constant && is_sharp) {

@@ -17,7 +17,10 @@ struct Number {
   Bounds<std::uint64_t> whole;
   Bounds<std::uint32_t> low;  // Of its low half.
 
-  static Number exactly(std::uint64_t value) { return {Bits::exactly(value), Bounds<std::uint64_t>::exactly(value), Bounds<std::uint32_t>::exactly(value)}; }
+  static Number exactly(std::uint64_t value) {
+    return {Bits::exactly(value), Bounds<std::uint64_t>::exactly(value),
+            Bounds<std::uint32_t>::exactly(value)};
+  }
 
   bool is_constant() const { return bits.is_constant(); }
   bool is_zero() const { return bits == Bits::exactly(0); }
@@ -26,8 +29,12 @@ struct Number {
   std::int64_t greatest() const { return whole.sign.max; }
   unsigned width() const { return std::bit_width(whole.plain.max); }
 
-  bool contains(std::uint64_t value) const { return bits.admits(value) && whole.contains(value) && low.contains(value); }
-  bool covers(const Number& other) const { return whole.covers(other.whole) && low.covers(other.low) && bits.covers(other.bits); }
+  bool contains(std::uint64_t value) const {
+    return bits.admits(value) && whole.contains(value) && low.contains(value);
+  }
+  bool covers(const Number& other) const {
+    return whole.covers(other.whole) && low.covers(other.low) && bits.covers(other.bits);
+  }
 
   bool operator==(const Number&) const = default;
 };

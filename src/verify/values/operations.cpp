@@ -17,7 +17,8 @@ Bits combine_bits(AluOp op, Bits a, Bits b) {
 
 template <typename U>
 Bounds<U> multiply_bounds(const Bounds<U>& a, const Bounds<U>& b, const Rules& rules) {
-  if (rules.has(Rule::kSignedProducts)) return {multiply(a.plain, b.plain), multiply(a.sign, b.sign)};
+  if (rules.has(Rule::kSignedProducts))
+    return {multiply(a.plain, b.plain), multiply(a.sign, b.sign)};
   constexpr U kHalf = low_bits(sizeof(U) * 4);
   if (a.sign.min < 0 || b.sign.min < 0 || a.plain.max > kHalf || b.plain.max > kHalf) return {};
   return Bounds<U>::of(multiply(a.plain, b.plain));
@@ -29,7 +30,8 @@ Bounds<U> combine_bounds(AluOp op, const Bounds<U>& a, const Bounds<U>& b, const
   const bool may_wrap = rules.has(Rule::kWrappedSums);
   switch (op) {
     case AluOp::kAdd: return {add(a.plain, b.plain, may_wrap), add(a.sign, b.sign, may_wrap)};
-    case AluOp::kSub: return {subtract(a.plain, b.plain, may_wrap), subtract(a.sign, b.sign, may_wrap)};
+    case AluOp::kSub:
+      return {subtract(a.plain, b.plain, may_wrap), subtract(a.sign, b.sign, may_wrap)};
     case AluOp::kMul: return multiply_bounds(a, b, rules);
     case AluOp::kAnd: return {.plain = {.max = std::min(a.plain.max, b.plain.max)}};
     case AluOp::kOr: return {.plain = {.min = std::max(a.plain.min, b.plain.min)}};
@@ -43,8 +45,10 @@ Number shift(AluOp op, const Number& a, unsigned count, bool is_wide) {
   if (op == AluOp::kLsh) {
     result = {bits << count, {shift_left(a.whole.plain, count)}, {shift_left(a.low.plain, count)}};
     // Compilers extend a sign by shifting up by 32 and down again.
-    if (count == 32 && a.low.sign.max >= 0) result.whole.sign.max = std::int64_t{a.low.sign.max} << 32;
-    if (count == 32 && a.low.sign.min >= 0) result.whole.sign.min = std::int64_t{a.low.sign.min} << 32;
+    if (count == 32 && a.low.sign.max >= 0)
+      result.whole.sign.max = std::int64_t{a.low.sign.max} << 32;
+    if (count == 32 && a.low.sign.min >= 0)
+      result.whole.sign.min = std::int64_t{a.low.sign.min} << 32;
   } else if (op == AluOp::kRsh) {
     result.bits = bits >> count;
     if (is_wide) result.whole.plain = shift_right(a.whole.plain, count);
@@ -67,20 +71,25 @@ Bounds<U> divide_bounds(Instruction instruction, const Bounds<U>& a, U divisor) 
     return a.plain.max < divisor ? a : Bounds<U>{.plain = {0, divisor - 1}};
   }
   if (divides) {
-    if (as_signed(divisor) == -1 && a.sign.min == std::numeric_limits<Signed>::min() && a.sign.max != a.sign.min) return {};
+    if (as_signed(divisor) == -1 && a.sign.min == std::numeric_limits<Signed>::min() &&
+        a.sign.max != a.sign.min)
+      return {};
     const auto first = as_signed(divide_signed<U>(a.sign.min, divisor));
     const auto last = as_signed(divide_signed<U>(a.sign.max, divisor));
     return {.sign = {std::min(first, last), std::max(first, last)}};
   }
   const auto largest = static_cast<Signed>((as_signed(divisor) < 0 ? -divisor : divisor) - 1);
   if (Interval<Signed>{-largest, largest}.covers(a.sign)) return a;
-  return {.sign = {a.sign.min >= 0 ? 0 : std::max<Signed>(a.sign.min, -largest), a.sign.max <= 0 ? 0 : std::min(a.sign.max, largest)}};
+  return {.sign = {a.sign.min >= 0 ? 0 : std::max<Signed>(a.sign.min, -largest),
+                   a.sign.max <= 0 ? 0 : std::min(a.sign.max, largest)}};
 }
 
 Number reorder(Instruction instruction, const Number& a) {
-  const bool swaps = instruction.has_register_source() || instruction.type() == InstructionClass::kAlu64;
+  const bool swaps =
+      instruction.has_register_source() || instruction.type() == InstructionClass::kAlu64;
   const unsigned width = instruction.imm;
-  return {swaps ? Bits{swap_bytes(a.bits.ones, width), swap_bytes(a.bits.unknown, width)} : a.bits.masked(low_bits(width))};
+  return {swaps ? Bits{swap_bytes(a.bits.ones, width), swap_bytes(a.bits.unknown, width)}
+                : a.bits.masked(low_bits(width))};
 }
 
 }  // namespace
@@ -104,18 +113,22 @@ bool Arithmetic::can_follow(Instruction instruction, const Number& b) const {
   }
 }
 
-std::optional<Number> Arithmetic::apply(Instruction instruction, const Number& a, const Number& b) const {
+std::optional<Number> Arithmetic::apply(Instruction instruction, const Number& a,
+                                        const Number& b) const {
   if (!can_follow(instruction, b)) return std::nullopt;
   const AluOp op = instruction.alu_op();
   const bool is_wide = instruction.type() == InstructionClass::kAlu64 || op == AluOp::kEnd;
   const auto combine = [&](AluOp how, const Number& x, const Number& y) {
-    return Number{combine_bits(how, x.bits, y.bits), combine_bounds(how, x.whole, y.whole, rules_), combine_bounds(how, x.low, y.low, rules_)};
+    return Number{combine_bits(how, x.bits, y.bits), combine_bounds(how, x.whole, y.whole, rules_),
+                  combine_bounds(how, x.low, y.low, rules_)};
   };
   Number result;
   switch (op) {
     case AluOp::kLsh:
     case AluOp::kRsh:
-    case AluOp::kArsh: result = shift(op, a, static_cast<std::uint32_t>(b.constant()), is_wide); break;
+    case AluOp::kArsh:
+      result = shift(op, a, static_cast<std::uint32_t>(b.constant()), is_wide);
+      break;
     case AluOp::kDiv:
     case AluOp::kMod:
       if (is_wide) result.whole = divide_bounds<std::uint64_t>(instruction, a.whole, b.constant());

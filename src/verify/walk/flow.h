@@ -12,7 +12,7 @@ namespace skep::verify {
 struct Site {
   bool may_prune = false;
   bool always_saves = false;
-  bool is_landing = false;  // Reached other than from the instruction before.
+  bool is_landing = false;     // Reached other than from the instruction before.
   bool is_loop_start = false;  // A jump leads back to it.
   bool calls_back = false;
   bool advances_iterator = false;

@@ -9,7 +9,10 @@ constexpr std::size_t kFirstKept = 6;  // A caller's lower registers are dead.
 
 }  // namespace
 
-Liveness::Liveness(const Subject& subject, const std::vector<Site>& sites) : subject_(subject), sites_(sites), uses_marks_(!subject.has(Rule::kStackLivenessByCallChain)) {}
+Liveness::Liveness(const Subject& subject, const std::vector<Site>& sites)
+    : subject_(subject),
+      sites_(sites),
+      uses_marks_(!subject.has(Rule::kStackLivenessByCallChain)) {}
 
 void Liveness::mark_back(Marks* marks, std::uint32_t walked) {
   for (; marks->earlier != nullptr && !marks->written && !marks->earlier->read; ++walked) {
@@ -44,7 +47,8 @@ void Liveness::write_slot(State& state, std::size_t frame, std::size_t slot) {
 
 void Liveness::commit_writes() {
   Use& use = use_at(*written_, written_frame_, slot_);
-  const std::uint64_t certain = std::exchange(use.was_written, true) ? use.written & written_slots_ : written_slots_;
+  const std::uint64_t certain =
+      std::exchange(use.was_written, true) ? use.written & written_slots_ : written_slots_;
   if (std::exchange(use.written, certain) != certain) make_stale(written_);
   written_ = nullptr;
   written_slots_ = 0;
@@ -53,8 +57,10 @@ void Liveness::commit_writes() {
 void Liveness::branch_off(State& now, State& saved) {
   for (std::size_t index = 0; index < now.frames.size(); ++index) {
     Frame& frame = now.frames[index];
-    for (std::size_t r = 0; r < kFrameRegister; ++r) frame.marks[r] = {&saved.frames[index].marks[r]};
-    for (std::size_t slot = 0; slot < frame.stack.size(); ++slot) frame.stack[slot].marks = {&saved.frames[index].stack[slot].marks};
+    for (std::size_t r = 0; r < kFrameRegister; ++r)
+      frame.marks[r] = {&saved.frames[index].marks[r]};
+    for (std::size_t slot = 0; slot < frame.stack.size(); ++slot)
+      frame.stack[slot].marks = {&saved.frames[index].stack[slot].marks};
   }
 }
 
@@ -101,7 +107,8 @@ void Liveness::refresh(Activation& activation) {
   for (auto& [key, callee] : activation.callees) {
     refresh(callee);
     for (std::size_t frame = 0; frame < activation.uses.size(); ++frame) {
-      if (!callee.uses[frame].empty()) use_at(activation, frame, callee.call_site).read |= callee.uses[frame].front().live;
+      if (!callee.uses[frame].empty())
+        use_at(activation, frame, callee.call_site).read |= callee.uses[frame].front().live;
     }
   }
   const Code& code = subject_.program.code;
@@ -111,9 +118,12 @@ void Liveness::refresh(Activation& activation) {
     for (bool again = true; std::exchange(again, false);) {
       for (std::uint32_t at = uses.size(); at-- > 0;) {
         std::uint64_t after = 0;
-        for (const std::uint32_t next : successors_of(code, first + at)) after |= uses[next - first].live;
+        for (const std::uint32_t next : successors_of(code, first + at))
+          after |= uses[next - first].live;
         const std::uint64_t before = (after & ~uses[at].written) | uses[at].read;
-        again = (std::exchange(uses[at].live, before) != before && sites_[first + at].is_loop_start) || again;
+        again =
+            (std::exchange(uses[at].live, before) != before && sites_[first + at].is_loop_start) ||
+            again;
       }
     }
   }
@@ -122,11 +132,13 @@ void Liveness::refresh(Activation& activation) {
 std::uint64_t Liveness::find_live_slots(const Checkpoint& checkpoint, std::size_t frame) {
   std::uint64_t live = 0;
   std::uint32_t slot = checkpoint.slot;
-  for (Activation* activation = &find_activation(checkpoint.state); activation != nullptr && frame < activation->uses.size(); activation = activation->caller) {
+  for (Activation* activation = &find_activation(checkpoint.state);
+       activation != nullptr && frame < activation->uses.size(); activation = activation->caller) {
     refresh(*activation);
     if (!activation->uses[frame].empty()) live |= use_at(*activation, frame, slot).live;
     // A callback may be called again.
-    if (activation->caller != nullptr) slot = activation->call_site + (sites_[activation->call_site].calls_back ? 0 : 1);
+    if (activation->caller != nullptr)
+      slot = activation->call_site + (sites_[activation->call_site].calls_back ? 0 : 1);
   }
   return live;
 }
@@ -140,7 +152,8 @@ void Liveness::clean(Checkpoint& checkpoint) {
     }
     const std::uint64_t live = uses_marks_ ? 0 : find_live_slots(checkpoint, index);
     for (std::size_t slot = 0; slot < frame.stack.size(); ++slot) {
-      if (uses_marks_ ? !frame.stack[slot].marks.read : (live >> slot & 1) == 0) frame.stack[slot] = {};
+      if (uses_marks_ ? !frame.stack[slot].marks.read : (live >> slot & 1) == 0)
+        frame.stack[slot] = {};
     }
   }
 }

@@ -13,14 +13,20 @@ bool have_same_base(const Register& a, const Register& b) {
 const Register* as_whole_number(const Slot& slot) {
   static const Register anything = Register::number();
   if (slot.holds_number() && slot.bytes.back() == Byte::kSpill) return &slot.held;
-  return std::ranges::all_of(slot.bytes, [](Byte byte) { return byte <= Byte::kData; }) ? &anything : nullptr;
+  return std::ranges::all_of(slot.bytes, [](Byte byte) { return byte <= Byte::kData; }) ? &anything
+                                                                                        : nullptr;
 }
 
 }  // namespace
 
-bool have_same_calls(const State& a, const State& b) { return std::ranges::equal(a.frames, b.frames, {}, &Frame::call_site, &Frame::call_site); }
+bool have_same_calls(const State& a, const State& b) {
+  return std::ranges::equal(a.frames, b.frames, {}, &Frame::call_site, &Frame::call_site);
+}
 
-Matcher::Matcher(const Subject& subject, const std::vector<Site>& sites) : subject_(subject), sites_(sites), uses_marks_(!subject.has(Rule::kStackLivenessByCallChain)) {}
+Matcher::Matcher(const Subject& subject, const std::vector<Site>& sites)
+    : subject_(subject),
+      sites_(sites),
+      uses_marks_(!subject.has(Rule::kStackLivenessByCallChain)) {}
 
 // Ids are only names, so two states agree if theirs can be paired up.
 bool Matcher::pair_ids(std::uint32_t saved, std::uint32_t now) {
@@ -34,14 +40,19 @@ bool Matcher::pair_ids(std::uint32_t saved, std::uint32_t now) {
 }
 
 bool Matcher::are_identical(const Register& saved, const Register& now) {
-  return saved.kind == now.kind && have_same_base(saved, now) && saved.offset == now.offset && saved.reach == now.reach && saved.value == now.value && pair_ids(saved.id, now.id) && pair_ids(saved.reference, now.reference);
+  return saved.kind == now.kind && have_same_base(saved, now) && saved.offset == now.offset &&
+         saved.reach == now.reach && saved.value == now.value && pair_ids(saved.id, now.id) &&
+         pair_ids(saved.reference, now.reference);
 }
 
 bool Matcher::number_covers(const Register& saved, const Register& now) {
-  const bool is_wildcard = !saved.precise && (!now.precise || subject_.has(Rule::kCheckpointsForgetPrecision));
+  const bool is_wildcard =
+      !saved.precise && (!now.precise || subject_.has(Rule::kCheckpointsForgetPrecision));
   if (is_wildcard && strictness_ == Strictness::kSafety) return true;
   if (!saved.value.covers(now.value)) return false;
-  if (!subject_.has(Rule::kIdsAreCompared) || (saved.id == 0 && subject_.has(Rule::kLoneIdsAreCleared))) return true;
+  if (!subject_.has(Rule::kIdsAreCompared) ||
+      (saved.id == 0 && subject_.has(Rule::kLoneIdsAreCleared)))
+    return true;
   if (((saved.id ^ now.id) & kOffsetLink) != 0 || saved.offset != now.offset) return false;
   const std::uint32_t first = saved.id != 0 ? saved.id : --spare_id_;
   return pair_ids(first, now.id != 0 ? now.id : --spare_id_);
@@ -49,12 +60,15 @@ bool Matcher::number_covers(const Register& saved, const Register& now) {
 
 bool Matcher::register_covers(const Register& saved, const Register& now) {
   if (strictness_ == Strictness::kExact) return are_identical(saved, now);
-  if (saved.is(Kind::kUnset)) return strictness_ == Strictness::kSafety || !uses_marks_ || now.is(Kind::kUnset);
+  if (saved.is(Kind::kUnset))
+    return strictness_ == Strictness::kSafety || !uses_marks_ || now.is(Kind::kUnset);
   if (saved.kind != now.kind) return false;
   const auto offsets_cover = [&] {
     if (saved.offset == now.offset) return saved.value.covers(now.value);
     if (!subject_.has(Rule::kOffsetsAreRanges)) return false;
-    const auto shifted = Arithmetic(subject_.rules).apply({.opcode = 0x07}, now.value, Number::exactly(std::int64_t{now.offset} - saved.offset));
+    const auto shifted = Arithmetic(subject_.rules)
+                             .apply({.opcode = 0x07}, now.value,
+                                    Number::exactly(std::int64_t{now.offset} - saved.offset));
     return shifted && saved.value.covers(*shifted);
   };
   switch (saved.kind) {
@@ -64,11 +78,13 @@ bool Matcher::register_covers(const Register& saved, const Register& now) {
     case Kind::kMemory:
     case Kind::kBuffer:
     case Kind::kTracepointBuffer:
-      return have_same_base(saved, now) && offsets_cover() && pair_ids(saved.id, now.id) && pair_ids(saved.reference, now.reference);
+      return have_same_base(saved, now) && offsets_cover() && pair_ids(saved.id, now.id) &&
+             pair_ids(saved.reference, now.reference);
     case Kind::kPacket:
     case Kind::kPacketMeta: {
       const bool ignores_id = saved.id == 0 && !subject_.has(Rule::kIdsAreCompared);
-      return saved.reach <= now.reach && (ignores_id || pair_ids(saved.id, now.id)) && offsets_cover();
+      return saved.reach <= now.reach && (ignores_id || pair_ids(saved.id, now.id)) &&
+             offsets_cover();
     }
     case Kind::kArena: return true;
     default: return are_identical(saved, now);
@@ -79,8 +95,10 @@ bool Matcher::slot_covers(const Slot& saved, const Slot* now) {
   if (strictness_ == Strictness::kExact || (strictness_ == Strictness::kRanges && uses_marks_)) {
     if (now == nullptr || saved.bytes != now->bytes) return false;
   }
-  const Byte most_ignored = subject_.has(Rule::kUnwrittenStackIsReadable) ? Byte::kData : Byte::kUnwritten;
-  if (std::ranges::all_of(saved.bytes, [&](Byte byte) { return byte <= most_ignored; })) return true;
+  const Byte most_ignored =
+      subject_.has(Rule::kUnwrittenStackIsReadable) ? Byte::kData : Byte::kUnwritten;
+  if (std::ranges::all_of(saved.bytes, [&](Byte byte) { return byte <= most_ignored; }))
+    return true;
   if (now == nullptr) return false;
   if (subject_.has(Rule::kAnyNumberSpills)) {
     const Register* first = as_whole_number(saved);
@@ -89,11 +107,14 @@ bool Matcher::slot_covers(const Slot& saved, const Slot* now) {
   }
   for (std::size_t i = 0; i < saved.bytes.size(); ++i) {
     const bool is_zero_for_data = saved.bytes[i] == Byte::kData && now->bytes[i] == Byte::kZero;
-    if (saved.bytes[i] > most_ignored && saved.bytes[i] != now->bytes[i] && !is_zero_for_data) return false;
+    if (saved.bytes[i] > most_ignored && saved.bytes[i] != now->bytes[i] && !is_zero_for_data)
+      return false;
   }
   if (!saved.is_special()) return true;
   if (saved.is(Byte::kSpill)) return register_covers(saved.held, now->held);
-  return saved.held.subject == now->held.subject && saved.held.reach == now->held.reach && saved.held.offset == now->held.offset && pair_ids(saved.held.reference, now->held.reference);
+  return saved.held.subject == now->held.subject && saved.held.reach == now->held.reach &&
+         saved.held.offset == now->held.offset &&
+         pair_ids(saved.held.reference, now->held.reference);
 }
 
 bool Matcher::frame_covers(const Frame& saved, const Frame& now, std::uint16_t live_registers) {
@@ -107,21 +128,31 @@ bool Matcher::frame_covers(const Frame& saved, const Frame& now, std::uint16_t l
   for (std::size_t slot = 0; slot < saved.stack.size(); ++slot) {
     if (skips_unread && !saved.stack[slot].marks.read) continue;
     difference->index = kRegisterCount + slot;
-    if (!slot_covers(saved.stack[slot], slot < now.stack.size() ? &now.stack[slot] : nullptr)) return false;
+    if (!slot_covers(saved.stack[slot], slot < now.stack.size() ? &now.stack[slot] : nullptr))
+      return false;
   }
   return true;
 }
 
-bool Matcher::covers(const State& saved, const State& now, std::uint32_t slot, Strictness strictness) {
+bool Matcher::covers(const State& saved, const State& now, std::uint32_t slot,
+                     Strictness strictness) {
   strictness_ = strictness;
   pairs_.clear();
   spare_id_ = 0;
   difference.reset();
-  if (!have_same_calls(saved, now) || saved.rcu_sections != now.rcu_sections || saved.preemption_guards != now.preemption_guards || saved.may_sleep != now.may_sleep) return false;
-  if (saved.lock.is_held != now.lock.is_held || saved.lock.btf != now.lock.btf || saved.lock.subject != now.lock.subject || !pair_ids(saved.lock.id, now.lock.id)) return false;
-  if (!std::ranges::equal(saved.references, now.references, [&](const Reference& a, const Reference& b) { return pair_ids(a.id, b.id); })) return false;
+  if (!have_same_calls(saved, now) || saved.rcu_sections != now.rcu_sections ||
+      saved.preemption_guards != now.preemption_guards || saved.may_sleep != now.may_sleep)
+    return false;
+  if (saved.lock.is_held != now.lock.is_held || saved.lock.btf != now.lock.btf ||
+      saved.lock.subject != now.lock.subject || !pair_ids(saved.lock.id, now.lock.id))
+    return false;
+  if (!std::ranges::equal(
+          saved.references, now.references,
+          [&](const Reference& a, const Reference& b) { return pair_ids(a.id, b.id); }))
+    return false;
   for (std::size_t frame = 0; frame < saved.frames.size(); ++frame) {
-    const std::uint32_t at = frame + 1 == saved.frames.size() ? slot : saved.frames[frame + 1].call_site;
+    const std::uint32_t at =
+        frame + 1 == saved.frames.size() ? slot : saved.frames[frame + 1].call_site;
     difference = Place{static_cast<std::uint8_t>(frame), kFrameRegister};
     if (frame_covers(saved.frames[frame], now.frames[frame], sites_[at].live_registers)) continue;
     if (difference->index == kFrameRegister) difference.reset();
@@ -133,15 +164,19 @@ bool Matcher::covers(const State& saved, const State& now, std::uint32_t slot, S
 void Matcher::widen(const State& earlier, State& now) {
   pairs_.clear();
   const auto widen_one = [&](const Register& before, Register& after) {
-    if (!before.is_number() || !after.is_number() || before.precise || after.precise || are_identical(before, after)) return;
+    if (!before.is_number() || !after.is_number() || before.precise || after.precise ||
+        are_identical(before, after))
+      return;
     after = {.kind = Kind::kNumber, .origin = after.origin};
   };
   for (std::size_t index = earlier.frames.size(); index-- > 0;) {
     const Frame& before = earlier.frames[index];
     Frame& after = now.frames[index];
-    for (std::size_t r = 0; r < kFrameRegister; ++r) widen_one(before.registers[r], after.registers[r]);
+    for (std::size_t r = 0; r < kFrameRegister; ++r)
+      widen_one(before.registers[r], after.registers[r]);
     for (std::size_t slot = 0; slot < std::min(before.stack.size(), after.stack.size()); ++slot) {
-      if (before.stack[slot].is(Byte::kSpill) && after.stack[slot].is(Byte::kSpill)) widen_one(before.stack[slot].held, after.stack[slot].held);
+      if (before.stack[slot].is(Byte::kSpill) && after.stack[slot].is(Byte::kSpill))
+        widen_one(before.stack[slot].held, after.stack[slot].held);
     }
   }
 }

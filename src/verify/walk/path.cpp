@@ -23,7 +23,9 @@ Frame make_frame(std::uint32_t function, std::uint32_t depth, std::uint32_t call
 
 Register& Path::read(std::uint8_t r) {
   if (at(r).is(Kind::kUnset)) {
-    const std::string_view why = r == 0 ? "a function must return a value on every path" : "a call leaves r1 to r5 unset; does a prototype lack an argument?";
+    const std::string_view why =
+        r == 0 ? "a function must return a value on every path"
+               : "a call leaves r1 to r5 unset; does a prototype lack an argument?";
     blame(r, r <= kArgumentCount ? why : advice::kNone, "r{} is read before it is set", r);
   }
   if (r != kFrameRegister) liveness.read(now.top().marks[r]);
@@ -37,7 +39,9 @@ Register& Path::write(std::uint8_t r, const Register& value) {
   return written;
 }
 
-Register Path::make_number(const Number& value) const { return {.kind = Kind::kNumber, .precise = numbers_start_precise_, .origin = slot, .value = value}; }
+Register Path::make_number(const Number& value) const {
+  return {.kind = Kind::kNumber, .precise = numbers_start_precise_, .origin = slot, .value = value};
+}
 
 void Path::forget_caller_saved() {
   for (std::uint8_t r = 0; r <= kArgumentCount; ++r) write(r, {});
@@ -57,7 +61,8 @@ Step& Path::annotate_step() {
 void Path::link_copies(Register& source) {
   if (!source.is_number() || !has(Rule::kCopiesAreLinked)) return;
   if ((source.id & kOffsetLink) != 0) source.id = source.offset = 0;
-  if (source.id == 0 && !(source.value.is_constant() && has(Rule::kConstantsAreNotLinked))) source.id = make_id();
+  if (source.id == 0 && !(source.value.is_constant() && has(Rule::kConstantsAreNotLinked)))
+    source.id = make_id();
 }
 
 std::uint32_t Path::acquire() { return now.references.emplace_back(Reference{make_id(), slot}).id; }
@@ -76,7 +81,9 @@ bool Path::release(std::uint32_t reference) {
 Path::Branch& Path::add_branch(std::uint32_t target) {
   constexpr std::size_t kMostWaiting = 8192;
   if (waiting_ == kMostWaiting) {
-    throw Rejection{.cause = fmt::format("more than {} branches wait to be walked", kMostWaiting), .advice = "a loop with a branch in it runs too often; lower its bound, or use bpf_loop()"};
+    throw Rejection{
+        .cause = fmt::format("more than {} branches wait to be walked", kMostWaiting),
+        .advice = "a loop with a branch in it runs too often; lower its bound, or use bpf_loop()"};
   }
   if (waiting_ == branches_.size()) branches_.emplace_back();
   Branch& branch = branches_[waiting_++];

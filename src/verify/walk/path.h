@@ -29,7 +29,7 @@ class Path : Pinned {
 
   State now;
   std::uint32_t slot = 0;
-  std::uint32_t next = 0;           // Where the instruction in hand leads.
+  std::uint32_t next = 0;            // Where the instruction in hand leads.
   std::uint32_t begun_by = kNoSlot;  // The branch that left this path for later.
   bool has_ended = false;
 
@@ -78,7 +78,9 @@ class Path : Pinned {
   // Goes on with the newest branch that waits, if there is one.
   bool resume();
 
-  bool is_in_rcu_section() const { return now.rcu_sections != 0 || now.lock.is_held || !now.may_sleep; }
+  bool is_in_rcu_section() const {
+    return now.rcu_sections != 0 || now.lock.is_held || !now.may_sleep;
+  }
 
  private:
   struct Branch {

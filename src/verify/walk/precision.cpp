@@ -19,7 +19,8 @@ bool take(auto& places, std::size_t index) {
 void Precision::require(State& now, Place place) {
   Register& number = register_at(now, place);
   if (!number.is_number()) return;
-  if (!subject_.has(Rule::kCheckpointsForgetPrecision) && std::exchange(number.precise, true)) return;
+  if (!subject_.has(Rule::kCheckpointsForgetPrecision) && std::exchange(number.precise, true))
+    return;
   wanted_[place.frame].set(place.index);
   trace_back(now);
 }
@@ -27,7 +28,8 @@ void Precision::require(State& now, Place place) {
 void Precision::inherit(State& now, const State& saved, bool uses_marks) {
   const bool all_at_once = subject_.has(Rule::kPrecisionCrossesCalls);
   const bool is_old = !subject_.has(Rule::kCheckpointsForgetPrecision);
-  const auto want = [&](std::size_t frame, std::size_t index, const Register& number, const Marks& marks) {
+  const auto want = [&](std::size_t frame, std::size_t index, const Register& number,
+                        const Marks& marks) {
     if (!number.is_number() || !number.precise || (uses_marks && !is_old && !marks.read)) return;
     if (all_at_once) {
       wanted_[frame].set(index);
@@ -35,11 +37,13 @@ void Precision::inherit(State& now, const State& saved, bool uses_marks) {
       require(now, {static_cast<std::uint8_t>(frame), static_cast<std::uint8_t>(index)});
     }
   };
-  for (std::size_t frame = is_old ? saved.frames.size() - 1 : 0; frame < saved.frames.size(); ++frame) {
+  for (std::size_t frame = is_old ? saved.frames.size() - 1 : 0; frame < saved.frames.size();
+       ++frame) {
     const Frame& old = saved.frames[frame];
     for (std::size_t r = 0; r < kFrameRegister; ++r) want(frame, r, old.registers[r], old.marks[r]);
     for (std::size_t slot = 0; slot < old.stack.size(); ++slot) {
-      if (old.stack[slot].is(Byte::kSpill)) want(frame, kRegisterCount + slot, old.stack[slot].held, old.stack[slot].marks);
+      if (old.stack[slot].is(Byte::kSpill))
+        want(frame, kRegisterCount + slot, old.stack[slot].held, old.stack[slot].marks);
     }
   }
   frame_ = now.frames.size() - 1;
@@ -47,14 +51,19 @@ void Precision::inherit(State& now, const State& saved, bool uses_marks) {
 }
 
 void Precision::require_everything(State& now) const {
-  const auto mark_all = [](State& state) { state.for_each_register([](Register& each) { each.precise = each.is_number(); }); };
+  const auto mark_all = [](State& state) {
+    state.for_each_register([](Register& each) { each.precise = each.is_number(); });
+  };
   if (!subject_.has(Rule::kCheckpointsForgetPrecision)) mark_all(now);
   // Marks are never taken off a checkpoint, so those before one that has all have all too.
-  for (Checkpoint* saved = now.parent; saved != nullptr && !std::exchange(saved->is_all_precise, true); saved = saved->state.parent) mark_all(saved->state);
+  for (Checkpoint* saved = now.parent;
+       saved != nullptr && !std::exchange(saved->is_all_precise, true); saved = saved->state.parent)
+    mark_all(saved->state);
 }
 
 bool Precision::is_done() const {
-  return std::all_of(wanted_.begin(), wanted_.begin() + frame_ + 1, [](const Places& places) { return places.none(); });
+  return std::all_of(wanted_.begin(), wanted_.begin() + frame_ + 1,
+                     [](const Places& places) { return places.none(); });
 }
 
 void Precision::trace_back(State& now) {
@@ -63,7 +72,8 @@ void Precision::trace_back(State& now) {
   bool on_track = true;
   bool has_marked_start = false;
   for (Checkpoint* saved = now.parent; on_track && !is_done(); saved = saved->state.parent) {
-    for (const std::size_t start = saved == nullptr ? path_start : saved->trace_end; on_track && at > start && !is_done(); --at) {
+    for (const std::size_t start = saved == nullptr ? path_start : saved->trace_end;
+         on_track && at > start && !is_done(); --at) {
       on_track = undo(trace[at - 1], trace[at].slot);
     }
     if (saved == nullptr) {
@@ -88,7 +98,8 @@ bool Precision::mark(State& state) {
       const std::size_t slot = place - kRegisterCount;
       if (place >= kRegisterCount && slot >= frame.stack.size()) return false;
       Register& number = place < kRegisterCount ? frame.registers[place] : frame.stack[slot].held;
-      const bool is_number = place < kRegisterCount ? number.is_number() : frame.stack[slot].holds_number();
+      const bool is_number =
+          place < kRegisterCount ? number.is_number() : frame.stack[slot].holds_number();
       if (!is_number || std::exchange(number.precise, true)) places.reset(place);
     }
   }
@@ -97,7 +108,8 @@ bool Precision::mark(State& state) {
 
 void Precision::spread_over_links(const Step& step) {
   const std::span links = std::span(step.links).first(step.link_count);
-  if (std::ranges::none_of(links, [&](Place place) { return wanted_[place.frame][place.index]; })) return;
+  if (std::ranges::none_of(links, [&](Place place) { return wanted_[place.frame][place.index]; }))
+    return;
   for (const Place place : links) wanted_[place.frame].set(place.index);
 }
 
@@ -108,12 +120,14 @@ bool Precision::undo(const Step& step, std::uint32_t next) {
   const bool has_source = instruction.has_register_source() && instruction.src != kFrameRegister;
   if (instruction.is_alu()) {
     const AluOp op = instruction.alu_op();
-    const bool is_wanted = op == AluOp::kMov ? take(places, instruction.dst) : places[instruction.dst];
+    const bool is_wanted =
+        op == AluOp::kMov ? take(places, instruction.dst) : places[instruction.dst];
     if (is_wanted && has_source && op != AluOp::kEnd) places.set(instruction.src);
   } else if (instruction.is_jump()) {
     if (step.link_count != 0) spread_over_links(step);
     const bool is_wanted = places[instruction.dst] || places[instruction.src];
-    if (has_source && is_wanted && subject_.has(Rule::kArithmeticSpreadsPrecision)) places.set(instruction.dst).set(instruction.src);
+    if (has_source && is_wanted && subject_.has(Rule::kArithmeticSpreadsPrecision))
+      places.set(instruction.dst).set(instruction.src);
     if (step.link_count != 0) spread_over_links(step);
   } else if (instruction.is_control()) {
     return undo_call(step, instruction, next);
@@ -127,20 +141,28 @@ bool Precision::undo(const Step& step, std::uint32_t next) {
 
 bool Precision::undo_access(const Step& step, Instruction instruction) {
   Places& places = wanted_[frame_];
-  const bool loads = instruction.type() == InstructionClass::kLdx || (instruction.mode() == MemoryMode::kAtomic && instruction.atomic_op() == AtomicOp::kLoadAcquire);
+  const bool loads = instruction.type() == InstructionClass::kLdx ||
+                     (instruction.mode() == MemoryMode::kAtomic &&
+                      instruction.atomic_op() == AtomicOp::kLoadAcquire);
   std::optional<Place> spill = step.spill;
   if (!subject_.has(Rule::kPrecisionFollowsAnySpill)) {
     // Older kernels go by the instruction alone.
     const bool is_whole = instruction.access_bytes() == 8 || subject_.has(Rule::kNarrowSpills);
     const bool uses_frame = (loads ? instruction.src : instruction.dst) == kFrameRegister;
-    spill = uses_frame && is_whole ? std::optional(Place{static_cast<std::uint8_t>(frame_), static_cast<std::uint8_t>(kRegisterCount + ((-instruction.offset - 1) / 8))}) : std::nullopt;
+    spill = uses_frame && is_whole
+                ? std::optional(Place{
+                      static_cast<std::uint8_t>(frame_),
+                      static_cast<std::uint8_t>(kRegisterCount + ((-instruction.offset - 1) / 8))})
+                : std::nullopt;
   }
   if (loads) {
     if (take(places, instruction.dst) && spill) wanted_[spill->frame].set(spill->index);
     return true;
   }
   if (places[instruction.dst]) return false;
-  if (spill && take(wanted_[spill->frame], spill->index) && instruction.type() == InstructionClass::kStx) places.set(instruction.src);
+  if (spill && take(wanted_[spill->frame], spill->index) &&
+      instruction.type() == InstructionClass::kStx)
+    places.set(instruction.src);
   return true;
 }
 
@@ -148,14 +170,19 @@ bool Precision::undo_call(const Step& step, Instruction instruction, std::uint32
   Places& places = wanted_[frame_];
   const bool is_local = instruction.is_call(CallKind::kLocal);
   const bool calls_back = sites_[step.slot].calls_back;
-  if (!subject_.has(Rule::kPrecisionCrossesCalls) && (is_local || calls_back || instruction.is_exit())) return false;
+  if (!subject_.has(Rule::kPrecisionCrossesCalls) &&
+      (is_local || calls_back || instruction.is_exit()))
+    return false;
   if (instruction.is_exit()) {
     if (sites_[next].calls_back) places &= ~Places(kArgumentRegisters);
-    const bool wants_result = take(places, 0) && next > 0 && subject_.program.code[next - 1].is_call(CallKind::kLocal);
+    const bool wants_result =
+        take(places, 0) && next > 0 && subject_.program.code[next - 1].is_call(CallKind::kLocal);
     wanted_[++frame_] = Places(wants_result ? 1 : 0);
     return true;
   }
-  const bool entered = is_local ? !subject_.is_global(subject_.program.function_at(instruction.target(step.slot))) : calls_back && next != step.slot + 1;
+  const bool entered =
+      is_local ? !subject_.is_global(subject_.program.function_at(instruction.target(step.slot)))
+               : calls_back && next != step.slot + 1;
   if (!entered) {
     places.reset(0);
     return true;

@@ -27,7 +27,8 @@ struct Step {
 // in each checkpoint on the way.
 class Precision {
  public:
-  Precision(const Subject& subject, const std::vector<Site>& sites) : subject_(subject), sites_(sites) {}
+  Precision(const Subject& subject, const std::vector<Site>& sites)
+      : subject_(subject), sites_(sites) {}
 
   // The path from the program's start. The last step is the instruction in hand.
   std::vector<Step> trace;

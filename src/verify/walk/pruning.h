@@ -26,7 +26,9 @@ class Pruner : Pinned {
 
   // Forgets what has changed in `state` since the last round of the loop at `slot`.
   void widen(State& state, std::uint32_t slot, std::uint32_t below_depth);
-  std::uint32_t depth() const { return path_.now.parent == nullptr ? 0 : path_.now.parent->depth + 1; }
+  std::uint32_t depth() const {
+    return path_.now.parent == nullptr ? 0 : path_.now.parent->depth + 1;
+  }
 
   // Before another function is verified alone.
   void forget_all();

@@ -64,17 +64,19 @@ struct Register {
   Kind kind = Kind::kUnset;
   bool precise = false;  // Whether safety rested on a number's value.
   Flags flags = 0;
-  std::int32_t offset = 0;      // The constant part of a pointer's offset.
-  std::uint32_t subject = 0;    // By kind: a map, a frame, a size, a function or a type id.
-  std::int32_t reach = 0;       // How many bytes of the packet are known to be there.
-  std::uint32_t id = 0;         // Shared by copies, so that a test of one tells about all.
-  std::uint32_t reference = 0;  // What must be released, if it holds such a thing.
-  std::uint32_t owner = 0;      // The inner map or dynptr that it came from.
+  std::int32_t offset = 0;         // The constant part of a pointer's offset.
+  std::uint32_t subject = 0;       // By kind: a map, a frame, a size, a function or a type id.
+  std::int32_t reach = 0;          // How many bytes of the packet are known to be there.
+  std::uint32_t id = 0;            // Shared by copies, so that a test of one tells about all.
+  std::uint32_t reference = 0;     // What must be released, if it holds such a thing.
+  std::uint32_t owner = 0;         // The inner map or dynptr that it came from.
   std::uint32_t origin = kNoSlot;  // The instruction that made it, for messages.
   const btf::Btf* btf = nullptr;
   Number value;  // A number, or the variable part of a pointer's offset.
 
-  static Register number(const Number& value = {}) { return {.kind = Kind::kNumber, .value = value}; }
+  static Register number(const Number& value = {}) {
+    return {.kind = Kind::kNumber, .value = value};
+  }
   static Register pointer(Kind kind, std::uint32_t subject = 0, Flags flags = 0) {
     return {.kind = kind, .flags = flags, .subject = subject, .value = Number::exactly(0)};
   }
@@ -130,8 +132,8 @@ struct Frame {
   std::uint32_t function = 0;
   std::uint32_t call_site = kNoSlot;
   Role role = Role::kFunction;
-  std::uint32_t rounds = 0;      // Of the callback that it is calling.
-  std::uint32_t generation = 0;  // How many timers led here.
+  std::uint32_t rounds = 0;              // Of the callback that it is calling.
+  std::uint32_t generation = 0;          // How many timers led here.
   Interval<std::int64_t> results{0, 0};  // What a callback may return.
 };
 
@@ -205,7 +207,8 @@ struct Place {
 
 inline Register& register_at(State& state, Place place) {
   Frame& frame = state.frames[place.frame];
-  return place.is_slot() ? frame.stack[place.index - kRegisterCount].held : frame.registers[place.index];
+  return place.is_slot() ? frame.stack[place.index - kRegisterCount].held
+                         : frame.registers[place.index];
 }
 
 }  // namespace skep::verify

@@ -1,5 +1,6 @@
 #include "verify/walk/walker.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -14,20 +15,27 @@ namespace skep::verify {
 namespace {
 
 bool is_allowed_under_lock(const Path& path, Instruction call) {
-  if (call.is_call(CallKind::kHelper)) return static_cast<HelperId>(call.imm) == helper_id("spin_unlock");
+  if (call.is_call(CallKind::kHelper))
+    return static_cast<HelperId>(call.imm) == helper_id("spin_unlock");
   if (call.is_call(CallKind::kLocal)) return path.has(Rule::kAnyNumberSpills);
   const std::string_view name = path.subject.name_kernel_function(call);
-  return name.starts_with("bpf_list_") || name.starts_with("bpf_rbtree_") || name.starts_with("bpf_refcount_") || (name.starts_with("bpf_iter_num_") && path.has(Rule::kConstantKeysAreFound));
+  return name.starts_with("bpf_list_") || name.starts_with("bpf_rbtree_") ||
+         name.starts_with("bpf_refcount_") ||
+         (name.starts_with("bpf_iter_num_") && path.has(Rule::kConstantKeysAreFound));
 }
 
 }  // namespace
 
-Walker::Walker(Path& path, const Options& options, Verdict& verdict) : path_(path), options_(options), verdict_(verdict), pruner_(path, verdict.statistics) {
+Walker::Walker(Path& path, const Options& options, Verdict& verdict)
+    : path_(path), options_(options), verdict_(verdict), pruner_(path, verdict.statistics) {
   const Code& code = path.subject.program.code;
-  for (const Instruction instruction : code) is_too_new_.push_back(first_kernel_with(instruction) > path.subject.kernel);
+  for (const Instruction instruction : code)
+    is_too_new_.push_back(first_kernel_with(instruction) > path.subject.kernel);
   if (!options.finds_costs) return;
   verdict.costs.visits.resize(code.size());
   verdict.costs.caused.resize(code.size());
+  verdict.costs.repeats.resize(code.size());
+  last_steps_.resize(code.size());
   pruner_.on_miss = [this](Checkpoint& saved, Place difference) { note_miss(saved, difference); };
 }
 
@@ -42,7 +50,8 @@ void Walker::walk() {
     return;
   }
   walk_function(0);
-  if (const std::optional<std::size_t> callback = subject.find_exception_callback()) path_.called_globals.insert(*callback);
+  if (const std::optional<std::size_t> callback = subject.find_exception_callback())
+    path_.called_globals.insert(*callback);
   std::vector<bool> is_done(count);
   for (bool found_more = true; std::exchange(found_more, false);) {
     for (std::size_t function = 1; function < count; ++function) {
@@ -55,7 +64,8 @@ void Walker::walk() {
 
 void Walker::walk_function(std::size_t function) {
   const ProgramFunction& body = path_.subject.program.functions[function];
-  if (options_.log && function != 0) options_.log(fmt::format("Validating {}() func#{}...", body.name, function));
+  if (options_.log && function != 0)
+    options_.log(fmt::format("Validating {}() func#{}...", body.name, function));
   path_.slot = body.first_slot;
   path_.begun_by = kNoSlot;
   path_.precision.trace.clear();
@@ -65,7 +75,9 @@ void Walker::walk_function(std::size_t function) {
     for (path_.has_ended = false; !path_.has_ended;) visit();
     pruner_.end_path();
     if (!path_.resume()) break;
-    if (options_.log) options_.log(fmt::format("\nfrom {} to {}: {}", path_.begun_by, path_.slot, log_frame(path_.subject, path_.now.top())));
+    if (options_.log)
+      options_.log(fmt::format("\nfrom {} to {}: {}", path_.begun_by, path_.slot,
+                               log_frame(path_.subject, path_.now.top())));
   }
   pruner_.forget_all();
 }
@@ -75,9 +87,14 @@ void Walker::visit() {
   if (options_.finds_costs) {
     Costs& costs = verdict_.costs;
     ++costs.caused[costs.visits[slot]++ == 0 || path_.begun_by == kNoSlot ? slot : path_.begun_by];
+    note_repeat();
   }
   if (++verdict_.statistics.processed > kBudget) {
-    throw Rejection{.cause = fmt::format("the verifier gives up after processing {} instructions, which it reports as \"BPF program is too large\"; the program itself has {}", kBudget + 1, path_.sites.size()), .advice = "see what uses the budget with skep verify --explain"};
+    throw Rejection{
+        .cause = fmt::format("the verifier gives up after processing {} instructions, which it "
+                             "reports as \"BPF program is too large\"; the program itself has {}",
+                             kBudget + 1, path_.sites.size()),
+        .advice = "see what uses the budget with skep verify --explain"};
   }
   if (path_.sites[slot].may_prune && pruner_.visit()) {
     if (options_.log) options_.log(fmt::format("{}: safe", slot));
@@ -86,7 +103,10 @@ void Walker::visit() {
   }
   const Instruction instruction = path_.instruction();
   if (options_.log) log_instruction();
-  if (is_too_new_[slot]) throw Rejection{.cause = fmt::format("this instruction came in Linux {}", first_kernel_with(instruction).text()), .advice = "compile with a lower -mcpu, or do without what needs it"};
+  if (is_too_new_[slot])
+    throw Rejection{.cause = fmt::format("this instruction came in Linux {}",
+                                         first_kernel_with(instruction).text()),
+                    .advice = "compile with a lower -mcpu, or do without what needs it"};
   path_.begin_step();
   path_.liveness.begin(slot);
   path_.next = slot + instruction.slots();
@@ -119,9 +139,13 @@ void Walker::execute(Instruction instruction) {
 }
 
 void Walker::call(Instruction instruction) {
-  if (instruction.opcode == kCallRegisterOpcode) reject("the kernel has no calls through a register");
-  if (path_.now.lock.is_held && (!is_allowed_under_lock(path_, instruction) || (instruction.is_call(CallKind::kHelper) && is_in_tree_callback(path_)))) {
-    throw Rejection{.cause = "this call comes while a spin lock is held", .advice = "move it before the lock is taken, or after it is released"};
+  if (instruction.opcode == kCallRegisterOpcode)
+    reject("the kernel has no calls through a register");
+  if (path_.now.lock.is_held &&
+      (!is_allowed_under_lock(path_, instruction) ||
+       (instruction.is_call(CallKind::kHelper) && is_in_tree_callback(path_)))) {
+    throw Rejection{.cause = "this call comes while a spin lock is held",
+                    .advice = "move it before the lock is taken, or after it is released"};
   }
   if (instruction.is_call(CallKind::kHelper)) {
     step_helper_call(path_, instruction);
@@ -132,13 +156,30 @@ void Walker::call(Instruction instruction) {
   }
 }
 
+void Walker::note_repeat() {
+  const std::vector<Step>& trace = path_.precision.trace;
+  const std::uint32_t slot = path_.slot;
+  const std::size_t before = std::exchange(last_steps_[slot], trace.size());
+  if (before >= trace.size() || trace[before].slot != slot) return;
+  const std::uint32_t from = trace.back().slot;
+  const Instruction jump = path_.subject.program.code[from];
+  // A function's code also comes round again when it is called twice.
+  const auto returns = [&](const Step& step) {
+    return path_.subject.program.code[step.slot].is_exit() &&
+           path_.subject.program.function_at(step.slot) == path_.subject.program.function_at(slot);
+  };
+  if (jump.is_jump() && from >= slot && !verdict_.costs.repeats[from])
+    verdict_.costs.repeats[from] = std::ranges::none_of(std::span(trace).subspan(before), returns);
+}
+
 void Walker::note_miss(Checkpoint& saved, Place difference) {
   Obstacle& obstacle = verdict_.costs.obstacles[{path_.slot, name_place(difference)}];
   if (obstacle.count++ != 0) return;
   const auto describe_in = [&](State& state) -> std::string {
     const std::vector<Slot>& stack = state.frames[difference.frame].stack;
     const std::size_t slot = difference.index - kRegisterCount;
-    if (difference.is_slot() && (slot >= stack.size() || !stack[slot].is(Byte::kSpill))) return "other bytes";
+    if (difference.is_slot() && (slot >= stack.size() || !stack[slot].is(Byte::kSpill)))
+      return "other bytes";
     const Register& value = register_at(state, difference);
     if (value.origin != kNoSlot) obstacle.origin = value.origin;
     return describe(path_.subject, value);
@@ -150,10 +191,14 @@ void Walker::note_miss(Checkpoint& saved, Place difference) {
 void Walker::log_instruction() {
   const Program& program = path_.subject.program;
   if (const std::optional<SourceLine> source = program.source_of(path_.slot)) {
-    const std::string line = fmt::format("; {} @ {}:{}", trim(source->text), source->file.substr(source->file.rfind('/') + 1), source->line);
+    const std::string line =
+        fmt::format("; {} @ {}:{}", trim(source->text),
+                    source->file.substr(source->file.rfind('/') + 1), source->line);
     if (line != std::exchange(last_line_, line)) options_.log(line);
   }
-  options_.log(fmt::format("{}: ({:02x}) {:<32} ; {}", path_.slot, path_.instruction().opcode, print_instruction(program.code, path_.slot), log_frame(path_.subject, path_.now.top())));
+  options_.log(fmt::format("{}: ({:02x}) {:<32} ; {}", path_.slot, path_.instruction().opcode,
+                           print_instruction(program.code, path_.slot),
+                           log_frame(path_.subject, path_.now.top())));
 }
 
 }  // namespace skep::verify

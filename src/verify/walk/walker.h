@@ -19,6 +19,7 @@ class Walker : Pinned {
   void visit();
   void execute(Instruction instruction);
   void call(Instruction instruction);
+  void note_repeat();
   void note_miss(Checkpoint& saved, Place difference);
   void log_instruction();
 
@@ -26,7 +27,8 @@ class Walker : Pinned {
   const Options& options_;
   Verdict& verdict_;
   Pruner pruner_;
-  std::vector<bool> is_too_new_;  // By slot.
+  std::vector<bool> is_too_new_;         // By slot.
+  std::vector<std::size_t> last_steps_;  // By slot: where in the trace it last was.
   std::string last_line_;
 };
 

@@ -1,0 +1,128 @@
+#include "load/real_kernels.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <filesystem>
+#include <map>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "kernel/host_kernel.h"
+#include "link/entry_points.h"
+#include "load/target_files.h"
+
+namespace skep {
+namespace {
+
+KernelVersion series_of(KernelVersion version) { return {version.major, version.minor}; }
+
+Truth ask_running_kernel(const Object& object, const std::string& name,
+                         const VerifyOptions& options, Target& target) {
+  Truth truth{kernel::running_version().text(), "accept"};
+  LoadOptions load{.link = {.default_kind = parse_program_type(options.workspace.program_type)}};
+  for (const std::string& setting : options.workspace.settings)
+    load.settings.push_back(Setting::parse(setting));
+  for (const std::string& size : options.workspace.map_sizes)
+    load.map_sizes.push_back(Setting::parse(size));
+  try {
+    const std::unique_ptr<Engine> engine = make_engine(EngineKind::kKernel);
+    truth.processed = LoadedObject(*engine, target, object, load)
+                          .program(find_program(object, name))
+                          .processed_instructions();
+  } catch (const Error& error) {
+    truth.message = error.what();
+    truth.verdict =
+        truth.message.find("verifier rejects") != std::string::npos ? "reject" : "unloadable";
+  }
+  return truth;
+}
+
+std::string capture_output(std::vector<std::string> command) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_with_errno("cannot make a pipe");
+  const UniqueFd reading(ends[0]);
+  UniqueFd writing(ends[1]);
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) words.push_back(word.data());
+  words.push_back(nullptr);
+  posix_spawn_file_actions_t actions{};
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, writing.get(), STDOUT_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawn(&child, words.front(), &actions, nullptr, words.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) fail("cannot run {}: {}", command.front(), describe_errno(error));
+  close(writing.release());
+  std::string output;
+  std::array<char, 4096> chunk{};
+  for (ssize_t bytes = 0; (bytes = read(reading.get(), chunk.data(), chunk.size())) > 0;)
+    output.append(chunk.data(), bytes);
+  waitpid(child, nullptr, 0);
+  return output;
+}
+
+// By program.
+std::map<std::string, Truth> ask_guest(KernelVersion series,
+                                       const std::vector<std::string>& flags) {
+  const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
+  std::vector<std::string> command{self.parent_path().parent_path() / "scripts/in-guest",
+                                   "--timeout",
+                                   "1800",
+                                   "--memory",
+                                   "3G",
+                                   series.text(),
+                                   "--",
+                                   self,
+                                   "verify",
+                                   "--kernel",
+                                   "running",
+                                   "--real",
+                                   "--json"};
+  command.insert(command.end(), flags.begin(), flags.end());
+  const std::string output = capture_output(std::move(command));
+  std::map<std::string, Truth> truths;
+  if (output.empty()) return truths;
+  const Json report = parse_json(output);
+  for (const Json& entry : report.at("programs").items) {
+    const Json& real = entry.at("real");
+    truths[entry.at("name").text] = {real.at("kernel").text, real.at("verdict").text,
+                                     parse_unsigned(real.at("processed_insns").text),
+                                     real.at("message").text};
+  }
+  return truths;
+}
+
+}  // namespace
+
+void ask_real_kernels(Verification& verification, const VerifyOptions& options,
+                      const std::vector<std::string>& flags) {
+  Object object = open_described(options);
+  for (MapDefinition& map : object.maps) {
+    if (map.spec.max_entries == 0 && !info(map.spec.type).name.ends_with("storage"))
+      map.spec.max_entries = 1;
+    map.slots.clear();
+  }
+  Target target(find_target_files("", options.workspace.kconfig));
+  std::map<KernelVersion, std::map<std::string, Truth>> guests;
+  for (Prediction& prediction : verification.predictions) {
+    const KernelVersion series = series_of(prediction.profile.build);
+    if (prediction.kernel == "running" || series == series_of(kernel::running_version())) {
+      prediction.truth = ask_running_kernel(object, prediction.name, options, target);
+      continue;
+    }
+    const auto [guest, is_new] = guests.try_emplace(series);
+    if (is_new) guest->second = ask_guest(series, flags);
+    const auto answer = guest->second.find(prediction.name);
+    prediction.truth =
+        answer != guest->second.end()
+            ? answer->second
+            : Truth{series.text(), "unavailable", std::nullopt, "no such kernel could be booted"};
+  }
+}
+
+}  // namespace skep

@@ -1,0 +1,177 @@
+#include "load/verification.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "base/text.h"
+#include "kernel/host_kernel.h"
+#include "link/entry_points.h"
+#include "link/link_objects.h"
+#include "load/target_files.h"
+
+namespace skep {
+namespace {
+
+using verify::Answer;
+using Asked = std::pair<std::string, verify::Profile>;
+
+std::vector<Asked> choose_kernels(const std::string& list) {
+  std::vector<Asked> kernels;
+  const verify::Profile newest = verify::all_profiles().back();
+  if (list.empty()) return {{KernelVersion{newest.build.major, newest.build.minor}.text(), newest}};
+  for (const std::string_view word : split(list, ',')) {
+    if (word == "all") {
+      for (const verify::Profile& profile : verify::all_profiles())
+        kernels.emplace_back(profile.build.text(), profile);
+    } else {
+      const std::string name = word == "running"
+                                   ? std::min(kernel::running_version(), newest.build).text()
+                                   : std::string(trim(word));
+      kernels.emplace_back(trim(word),
+                           with_context("--kernel", [&] { return verify::find_profile(name); }));
+    }
+  }
+  return kernels;
+}
+
+void describe_inner(Object& object, const Setting& setting) {
+  const std::vector<std::string_view> words = split(setting.value, ':');
+  const std::optional<MapType> type = words.size() == 4 ? find_map_type(words[0]) : std::nullopt;
+  if (!type) fail("expected MAP=TYPE:KEY:VALUE:ENTRIES, with a type such as array or hash");
+  const auto number = [&](std::size_t index) {
+    const std::optional<std::uint64_t> value = parse_unsigned(words[index]);
+    if (!value || *value > ~0U) fail("\"{}\" is not a 32-bit number", words[index]);
+    return static_cast<std::uint32_t>(*value);
+  };
+  const auto inner =
+      std::make_shared<const MapSpec>(MapSpec{"inner", *type, number(1), number(2), number(3)});
+  bool matched = false;
+  for (MapDefinition& map : object.maps) {
+    if (info(map.spec.type).contents != MapContents::kMaps ||
+        fnmatch(setting.name.c_str(), map.name.c_str(), 0) != 0)
+      continue;
+    map.spec.inner = inner;
+    matched = true;
+  }
+  if (!matched) fail("{} has no such map of maps", object.path);
+}
+
+std::vector<std::uint32_t> choose_programs(const Object& object, const std::string& name) {
+  std::vector<std::uint32_t> chosen;
+  for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
+    if (object.functions[index].is_program()) chosen.push_back(index);
+  }
+  return name.empty() && !chosen.empty() ? chosen : std::vector{find_program(object, name)};
+}
+
+void judge(Prediction& prediction, const Object& object, std::uint32_t entry,
+           std::span<const MapPlan> plans, Target& target, const VerifyOptions& options) {
+  verify::Options verifier = options.verifier;
+  verifier.kernel = prediction.profile.build;
+  const std::optional<ProgramKind> kind = classify_program(object, object.functions[entry]);
+  const bool lacks_target = kind && (kind->type == ProgramType::kExt ||
+                                     (kind->hook == Hook::kTrampoline && kind->target.empty()));
+  try {
+    const LinkOptions link{.default_kind = parse_program_type(options.workspace.program_type),
+                           .traces_program = lacks_target};
+    prediction.program = std::make_shared<const Program>(link_program(object, entry, target, link));
+    if (verifier.log)
+      verifier.log(fmt::format("{} on {}:", prediction.name, prediction.profile.build.text()));
+    prediction.verdict = verify::verify_program(*prediction.program, plans, target, verifier);
+    if (verifier.log)
+      verifier.log(fmt::format("{}\n{}\n", prediction.verdict.cause,
+                               describe(prediction.verdict.statistics)));
+  } catch (const Error& error) {
+    if (target.is_broken()) throw;
+    const std::string_view message = error.what();
+    const bool is_certain = error.kind() == ErrorKind::kRefused &&
+                            (target.has_types() || !target.was_asked_for_types());
+    prediction.verdict = {.answer = is_certain ? Answer::kReject : Answer::kUnknown,
+                          .cause = std::string(message.substr(0, message.find('\n'))),
+                          .message = std::string(message)};
+  }
+}
+
+}  // namespace
+
+Object open_described(const VerifyOptions& options) {
+  Object object = open_objects(options.workspace.objects, options.workspace.libraries);
+  for (const std::string& inner : options.inners)
+    with_context("--inner", inner, [&] { describe_inner(object, Setting::parse(inner)); });
+  return object;
+}
+
+Verification predict(const VerifyOptions& options) {
+  const std::vector<Asked> kernels = choose_kernels(options.kernels);
+  const Object object = open_described(options);
+  const std::vector<std::uint32_t> programs =
+      with_context(object.path, [&] { return choose_programs(object, options.program); });
+  std::vector<Setting> settings;
+  settings.reserve(options.workspace.settings.size());
+  for (const std::string& setting : options.workspace.settings)
+    settings.push_back(Setting::parse(setting));
+  Target target(find_target_files(options.workspace.btf, options.workspace.kconfig));
+
+  Verification result{std::vector<Prediction>(programs.size() * kernels.size())};
+  for (std::size_t column = 0; column < kernels.size(); ++column) {
+    const auto& [asked, profile] = kernels[column];
+    target.set_version(profile.build);
+    std::vector<MapPlan> plans =
+        with_context(object.path, [&] { return plan_maps(object, target, settings); });
+    for (const std::string& size : options.workspace.map_sizes)
+      resize_map(plans, Setting::parse(size));
+    for (std::size_t row = 0; row < programs.size(); ++row) {
+      Prediction& prediction = result.predictions[(row * kernels.size()) + column] = {
+          object.functions[programs[row]].name, asked, profile};
+      judge(prediction, object, programs[row], plans, target, options);
+    }
+  }
+  if (target.was_asked_for_types()) result.types_used = target.files().types;
+  return result;
+}
+
+void compare_with(Verification& verification, VerifyOptions options,
+                  const std::string& old_object) {
+  options.workspace.objects = {old_object};
+  options.workspace.libraries.clear();
+  options.program.clear();
+  options.verifier = {.cpus = options.verifier.cpus};
+  // The change may be what brought a setting in.
+  const Object old = open_objects(options.workspace.objects);
+  std::erase_if(options.workspace.settings, [&](const std::string& setting) {
+    return std::ranges::count(old.variables, Setting::parse(setting).name, &Variable::name) == 0;
+  });
+  for (const Prediction& before : predict(options).predictions) {
+    for (Prediction& now : verification.predictions) {
+      if (now.name == before.name && now.kernel == before.kernel)
+        now.processed_before = before.verdict.statistics.processed;
+    }
+  }
+}
+
+std::vector<std::string> verify_loaded(Workspace& workspace) {
+  std::vector<std::string> notices;
+  const LoadedObject& object = workspace.main();
+  for (const auto& [function, loaded] : object.programs()) {
+    const std::string place =
+        fmt::format("{}: program {}", object.object().path, loaded->program().name);
+    const verify::Options options{.kernel = verify::all_profiles().back().build,
+                                  .cpus = possible_cpus()};
+    const verify::Verdict verdict = with_context(place, [&, program = loaded] {
+      return verify::verify_program(program->program(), object.plans(), workspace.target(),
+                                    options);
+    });
+    if (verdict.answer == Answer::kReject)
+      refuse("{}: {}\n  Linux {} would reject it; --no-verify runs it all the same", place,
+             verdict.message, options.kernel.text());
+    if (verdict.answer == Answer::kUnknown)
+      notices.push_back(
+          fmt::format("{} is not verified, and runs checked: {}", place, verdict.cause));
+  }
+  return notices;
+}
+
+}  // namespace skep

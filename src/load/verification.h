@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/workspace.h"
+#include "verify/kernels/profiles.h"
+#include "verify/verify.h"
+
+namespace skep {
+
+// As the user spelled them. Of `workspace`, only what concerns the object and its target is used.
+struct VerifyOptions {
+  WorkspaceOptions workspace;
+  std::string program;
+  std::string kernels;              // "5.4.143,6.1", "all" or "running"; by default the newest.
+  std::vector<std::string> inners;  // PATTERN=TYPE:KEY:VALUE:ENTRIES
+  verify::Options verifier;         // But for its kernel.
+};
+
+// What a real kernel said.
+struct Truth {
+  std::string kernel;
+  std::string verdict;
+  std::optional<std::uint32_t> processed;
+  std::string message;
+};
+
+struct Prediction {
+  std::string name;
+  std::string kernel;  // As it was asked for.
+  verify::Profile profile;
+  std::shared_ptr<const Program> program;  // Null if it could not be linked for this kernel.
+  verify::Verdict verdict;
+  std::optional<std::uint32_t> processed_before;  // By the program of this name in an older object.
+  std::optional<Truth> truth;
+};
+
+struct Verification {
+  std::vector<Prediction> predictions;  // By program, and then by kernel.
+  std::string types_used;               // The file of the kernel's BTF, if any was needed.
+};
+
+Verification predict(const VerifyOptions& options);
+
+// Fills in `processed_before`.
+void compare_with(Verification& verification, VerifyOptions options, const std::string& old_object);
+
+// The object, with the inner maps that the options describe.
+Object open_described(const VerifyOptions& options);
+
+// Refuses if a program that a workspace has loaded would be rejected by the newest kernel. Returns
+// a notice for each of which we cannot tell.
+std::vector<std::string> verify_loaded(Workspace& workspace);
+
+}  // namespace skep
