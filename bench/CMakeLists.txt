@@ -21,3 +21,6 @@ add_dependencies(skep-bench skep_workloads skep_native_workloads)
 
 add_executable(skep-relocate relocate.cpp)
 target_link_libraries(skep-relocate PRIVATE skep_link)
+
+add_executable(skep-bench-verifier verifier.cpp)
+target_link_libraries(skep-bench-verifier PRIVATE skep_load)

@@ -77,8 +77,8 @@ SEC("xdp") int firewall(struct xdp_md* ctx) {
   if ((ip->protocol == TCP || ip->protocol == UDP) && (void*)(ports + 1) <= end) {
     const struct service service = {ip->protocol, bpf_ntohs(ports->dest)};
     if (service.protocol == TCP && service.port == closed_port) {
-      if (__sync_fetch_and_add(&closed_port_drops, 1) == 0)
-        bpf_printk("%pI4 tried port %u", source.address, service.port);
+      __sync_fetch_and_add(&closed_port_drops, 1);
+      if (closed_port_drops == 1) bpf_printk("%pI4 tried port %u", source.address, service.port);
       return XDP_DROP;
     }
     count(&service, bpf_ntohs(ip->tot_len));

@@ -37,7 +37,7 @@ constexpr std::string_view kKinds =
     "fmod_ret=bpf_modify_return_test fentry.s=__x64_sys_getpgid fexit.s=__x64_sys_getpgid "
     "fmod_ret.s=__x64_sys_getpgid tp_btf=btf_trace_sys_enter iter=bpf_iter_task "
     "iter.s=bpf_iter_task "
-    "lsm=bpf_lsm_file_open lsm.s=bpf_lsm_file_open lsm_cgroup=bpf_lsm_socket_bind "
+    "lsm=bpf_lsm_file_open lsm.s=bpf_lsm_file_open lsm_cgroup=bpf_lsm_socket_post_create "
     "struct_ops=tcp_congestion_ops";
 
 bool says(std::string_view log, std::string_view words) {
@@ -60,7 +60,7 @@ class Prober {
  public:
   Prober(std::string_view section, std::string_view traced, Target& target)
       : section_(section), kind_(classify_section(section).value_or(ProgramKind{})) {
-    for (const btf::Kind kind : {btf::Kind::kFunction, btf::Kind::kTypedef, btf::Kind::kStruct}) {
+    for (const btf::Kind kind : {btf::Kind::kStruct, btf::Kind::kTypedef, btf::Kind::kFunction}) {
       if (const auto found = traced.empty() ? std::nullopt : target.find(kind, traced, "vmlinux"))
         traced_ = found->type;
     }
@@ -147,7 +147,7 @@ class Prober {
 void probe() {
   Target target(find_target_files());
   Numbers gpl_only;
-  std::map<ProgramType, Prober> by_type;
+  std::map<std::pair<ProgramType, bool>, Prober> by_type;  // And whether it may sleep.
   for (const std::string_view kind : split(kKinds, ' ')) {
     const std::vector<std::string_view> parts = split(kind, '=');
     Prober prober(parts.front(), parts.size() > 1 ? parts.back() : "", target);
@@ -156,7 +156,7 @@ void probe() {
     if (!exists) continue;
     prober.probe_helpers(gpl_only);
     prober.probe_context();
-    by_type.try_emplace(prober.type(), prober);
+    by_type.try_emplace({prober.type(), parts.front().ends_with(".s")}, prober);
   }
   write_row("*", "gpl", gpl_only);
   for (const verify::KernelFunction& function : verify::known_kernel_functions()) {
@@ -165,7 +165,7 @@ void probe() {
     if (!found) continue;
     Numbers callers;
     for (auto& [type, prober] : by_type) {
-      if (prober.may_call(found->type)) callers.insert(static_cast<std::uint32_t>(type));
+      if (prober.may_call(found->type)) callers.insert(static_cast<std::uint32_t>(type.first));
     }
     write_row("*", function.name, callers);
   }

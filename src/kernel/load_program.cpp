@@ -171,7 +171,7 @@ AcceptedProgram load_program(const Program& program, std::span<Map* const> maps,
   Submission submission(program, maps, traced, types.fd.get());
   VerifierLog log;
   const int status = submission.submit(kLogStatistics, log);
-  if (status >= 0) return {UniqueFd(status), log.processed_instructions};
+  if (status >= 0) return {UniqueFd(status), log.processed_instructions, log.microseconds};
 
   // Only a trace tells which instruction it was, and tracing is slow.
   VerifierLog trace;

@@ -12,6 +12,7 @@ namespace skep::kernel {
 struct AcceptedProgram {
   UniqueFd fd;
   std::optional<std::uint32_t> processed_instructions;
+  std::uint32_t verifier_microseconds = 0;
 };
 
 // Refuses with the missing capability or feature, or the verifier's complaint and its source line.

@@ -42,6 +42,8 @@ VerifierLog read_verifier_log(std::string_view text) {
       last_words.clear();
     } else if (const auto count = number_in(line, "processed ", " insns")) {
       log.processed_instructions = count;
+    } else if (const auto time = number_in(line, "verification time ", " usec")) {
+      log.microseconds = *time;
     } else if (!is_background(line)) {
       last_words.emplace_back(line);
     }

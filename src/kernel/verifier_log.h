@@ -12,6 +12,7 @@ struct VerifierLog {
   std::string complaint;
   std::optional<std::size_t> slot;  // The last instruction that it looked at.
   std::optional<std::uint32_t> processed_instructions;
+  std::uint32_t microseconds = 0;
 };
 
 VerifierLog read_verifier_log(std::string_view text);

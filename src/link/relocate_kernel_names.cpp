@@ -76,7 +76,10 @@ void resolve_kernel_symbol(Program& program, std::size_t slot, const Object& obj
   if (!is_function && !instruction.is_wide())
     fail("{} is called, but is not a function", symbol.name);
   if (local->resolved().is(Kind::kVoid)) {
-    const std::optional<std::uint64_t> address = target.find_address(symbol.name);
+    std::optional<std::uint64_t> address = target.find_address(symbol.name);
+    // With no list to look in, the program can only be for verifying, where any address will do.
+    constexpr std::uint64_t kSomeAddress = 0xffff'ffff'8100'0000;
+    if (target.files().symbols.empty() && symbol.linkage != Linkage::kWeak) address = kSomeAddress;
     if (address) set_wide(program.code, slot, WideKind::kNumber, *address);
     if (!address)
       do_without(program, slot, symbol, fmt::format("the kernel has no symbol {}", symbol.name));

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/unique_fd.h"
 #include "kernel/host_kernel.h"
 #include "link/entry_points.h"
 #include "load/target_files.h"

@@ -34,7 +34,7 @@ TargetFiles find_target_files(const std::string& btf, const std::string& kconfig
       .modules = btf.empty() ? "/sys/kernel/btf" : "",
       .config = choose(kconfig, {"/boot/config-" + release, "/proc/config.gz",
                                  "/lib/modules/" + release + "/config"}),
-      .symbols = choose("", {"/proc/kallsyms"})};
+      .symbols = "/proc/kallsyms"};
 }
 
 }  // namespace skep

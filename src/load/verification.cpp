@@ -113,7 +113,9 @@ Verification predict(const VerifyOptions& options) {
   settings.reserve(options.workspace.settings.size());
   for (const std::string& setting : options.workspace.settings)
     settings.push_back(Setting::parse(setting));
-  Target target(find_target_files(options.workspace.btf, options.workspace.kconfig));
+  TargetFiles files = find_target_files(options.workspace.btf, options.workspace.kconfig);
+  files.symbols.clear();  // This machine's say nothing about another's.
+  Target target(std::move(files));
 
   Verification result{std::vector<Prediction>(programs.size() * kernels.size())};
   for (std::size_t column = 0; column < kernels.size(); ++column) {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "abi/sections.h"
+
 namespace skep {
 namespace {
 
@@ -21,7 +23,10 @@ std::string_view name_of(Linkage linkage) {
 }
 
 bool Function::is_program() const {
-  return linkage != Linkage::kStatic && !is_in_family(section, ".text");
+  // Some projects make their programs static. A section that names a target leaves no doubt.
+  if (linkage == Linkage::kStatic)
+    return !classify_section(section).value_or(ProgramKind{}).target.empty();
+  return !is_in_family(section, ".text");
 }
 
 bool DataSection::holds_globals() const {

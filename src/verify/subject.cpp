@@ -36,6 +36,9 @@ Subject::Subject(const Program& verified, std::span<const MapPlan> plans, Target
     maps.push_back(know(*inner));
     maps.back().spec.name = "the inner map of " + maps[index].spec.name;
   }
+  for (KnownMap& map : maps) {
+    if (!has(Rule::kKptrsHoldReferences)) map.fields.use_old_kptr_tags();
+  }
 }
 
 bool Subject::is_gpl() const { return allows_gpl(program.license); }

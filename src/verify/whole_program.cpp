@@ -64,6 +64,17 @@ void check_instruction(const Subject& subject, std::uint32_t slot,
                        std::optional<std::size_t> exception_callback) {
   const Program& program = subject.program;
   const Instruction instruction = program.code[slot];
+  if (instruction.is_packet_load() && program.functions.size() > 1 &&
+      !subject.has(Rule::kTailCallsInFunctions))
+    reject_at(slot, "this kernel allows no such load in a program that has functions");
+  if (instruction.is_wide() && instruction.wide_kind() == WideKind::kKernelVariable &&
+      !subject.has(Rule::kFunctionsHaveAddresses) &&
+      subject
+          .kernel_type({static_cast<TypeId>(instruction.imm),
+                        static_cast<std::uint32_t>(program.code.at(slot + 1).imm)})
+          .is(btf::Kind::kFunction)) {
+    reject_at(slot, "this kernel does not give a kernel function's address");
+  }
   if (instruction.is_packet_load() || is_tail_call(instruction)) check_early_return(subject, slot);
   if (subject.name_kernel_function(instruction).starts_with("bpf_xdp_metadata_"))
     reject_at(slot, "this works only in a program that is bound to a device");

@@ -85,14 +85,14 @@ def test_a_fault_names_its_packet_and_line(desk: Desk, ours: list[str]) -> None:
     source = "ENTRY {\n  char *data = (void *)(long)ctx->data;\n  return data[17 + data[19]];\n}"
     desk.write("in.pcap", pcap(PACKETS))
     arguments = ["run", desk.compile("a", source), "--pcap", "in.pcap", "--out", "out.pcap", *ours]
-    message = desk.error(*arguments, status=1)
+    message = desk.error(*arguments, "--no-verify", status=1)
     assert "packet 4 of in.pcap" in message and "a.c:3:" in message and "data[17" in message
     assert not (desk.folder / "out.pcap").exists()
 
 
 def test_an_endless_loop_names_its_line(desk: Desk, ours: list[str]) -> None:
     desk.compile("a", "volatile int flag;\nENTRY {\n  while (!flag) {}\n  return 0;\n}")
-    message = desk.error("run", "a.o", "--max-steps", "100000", *ours, status=1)
+    message = desk.error("run", "a.o", "--max-steps", "100000", "--no-verify", *ours, status=1)
     assert "a.c:3:" in message and "endless loop" in message
 
 

@@ -96,6 +96,8 @@ std::uint32_t return_to_caller(State& state) {
 
 void step_exit(Path& path, Pruner& pruner) {
   const Frame& frame = path.now.top();
+  if (path.now.lock.is_held && !path.has(Rule::kLocksSpanCalls) && frame.role != Role::kCallback)
+    check_nothing_held(path, "the exit");
   if (path.now.frames.size() == 1) {
     check_nothing_held(path, "the exit");
     path.has_ended = true;

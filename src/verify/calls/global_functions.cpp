@@ -51,8 +51,12 @@ Register point_at_parameter(const Subject& subject, btf::Type pointee,
     return std::ranges::find(tags, tag) != tags.end();
   };
   const btf::Type type = pointee.resolved();
-  // Loaders rewrite this tag for kernels that do not know it.
-  if (has_tag("arg:ctx") || is_context_type(subject, pointee))
+  // For kernels that do not know this tag, loaders put in the context's type, if it has one.
+  const bool has_context_type =
+      has_socket_buffer(subject.type()) ||
+      std::ranges::count(kContextNames, subject.type(), &ContextName::type) != 0;
+  if ((has_tag("arg:ctx") && (has_context_type || subject.has(Rule::kArgumentTags))) ||
+      is_context_type(subject, pointee))
     return Register::pointer(Kind::kContext);
   if (!subject.has(Rule::kGlobalFunctionsTakeMemory))
     reject("on this kernel, a global function takes only numbers and the context");

@@ -57,11 +57,18 @@ void check_memory(HelperCall& call, std::uint8_t r, const Parameter& parameter) 
   Access access{
       .base = r, .bytes = parameter.bytes, .writes = is_filled || takes == Takes::kUpdate};
   if (takes == Takes::kKey || takes == Takes::kValue || takes == Takes::kValueOut) {
+    if (!path.has(Rule::kKeysTakeAnyMemory))
+      expect(call, r, !value.is(Kind::kMemory) && !value.is(Kind::kBuffer),
+             "on the stack, in the packet or in a map");
     access.bytes = takes == Takes::kKey ? call.map->spec.key_bytes : call.map->spec.value_bytes;
   } else if (access.bytes == 0) {
     return;  // Its size comes next.
   }
   lend_memory(path, access, call.signature.reads_packet, is_filled);
+  // A number that a helper writes must be aligned.
+  if (parameter.bytes != 0 && access.writes && value.is(Kind::kStack))
+    expect(call, r, value.has_fixed_offset() && value.fixed_offset() % parameter.bytes == 0,
+           "aligned to its size");
   if (takes == Takes::kKey && path.has(Rule::kConstantKeysAreFound))
     call.is_key_in_range = is_key_in_range(path, *call.map, value);
 }

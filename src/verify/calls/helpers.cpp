@@ -30,6 +30,11 @@ void check_available(const Path& path, HelperId id) {
   if (find_signature(id)->sleeps &&
       (!path.now.may_sleep || path.now.rcu_sections != 0 || path.now.preemption_guards != 0))
     reject("{} may sleep, which is not allowed here", name_of(id));
+  if (subject.type() == ProgramType::kTracing &&
+      is_any(id, {helper_id("sk_storage_get"), helper_id("sk_storage_delete")}) &&
+      subject.program.kind.target.starts_with("bpf_sk_storage")) {
+    reject("{} cannot be called from the kernel's own code for it", name_of(id));
+  }
   if (id == helper_id("d_path") && subject.type() == ProgramType::kTracing &&
       !subject.is(AttachType::kTraceIter)) {
     constexpr auto kSafe = std::to_array<std::string_view>(
@@ -51,6 +56,11 @@ Signature choose_signature(Path& path, HelperId id) {
   if (has_kernel_pointers && is_any(id, {helper_id("get_socket_cookie"), helper_id("setsockopt"),
                                          helper_id("getsockopt")}))
     parameters[0] = {Takes::kAnySocket, id == helper_id("get_socket_cookie")};
+  const bool is_given_socket =
+      (path.subject.type() == ProgramType::kCgroupSockopt &&
+       is_any(id, {helper_id("setsockopt"), helper_id("getsockopt")})) ||
+      (path.subject.type() == ProgramType::kSkReuseport && id == helper_id("get_socket_cookie"));
+  if (is_given_socket) parameters[0] = {Takes::kAnySocket};
   if (has_kernel_pointers && id == helper_id("xdp_get_buff_len"))
     parameters[0] = {.takes = Takes::kTyped, .type = "xdp_buff"};
   if (has_kernel_pointers &&
@@ -73,6 +83,7 @@ Signature choose_signature(Path& path, HelperId id) {
 bool may_change_sockets(const Subject& subject, HelperId id) {
   using enum ProgramType;
   const ProgramType type = subject.type();
+  if (subject.has(Rule::kSocketMapsAreGuarded) && has_socket_buffer(type)) return false;
   if (type == kSockOps) return id == helper_id("map_delete_elem");
   return subject.is(AttachType::kTraceIter) || type == kSocketFilter || type == kSchedCls ||
          type == kSchedAct || type == kXdp || type == kSkReuseport || type == kFlowDissector ||
@@ -190,7 +201,7 @@ Register give_number(const HelperCall& call) {
              {helper_id("get_stack"), helper_id("get_task_stack"), helper_id("probe_read_str"),
               helper_id("probe_read_kernel_str"), helper_id("probe_read_user_str")})) {
     return path.make_number(path.math.ranging(
-        path.has(Rule::kRangesSpill) ? kLowestErrno : INT64_MIN, call.largest_size));
+        path.has(Rule::kLengthsAreAboveErrors) ? kLowestErrno : INT64_MIN, call.largest_size));
   }
   if (call.is(helper_id("get_smp_processor_id")) && path.has(Rule::kProcessorIdIsBounded))
     return path.make_number(path.math.ranging(0, path.cpus - 1));

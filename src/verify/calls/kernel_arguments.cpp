@@ -98,9 +98,11 @@ class ArgumentCheck {
 
   void check_pointer(btf::Type pointee) {
     const std::string_view name = pointee.name();
-    if (call_.is("bpf_cast_to_kern_ctx") ||
-        (pointee.is_composite() && value_.is(Kind::kContext) && is_kernel_context(name)) ||
-        name == "__sk_buff" || name == "xdp_md") {
+    if (name == "__sk_buff" && value_.is(Kind::kTyped)) {
+      check_struct(path_.subject.kernel_struct("sk_buff"));
+    } else if (call_.is("bpf_cast_to_kern_ctx") ||
+               (pointee.is_composite() && value_.is(Kind::kContext) && is_kernel_context(name)) ||
+               name == "__sk_buff" || name == "xdp_md") {
       expect(value_.is(Kind::kContext) &&
                  (call_.is("bpf_cast_to_kern_ctx") || is_kernel_context(name) ||
                   is_context_type(path_.subject, pointee)),

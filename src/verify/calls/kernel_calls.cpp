@@ -39,7 +39,7 @@ void leave_rcu_section(Path& path) {
 void change_sections(const KernelCall& call) {
   State& now = call.path.now;
   if (call.is("bpf_rcu_read_lock") && now.rcu_sections++ != 0 &&
-      !call.path.has(Rule::kTailCallsReturn))
+      !call.path.has(Rule::kRcuSectionsNest))
     reject("on this kernel, RCU sections cannot nest");
   if (call.is("bpf_rcu_read_unlock")) leave_rcu_section(call.path);
   if (call.is("bpf_preempt_disable")) ++now.preemption_guards;

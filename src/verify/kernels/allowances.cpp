@@ -3,8 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 #include <vector>
 
+#include "abi/contexts.h"
 #include "base/text.h"
 
 namespace skep::verify {
@@ -20,6 +23,19 @@ struct Row {
   KernelVersion since;
   std::string_view numbers;
 };
+
+// What some types gained between 5.4 and the oldest kernel that was probed.
+struct Gain {
+  ProgramType type;
+  HelperId helper;
+  KernelVersion since;
+};
+
+constexpr auto kGains = std::to_array<Gain>({
+    {ProgramType::kCgroupSockAddr, helper_id("setsockopt"), {5, 8}},
+    {ProgramType::kCgroupSockAddr, helper_id("getsockopt"), {5, 8}},
+    {ProgramType::kSkSkb, helper_id("skb_adjust_room"), {5, 10}},
+});
 
 struct Table {
   std::vector<std::string_view> kinds;
@@ -103,6 +119,10 @@ Allowances::Allowances(KernelVersion kernel, const ProgramKind& kind)
     helpers_[id] =
         (helpers_[id] || later[id]) && kernel >= first_kernel_with(static_cast<HelperId>(id));
   }
+  for (const Gain& gain : kGains) {
+    if (gain.type == kind.type && kernel < gain.since)
+      helpers_.reset(static_cast<std::size_t>(gain.helper));
+  }
   gpl_only_ = look_up("*", "gpl", kernel).value_or(Numbers());
   for (const std::uint32_t bytes : {1, 2, 4, 8}) {
     for (const bool writes : {false, true}) {
@@ -123,6 +143,10 @@ bool Allowances::needs_gpl(HelperId helper) const {
 }
 
 bool Allowances::allows_context(std::int64_t offset, std::uint32_t bytes, bool writes) const {
+  constexpr KernelVersion kFirstWithSegmentSize{5, 7};
+  const bool is_newer = info(type_).context == ContextKind::kSocketBuffer &&
+                        std::cmp_greater_equal(offset, offsetof(SkbContext, gso_size));
+  if (is_newer && kernel_ < kFirstWithSegmentSize) return false;
   const Numbers& offsets = context_.at({bytes, writes});
   return offset >= 0 && offset < std::ssize(offsets) && offset % bytes == 0 && offsets[offset];
 }

@@ -231,6 +231,12 @@ void step_packet_load(Path& path, Instruction instruction) {
   check_unmoved(path, kContextRegister);
   path.forget_caller_saved();
   path.write(0, path.make_number());
+  if (path.now.top().role != Role::kFunction || path.now.frames.size() == 1 ||
+      !path.has(Rule::kFailedLoadsReturn))
+    return;
+  path.fork(path.next);
+  path.write(0, path.make_constant(0));
+  path.next = return_to_caller(path.now);
 }
 
 }  // namespace skep::verify

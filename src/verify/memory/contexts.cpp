@@ -68,7 +68,7 @@ bool is_socket_field(Kind kind, std::int64_t offset, std::uint32_t bytes) {
   if (offset < 0 || offset % bytes != 0) return false;
   if (kind == Kind::kXdpSocket) return offset == 0 && bytes == 4;
   if (kind == Kind::kTcpSocket)
-    return offset < 112 && bytes == (offset == 88 || offset == 96 ? 8 : 4);
+    return offset < 112 && bytes == (offset == 80 || offset == 88 ? 8 : 4);
   // From `type` to `priority`, a full socket is needed. Two bytes after `dst_port` are padding.
   if (offset >= 80 || bytes == 8 || offset == 50 || offset == 51 ||
       (kind == Kind::kSocketCommon && offset >= 8 && offset < 24))
@@ -114,7 +114,9 @@ bool has_socket_buffer(ProgramType type) {
 
 void check_socket_access(Path& path, const Access& access) {
   const Register& socket = path.at(access.base);
-  if (access.writes || !is_socket_field(socket.kind, access.offset, access.bytes)) {
+  const bool splits_port = socket.kind <= Kind::kSocketCommon && access.offset / 4 == 12 &&
+                           access.bytes < 4 && !path.has(Rule::kPortsLoadInParts);
+  if (access.writes || splits_port || !is_socket_field(socket.kind, access.offset, access.bytes)) {
     blame(access.base,
           socket.is(Kind::kSocketCommon) ? "get the full socket with bpf_sk_fullsock()"
                                          : advice::kNone,

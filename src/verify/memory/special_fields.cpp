@@ -89,6 +89,15 @@ void SpecialFields::add(btf::Type declared, btf::Type holder, std::int32_t index
   }
 }
 
+void SpecialFields::use_old_kptr_tags() {
+  std::erase_if(fields_, [](const SpecialField& field) {
+    return field.is_kptr() && field.kind != Special::kKptr;
+  });
+  for (SpecialField& field : fields_) {
+    if (field.is_kptr()) field.kind = Special::kLooseKptr;
+  }
+}
+
 const SpecialField* SpecialFields::find(Special kind) const {
   const auto found = std::ranges::find(fields_, kind, &SpecialField::kind);
   return found == fields_.end() ? nullptr : &*found;

@@ -42,6 +42,9 @@ class SpecialFields {
   explicit SpecialFields(btf::Type type) { add_parts(type, 0, 0); }
 
   const std::vector<SpecialField>& all() const { return fields_; }
+  // The tag "kptr" once meant what "kptr_untrusted" does now.
+  void use_old_kptr_tags();
+
   const SpecialField* find(Special kind) const;
   const SpecialField* at(std::int64_t offset) const;
 

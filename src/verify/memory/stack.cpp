@@ -172,7 +172,8 @@ void reach_stack(Path& path, const Access& access) {
   Frame& frame = path.now.frames[pointer.subject];
   const std::size_t slots = slot_at(span.first) + 1;
   if (slots > frame.stack.size()) {
-    if (!access.writes && !path.has(Rule::kReadsGrowTheStack)) reject_unwritten(access, span.first);
+    if (!access.writes && access.bytes != 0 && !path.has(Rule::kReadsGrowTheStack))
+      reject_unwritten(access, span.first);
     frame.stack.resize(slots);
   }
   const std::uint32_t depth = path.has(Rule::kReadsGrowTheStack) ? slots * 8 : -span.first;

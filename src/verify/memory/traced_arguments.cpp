@@ -54,6 +54,11 @@ Register point_at_argument(Path& path, btf::Type pointee, std::uint32_t index) {
       return path.make_number();
     reject("argument {} of the traced function does not point to a struct", index);
   }
+  // These hooks are given an object that is being made or freed.
+  const std::string& hook = subject.program.kind.target;
+  const bool is_dying = subject.type() == ProgramType::kLsm &&
+                        (hook == "task_free" || hook.ends_with("_alloc_security") ||
+                         hook.ends_with("_free_security"));
   const bool is_trusted = subject.is(AttachType::kTraceRawTp) ||
                           subject.is(AttachType::kTraceIter) ||
                           subject.type() != ProgramType::kTracing;
@@ -66,7 +71,8 @@ Register point_at_argument(Path& path, btf::Type pointee, std::uint32_t index) {
   const bool is_pinned = !is_iterated || pointee.name() == "task_struct" ||
                          pointee.name() == "cgroup" || pointee.name() == "sock_common" ||
                          pointee.name() == "udp_sock" || pointee.name() == "bpf_map";
-  const bool keeps_trust = is_trusted && is_pinned && path.has(Rule::kPointersHaveTrust);
+  const bool keeps_trust =
+      is_trusted && is_pinned && !is_dying && path.has(Rule::kPointersHaveTrust);
   // The kernel's own tcp_congestion_ops promise that their sockets are TCP's.
   const bool is_tcp = subject.type() == ProgramType::kStructOps && pointee.name() == "sock" &&
                       subject.kernel_type(*subject.program.traced).name() == "tcp_congestion_ops";

@@ -46,7 +46,7 @@ void Arithmetic::deduce(Number& number) const {
   number.low.reconcile();
   number.whole.reconcile();
   if (rules_.has(Rule::kWrappedSums)) number.whole.choose_side();
-  if (rules_.has(Rule::kOffsetsAreRanges)) number.low.choose_side();
+  if (rules_.has(Rule::kLowHalfChoosesSide)) number.low.choose_side();
   if (!mixes && !is_small) return;
   bound_by_low_half(number.whole.plain, number.low.plain);
   bound_by_low_half(number.whole.sign, number.low.plain);

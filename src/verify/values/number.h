@@ -42,6 +42,9 @@ struct Number {
 // "7", "any number", or "from 0 to 255".
 std::string describe(const Number& number);
 
+inline constexpr Instruction kAdd64{.opcode = 0x07};
+inline constexpr Instruction kSubtract64{.opcode = 0x17};
+
 // Operations on numbers, each exactly as sharp as one kernel's.
 class Arithmetic {
  public:

@@ -7,8 +7,6 @@ namespace skep::verify {
 namespace {
 
 constexpr std::int64_t kFarthestOffset = 1 << 29;
-constexpr Instruction kAdd64{.opcode = 0x07};
-constexpr Instruction kSubtract64{.opcode = 0x17};
 
 bool is_wide(Instruction instruction) { return instruction.type() == InstructionClass::kAlu64; }
 
@@ -62,13 +60,15 @@ void check_offset(std::uint8_t r, const Register& offset, const Register& pointe
   }
 }
 
-void check_movable(std::uint8_t r, const Register& pointer, const Register& offset) {
+void check_movable(const Path& path, std::uint8_t r, const Register& pointer,
+                   const Register& offset) {
   if (pointer.has(flag::kMaybeNull))
     blame(r, advice::kTestForNull, "this does arithmetic on a pointer that may be null");
   const bool is_fixed = pointer.is_socket() || pointer.is(Kind::kPacketEnd) ||
                         pointer.is(Kind::kFunction) ||
                         (pointer.is(Kind::kMap) && !offset.is_null()) ||
-                        (pointer.is(Kind::kFlowKeys) && !offset.value.is_constant());
+                        (pointer.is(Kind::kFlowKeys) && !offset.value.is_constant() &&
+                         path.has(Rule::kFlowKeysAreFixed));
   if (is_fixed) blame(r, advice::kNone, "no arithmetic is allowed on {}", name_kind(pointer));
 }
 
@@ -84,7 +84,7 @@ void move_pointer(Path& path, Instruction instruction, Register pointer, const R
     path.write(instruction.dst, path.make_number());
     return;
   }
-  check_movable(pointer_register, pointer, offset);
+  check_movable(path, pointer_register, pointer, offset);
   check_offset(
       pointer_is_target && instruction.has_register_source() ? instruction.src : instruction.dst,
       offset, pointer);

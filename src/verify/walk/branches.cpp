@@ -69,10 +69,10 @@ void narrow_copies(const Path& path, State& state, std::uint8_t r, const Step& s
     copy.precise = known.precise;
     copy.value = known.value;
     if (copy.offset != known.offset)
-      copy.value = path.math
-                       .apply({.opcode = 0x07}, known.value,
-                              Number::exactly(std::int64_t{copy.offset} - known.offset))
-                       .value_or(Number{});
+      copy.value =
+          path.math
+              .apply(kAdd64, known.value, Number::exactly(std::int64_t{copy.offset} - known.offset))
+              .value_or(Number{});
   };
   if (!path.has(Rule::kLinksAreTraced)) state.for_each_register(narrow);
   for (const Place place : std::span(step.links).first(step.link_count))

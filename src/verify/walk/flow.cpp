@@ -77,6 +77,26 @@ void check_shape(const Subject& subject) {
   }
 }
 
+// Searching depth first, an older kernel takes only a jump as the way back into a loop.
+void check_loop_entries(const Code& code, std::uint32_t start) {
+  enum class Visit : std::uint8_t { kNever, kOpen, kDone };
+  std::vector<Visit> visits(code.size());
+  std::vector<std::pair<std::uint32_t, std::size_t>> open{{start, 0}};
+  while (!open.empty()) {
+    auto& [slot, edge] = open.back();
+    const Successors next = successors_of(code, slot);
+    visits[slot] = edge == next.count ? Visit::kDone : Visit::kOpen;
+    if (edge == next.count) {
+      open.pop_back();
+      continue;
+    }
+    const std::uint32_t target = next.slots[edge++];
+    if (visits[target] == Visit::kOpen && !code[slot].is_jump())
+      reject_at(slot, "this kernel allows no loop that is entered in its middle");
+    if (visits[target] == Visit::kNever) open.emplace_back(target, 0);
+  }
+}
+
 struct Effect {
   std::uint16_t reads = 0;
   std::uint16_t writes = 0;
@@ -149,6 +169,10 @@ Successors successors_of(const Code& code, std::uint32_t slot) {
 
 std::vector<Site> survey(const Subject& subject) {
   check_shape(subject);
+  for (const ProgramFunction& function : subject.program.functions) {
+    if (!subject.has(Rule::kLoopsStartAnywhere))
+      check_loop_entries(subject.program.code, function.first_slot);
+  }
   std::vector<Site> sites(subject.program.code.size());
   mark_points(subject, sites);
   if (subject.has(Rule::kRegisterLivenessIsStatic)) {

@@ -58,18 +58,40 @@ bool Matcher::number_covers(const Register& saved, const Register& now) {
   return pair_ids(first, now.id != 0 ? now.id : --spare_id_);
 }
 
+// Most pointers had to be the very same, down to their ids.
+bool Matcher::old_pointer_covers(const Register& saved, const Register& now) {
+  if (!have_same_base(saved, now) || saved.offset != now.offset) return false;
+  if (saved.id == now.id && saved.reference == now.reference && saved.reach == now.reach &&
+      saved.value == now.value)
+    return true;
+  if (saved.is_in_packet())
+    return saved.reach <= now.reach && (saved.id == 0 || pair_ids(saved.id, now.id)) &&
+           saved.value.covers(now.value);
+  if (!saved.is(Kind::kMapValue) && !saved.is(Kind::kMapKey)) return false;
+  return saved.has(flag::kMaybeNull) ? pair_ids(saved.id, now.id) : saved.value.covers(now.value);
+}
+
 bool Matcher::register_covers(const Register& saved, const Register& now) {
   if (strictness_ == Strictness::kExact) return are_identical(saved, now);
   if (saved.is(Kind::kUnset))
     return strictness_ == Strictness::kSafety || !uses_marks_ || now.is(Kind::kUnset);
   if (saved.kind != now.kind) return false;
+  if (!subject_.has(Rule::kPointerIdsArePaired) && !saved.is_number())
+    return old_pointer_covers(saved, now);
+  // Newer kernels keep one range for a whole offset, and count a packet's reach from its top.
+  const bool has_one_range = subject_.has(Rule::kOffsetsAreRanges);
   const auto offsets_cover = [&] {
     if (saved.offset == now.offset) return saved.value.covers(now.value);
-    if (!subject_.has(Rule::kOffsetsAreRanges)) return false;
-    const auto shifted = Arithmetic(subject_.rules)
-                             .apply({.opcode = 0x07}, now.value,
-                                    Number::exactly(std::int64_t{now.offset} - saved.offset));
-    return shifted && saved.value.covers(*shifted);
+    const std::optional<Number> moved =
+        has_one_range ? Arithmetic(subject_.rules)
+                            .apply(kAdd64, now.value,
+                                   Number::exactly(std::int64_t{now.offset} - saved.offset))
+                      : std::nullopt;
+    return moved && saved.value.covers(*moved);
+  };
+  const auto reach_of = [&](const Register& pointer) {
+    return has_one_range && pointer.reach > 0 ? pointer.reach + pointer.value.greatest()
+                                              : pointer.reach;
   };
   switch (saved.kind) {
     case Kind::kNumber: return number_covers(saved, now);
@@ -81,11 +103,10 @@ bool Matcher::register_covers(const Register& saved, const Register& now) {
       return have_same_base(saved, now) && offsets_cover() && pair_ids(saved.id, now.id) &&
              pair_ids(saved.reference, now.reference);
     case Kind::kPacket:
-    case Kind::kPacketMeta: {
-      const bool ignores_id = saved.id == 0 && !subject_.has(Rule::kIdsAreCompared);
-      return saved.reach <= now.reach && (ignores_id || pair_ids(saved.id, now.id)) &&
-             offsets_cover();
-    }
+    case Kind::kPacketMeta:
+      return reach_of(saved) <= reach_of(now) &&
+             (!subject_.has(Rule::kSocketMapsAreGuarded) || saved.offset == now.offset) &&
+             pair_ids(saved.id, now.id) && offsets_cover();
     case Kind::kArena: return true;
     default: return are_identical(saved, now);
   }
@@ -140,15 +161,18 @@ bool Matcher::covers(const State& saved, const State& now, std::uint32_t slot,
   pairs_.clear();
   spare_id_ = 0;
   difference.reset();
+  const auto are_paired = [&](std::uint32_t a, std::uint32_t b) {
+    return subject_.has(Rule::kPointerIdsArePaired) ? pair_ids(a, b) : a == b;
+  };
   if (!have_same_calls(saved, now) || saved.rcu_sections != now.rcu_sections ||
       saved.preemption_guards != now.preemption_guards || saved.may_sleep != now.may_sleep)
     return false;
   if (saved.lock.is_held != now.lock.is_held || saved.lock.btf != now.lock.btf ||
-      saved.lock.subject != now.lock.subject || !pair_ids(saved.lock.id, now.lock.id))
+      saved.lock.subject != now.lock.subject || !are_paired(saved.lock.id, now.lock.id))
     return false;
   if (!std::ranges::equal(
           saved.references, now.references,
-          [&](const Reference& a, const Reference& b) { return pair_ids(a.id, b.id); }))
+          [&](const Reference& a, const Reference& b) { return are_paired(a.id, b.id); }))
     return false;
   for (std::size_t frame = 0; frame < saved.frames.size(); ++frame) {
     const std::uint32_t at =

@@ -33,6 +33,7 @@ class Matcher {
   bool frame_covers(const Frame& saved, const Frame& now, std::uint16_t live_registers);
   bool slot_covers(const Slot& saved, const Slot* now);
   bool register_covers(const Register& saved, const Register& now);
+  bool old_pointer_covers(const Register& saved, const Register& now);
   bool number_covers(const Register& saved, const Register& now);
   bool are_identical(const Register& saved, const Register& now);
   bool pair_ids(std::uint32_t saved, std::uint32_t now);

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <utility>
 
+#include "verify/rejection.h"
+
 namespace skep::verify {
 namespace {
 
 constexpr unsigned kArgumentRegisters = 0b111110;
+
+// A loop without checkpoints makes this quadratic.
+constexpr std::uint64_t kMostStepsUndone = 150'000'000;
 
 bool take(auto& places, std::size_t index) {
   const bool was_set = places[index];
@@ -74,6 +79,8 @@ void Precision::trace_back(State& now) {
   for (Checkpoint* saved = now.parent; on_track && !is_done(); saved = saved->state.parent) {
     for (const std::size_t start = saved == nullptr ? path_start : saved->trace_end;
          on_track && at > start && !is_done(); --at) {
+      if (++steps_undone_ > kMostStepsUndone)
+        give_up("tracing which numbers matter takes too long; a kernel may need minutes");
       on_track = undo(trace[at - 1], trace[at].slot);
     }
     if (saved == nullptr) {
@@ -118,7 +125,16 @@ bool Precision::undo(const Step& step, std::uint32_t next) {
   const Instruction instruction = subject_.program.code[step.slot];
   Places& places = wanted_[frame_];
   const bool has_source = instruction.has_register_source() && instruction.src != kFrameRegister;
-  if (instruction.is_alu()) {
+  const Program& program = subject_.program;
+  // A tail call or a packet load may return from its function too.
+  const bool returned = next != step.slot + instruction.slots() && !instruction.is_jump() &&
+                        (instruction.is_packet_load() || (instruction.is_call(CallKind::kHelper) &&
+                                                          !sites_[step.slot].calls_back)) &&
+                        program.function_at(next) != program.function_at(step.slot);
+  if (returned) {
+    places.reset(0);
+    wanted_[++frame_].reset();
+  } else if (instruction.is_alu()) {
     const AluOp op = instruction.alu_op();
     const bool is_wanted =
         op == AluOp::kMov ? take(places, instruction.dst) : places[instruction.dst];

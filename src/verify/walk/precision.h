@@ -58,6 +58,7 @@ class Precision {
   const std::vector<Site>& sites_;
   std::array<Places, kMostFrames + 1> wanted_{};  // By frame.
   std::size_t frame_ = 0;
+  std::uint64_t steps_undone_ = 0;
 };
 
 }  // namespace skep::verify

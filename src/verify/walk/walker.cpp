@@ -17,7 +17,7 @@ namespace {
 bool is_allowed_under_lock(const Path& path, Instruction call) {
   if (call.is_call(CallKind::kHelper))
     return static_cast<HelperId>(call.imm) == helper_id("spin_unlock");
-  if (call.is_call(CallKind::kLocal)) return path.has(Rule::kAnyNumberSpills);
+  if (call.is_call(CallKind::kLocal)) return path.has(Rule::kLocksSpanCalls);
   const std::string_view name = path.subject.name_kernel_function(call);
   return name.starts_with("bpf_list_") || name.starts_with("bpf_rbtree_") ||
          name.starts_with("bpf_refcount_") ||

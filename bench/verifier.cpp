@@ -1,0 +1,77 @@
+// Times our verifier and the running kernel's, by its own clock, on the same programs:
+//
+//   skep-bench-verifier OBJ:PROGRAM...
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "base/output.h"
+#include "kernel/host_kernel.h"
+#include "kernel/load_program.h"
+#include "link/entry_points.h"
+#include "load/engines.h"
+#include "load/loaded_object.h"
+#include "load/target_files.h"
+#include "object/read_object.h"
+#include "verify/verify.h"
+
+namespace skep {
+namespace {
+
+// Returns our time over the kernel's.
+double compare(const std::string& path, const std::string& name, Target& target) {
+  constexpr int kRounds = 5;
+  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kKernel);
+  LoadedObject loaded(*engine, target, read_object(path), {});
+  const Program program =
+      link_program(loaded.object(), find_program(loaded.object(), name), target);
+  std::vector<Map*> maps;
+  maps.reserve(program.maps.size());
+  for (const std::uint32_t plan : program.maps) maps.push_back(&loaded.map(plan));
+
+  kernel::BtfUploads uploads;
+  kernel::AcceptedProgram accepted;
+  verify::Verdict verdict;
+  double ours_ms = INFINITY;
+  double kernel_ms = INFINITY;
+  for (int round = 0; round < kRounds; ++round) {
+    accepted = kernel::load_program(program, maps, {}, uploads);
+    kernel_ms = std::min(kernel_ms, accepted.verifier_microseconds / 1e3);
+    const std::uint64_t start_ns = clock_ns();
+    verdict =
+        verify::verify_program(program, loaded.plans(), target,
+                               {.kernel = kernel::running_version(), .cpus = possible_cpus()});
+    ours_ms = std::min(ours_ms, static_cast<double>(clock_ns() - start_ns) / 1e6);
+  }
+  write_output(fmt::format("| {} | {} | {:.1f} | {} | {:.1f} |\n",
+                           std::filesystem::path(path).stem().string(),
+                           accepted.processed_instructions.value_or(0), kernel_ms,
+                           verdict.statistics.processed, ours_ms));
+  return ours_ms / kernel_ms;
+}
+
+}  // namespace
+}  // namespace skep
+
+int main(int argc, char** argv) {
+  using namespace skep;
+  try {
+    Target target(find_target_files());
+    write_output(
+        "| object | kernel: processed | ms | skep: processed | ms |\n|---|--:|--:|--:|--:|\n");
+    double mean = 1;
+    for (const std::string word : std::span(argv, argc).subspan(1)) {
+      mean *= std::pow(
+          compare(word.substr(0, word.rfind(':')), word.substr(word.rfind(':') + 1), target),
+          1.0 / (argc - 1));
+    }
+    write_output(fmt::format("\nGeometric mean of skep's time over the kernel's: {:.2f}\n", mean));
+    return 0;
+  } catch (const std::exception& error) {
+    write_notice(error.what());
+    return 1;
+  }
+}
