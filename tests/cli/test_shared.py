@@ -47,9 +47,7 @@ def test_conformance(ours: list[str]) -> None:
 
 
 def test_object_cases(desk: Desk, engine: list[str]) -> None:
-    report = desk.tool(
-        SHARED / "tools/run-cases", BUILD / "skep", *engine
-    )
+    report = desk.tool(SHARED / "tools/run-cases", BUILD / "skep", *engine)
     assert " 0 failed" in report
 
 

@@ -34,7 +34,9 @@ def verify(desk: Desk, *arguments: str, status: int = 0) -> Any:
 
 
 def test_a_debug_macro_is_too_costly_only_before_5_4_144(desk: Desk) -> None:
-    old, new = verify(desk, desk.compile("a", NOISY), "--kernel", "5.4.143,5.4", "--explain", status=1)
+    old, new = verify(
+        desk, desk.compile("a", NOISY), "--kernel", "5.4.143,5.4", "--explain", status=1
+    )
     assert (old["verdict"], old["processed_insns"]) == ("reject", 1000001)
     assert "too large" in old["message"] and old["insns"] < 1000
     assert (new["verdict"], new["kernel"], new["profile"]) == ("accept", "5.4", "5.4.250")
@@ -51,7 +53,14 @@ def test_a_loop_is_named(desk: Desk) -> None:
 
 def test_a_rejection_has_its_line_value_origin_and_fix(desk: Desk) -> None:
     message = verify(desk, desk.compile("a", OVERRUN), status=1)[0]["message"]
-    for part in ["a.c:6:", "value of 16 bytes", "from 0 to 31", "comes from", "a.c:5:", "usual fix"]:
+    for part in [
+        "a.c:6:",
+        "value of 16 bytes",
+        "from 0 to 31",
+        "comes from",
+        "a.c:5:",
+        "usual fix",
+    ]:
         assert part in message
 
 
@@ -102,7 +111,9 @@ def test_an_inner_map_can_be_described(desk: Desk) -> None:
     """
     assert verify(desk, desk.compile("a", source), status=1)[0]["verdict"] == "unknown"
     assert verify(desk, "a.o", "--inner", "tables_*=array:4:8:9")[0]["verdict"] == "accept"
-    assert verify(desk, "a.o", "--inner", "tables_*=array:4:4:9", status=1)[0]["verdict"] == "reject"
+    assert (
+        verify(desk, "a.o", "--inner", "tables_*=array:4:4:9", status=1)[0]["verdict"] == "reject"
+    )
 
 
 def test_the_running_kernel_can_be_asked(desk: Desk, kernel: list[str]) -> None:

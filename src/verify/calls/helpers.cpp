@@ -194,12 +194,16 @@ std::optional<Callback> plan_callback(HelperCall& call) {
   return std::nullopt;
 }
 
+bool gives_length(HelperId id) {
+  return is_any(id,
+                {helper_id("get_stack"), helper_id("get_task_stack"), helper_id("probe_read_str"),
+                 helper_id("probe_read_kernel_str"), helper_id("probe_read_user_str")});
+}
+
 Register give_number(const HelperCall& call) {
   constexpr std::int64_t kLowestErrno = -4095;
   const Path& path = call.path;
-  if (is_any(call.id,
-             {helper_id("get_stack"), helper_id("get_task_stack"), helper_id("probe_read_str"),
-              helper_id("probe_read_kernel_str"), helper_id("probe_read_user_str")})) {
+  if (gives_length(call.id)) {
     return path.make_number(path.math.ranging(
         path.has(Rule::kLengthsAreAboveErrors) ? kLowestErrno : INT64_MIN, call.largest_size));
   }
@@ -288,6 +292,11 @@ void step_helper_call(Path& path, Instruction instruction) {
   const Register result = give(call);
   path.forget_caller_saved();
   path.write(0, result);
+  // Without bounds for the low half, a kernel walks failure and success apart.
+  if (gives_length(id) && !path.has(Rule::kLowHalfHasBounds)) {
+    path.fork(path.next).top().registers[0].value = path.math.ranging(INT32_MIN, -1);
+    path.at(0).value = path.math.ranging(0, call.largest_size);
+  }
   if (call.signature.moves_packet) forget_packet(path, path.now);
   if (callback && !repeats) call_back(path, call.callback, *callback);
   if (id == helper_id("tail_call")) return_from_tail_call(path);

@@ -105,7 +105,7 @@ bool Matcher::register_covers(const Register& saved, const Register& now) {
     case Kind::kPacket:
     case Kind::kPacketMeta:
       return reach_of(saved) <= reach_of(now) &&
-             (!subject_.has(Rule::kSocketMapsAreGuarded) || saved.offset == now.offset) &&
+
              pair_ids(saved.id, now.id) && offsets_cover();
     case Kind::kArena: return true;
     default: return are_identical(saved, now);
