@@ -3,14 +3,19 @@
 
 A file is known by its flags and by the contents of all that it includes, which the
 build has recorded. So build everything first.
+
+Nearly all of clang-tidy's time goes to the standard headers, so the files of one folder
+are first checked as one. If that fails, as when two private names clash, it is halved.
 """
 
 import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +23,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 PASSED = Path(os.environ.get("SKEP_CACHE", Path.home() / ".cache/skep")) / "tidy"
-TIDY = ["clang-tidy-19", "--quiet"]
+TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
 BPF_FLAGS = ["--", "-O2", "-target", "bpf", "-I/usr/include/x86_64-linux-gnu"]
 # BPF C gets its packet pointers as integers, and names parameters that it need not use.
 BPF_CHECKS = (
@@ -29,8 +34,7 @@ BPF_CHECKS = (
 @dataclass
 class Job:
     source: Path
-    arguments: list[str]
-    flags: str
+    arguments: tuple[str, ...]
     inputs: list[Path]
 
 
@@ -52,36 +56,62 @@ def list_jobs() -> list[Job]:
     jobs = []
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         source = Path(entry["file"])
-        arguments = ["-p", str(BUILD), "--extra-arg=-Wno-everything", str(source)]
-        jobs.append(Job(source, arguments, entry["command"], inputs[source]))
+        flags = [f for f in shlex.split(entry["command"]) if f.startswith(("-I", "-D", "-std="))]
+        jobs.append(Job(source, ("--", *flags), inputs[source]))
     for source, included in inputs.items():
         if source.name.endswith(".bpf.c"):
-            jobs.append(Job(source, [BPF_CHECKS, str(source), *BPF_FLAGS], BPF_CHECKS, included))
-    return sorted(jobs, key=lambda job: -len(job.inputs))
+            jobs.append(Job(source, (BPF_CHECKS, *BPF_FLAGS), included))
+    return jobs
 
 
-def check(job: Job, version: bytes) -> bool:
-    key = hashlib.sha256(version + job.flags.replace(str(ROOT), "").encode())
+def stamp(job: Job) -> Path:
+    key = hashlib.sha256(version() + " ".join(job.arguments).replace(str(ROOT), "").encode())
     for path in [ROOT / ".clang-tidy", *job.inputs]:
         key.update(digest(path))
-    stamp = PASSED / key.hexdigest()
-    if stamp.exists():
-        return True
-    done = subprocess.run([*TIDY, *job.arguments], capture_output=True, text=True)
+    return PASSED / key.hexdigest()
+
+
+@functools.cache
+def version() -> bytes:
+    return subprocess.check_output([*TIDY, "--version"]).splitlines()[0]
+
+
+def group(jobs: list[Job]) -> list[list[Job]]:
+    groups: dict[tuple[Path, tuple[str, ...]], list[Job]] = {}
+    for job in jobs:
+        place = job.source.parent if job.source.suffix == ".cpp" else job.source
+        groups.setdefault((place, job.arguments), []).append(job)
+    return sorted(groups.values(), key=lambda jobs: -len(jobs))
+
+
+def count_failures(jobs: list[Job]) -> int:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as together:
+        together.writelines(f'#include "{job.source}"  // NOLINT\n' for job in jobs)
+        together.flush()
+        source = together.name if len(jobs) > 1 else str(jobs[0].source)
+        done = subprocess.run([*TIDY, source, *jobs[0].arguments], capture_output=True, text=True)
     if done.returncode == 0:
-        stamp.touch()
-    else:
+        for job in jobs:
+            stamp(job).touch()
+        return 0
+    if len(jobs) == 1:
         print(done.stdout or done.stderr, flush=True)
-    return done.returncode == 0
+        return 1
+    if os.environ.get("SKEP_TIDY_DEBUG"):
+        print("".join(l for l in done.stdout.splitlines(True) if "error" in l)[:1500], flush=True)
+        return 1
+    half = len(jobs) // 2
+    return count_failures(jobs[:half]) + count_failures(jobs[half:])
 
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
-    version = subprocess.check_output([*TIDY, "--version"]).splitlines()[0]
+    jobs = list_jobs()
+    groups = group([job for job in jobs if not stamp(job).exists()])
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda job: check(job, version), list_jobs()))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files pass")
-    return 0 if all(results) else 1
+        failures = sum(pool.map(count_failures, groups))
+    print(f"clang-tidy: {len(jobs) - failures} of {len(jobs)} files pass")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

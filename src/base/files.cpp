@@ -59,6 +59,15 @@ Bytes read_file(const std::string& path, std::size_t limit_bytes) {
   return bytes;
 }
 
+FileContents::FileContents(const std::string& path, std::size_t limit_bytes) {
+  constexpr std::size_t kWorthMapping = 1 << 20;
+  std::error_code is_no_file;
+  const std::size_t size = std::filesystem::file_size(path, is_no_file);
+  if (!is_no_file && size >= kWorthMapping && size <= limit_bytes)
+    pages_ = Mapping::try_reading(open_for_reading(path).get(), size);
+  if (pages_.size() == 0) copy_ = read_file(path, limit_bytes);
+}
+
 std::string read_short_text(const std::string& path) {
   constexpr std::size_t kShortBytes = std::size_t{1} << 20;
   return std::string(trim(as_text(read_file(path, kShortBytes))));

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "base/mapping.h"
 #include "base/pinned.h"
 #include "base/unique_fd.h"
 
@@ -16,6 +17,17 @@ bool file_exists(const std::string& path);
 
 // Reads a file or a pipe to its end, and fails past `limit_bytes`.
 Bytes read_file(const std::string& path, std::size_t limit_bytes);
+
+// As read_file, but maps a large file where it can, which spares a copy.
+class FileContents {
+ public:
+  FileContents(const std::string& path, std::size_t limit_bytes);
+  ByteView bytes() const { return copy_.empty() ? ByteView(pages_.data(), pages_.size()) : copy_; }
+
+ private:
+  Mapping pages_;
+  Bytes copy_;
+};
 
 // Reads a short text file, such as one in /proc or /sys, without the white space around it.
 std::string read_short_text(const std::string& path);

@@ -43,6 +43,14 @@ Mapping Mapping::shared(int fd, std::size_t offset, std::size_t bytes, bool writ
           address};
 }
 
+Mapping Mapping::try_reading(int fd, std::size_t bytes) {
+  try {
+    return {bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0};
+  } catch (const Error&) {
+    return {};
+  }
+}
+
 void Mapping::make_executable() {
   if (mprotect(data_, size_, PROT_READ | PROT_EXEC) != 0) {
     fail_with_errno("cannot make memory executable");

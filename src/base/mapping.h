@@ -28,6 +28,9 @@ class Mapping {
   static Mapping shared(int fd, std::size_t offset, std::size_t bytes, bool writable,
                         std::uint64_t address = 0);
 
+  // A file's first bytes; or nothing, if it cannot be mapped.
+  static Mapping try_reading(int fd, std::size_t bytes);
+
   // Trades the right to write for the right to execute.
   void make_executable();
 

@@ -87,6 +87,7 @@ class Type {
   TypeId id() const { return id_; }
   Kind kind() const { return static_cast<Kind>((words_[1] >> 24) & 0x1f); }
   bool flag() const { return (words_[1] >> 31) != 0; }
+  bool has_name() const { return words_[0] != 0; }
   std::string_view name() const;
   std::span<const std::uint32_t> words() const;
 

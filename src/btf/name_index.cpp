@@ -17,28 +17,37 @@ std::string_view without_flavour(std::string_view name) {
 }
 
 NameIndex::NameIndex(std::shared_ptr<const Btf> btf)
-    : btf_(std::move(btf)),
-      heads_(std::bit_ceil(((btf_->end_id() - btf_->first_id()) / 4) + 1)),
-      next_(btf_->end_id() - btf_->first_id()) {
+    : btf_(std::move(btf)), next_(btf_->end_id() - btf_->first_id()) {
+  index(Space::kTypes);
+}
+
+NameIndex::Space NameIndex::space_of(Kind kind) {
+  return kind == Kind::kFunction || kind == Kind::kVariable ? Space::kSymbols : Space::kTypes;
+}
+
+void NameIndex::index(Space space) const {
+  heads_[static_cast<std::size_t>(space)].resize(std::bit_ceil((next_.size() / 8) + 1));
   for (std::uint32_t id = btf_->end_id() - 1; id >= btf_->first_id(); --id) {
-    const std::string_view name = btf_->type(id).name();
-    if (!name.empty()) next_[id - btf_->first_id()] = std::exchange(heads_[bucket_of(name)], id);
+    const Type type = btf_->type(id);
+    if (type.has_name() && space_of(type.kind()) == space)
+      next_[id - btf_->first_id()] = std::exchange(head_of(space, type.name()), id);
   }
 }
 
 // Cutting at the first triple underscore is quicker than finding the flavour, and as good.
-std::size_t NameIndex::bucket_of(std::string_view name) const {
+std::uint32_t& NameIndex::head_of(Space space, std::string_view name) const {
   const auto* triple = static_cast<const char*>(memmem(name.data(), name.size(), "___", 3));
-  return std::hash<std::string_view>()(triple == nullptr ? name
-                                                         : name.substr(0, triple - name.data())) &
-         (heads_.size() - 1);
+  if (triple != nullptr) name = name.substr(0, triple - name.data());
+  std::vector<std::uint32_t>& heads = heads_[static_cast<std::size_t>(space)];
+  return heads[std::hash<std::string_view>()(name) & (heads.size() - 1)];
 }
 
-std::vector<Type> NameIndex::find_flavours(std::string_view name) const {
+std::vector<Type> NameIndex::find_in(Space space, std::string_view name) const {
   const std::string_view wanted = without_flavour(name);
   std::vector<Type> found;
   if (wanted.empty()) return found;
-  for (std::uint32_t id = heads_[bucket_of(wanted)]; id != 0; id = next_[id - btf_->first_id()]) {
+  if (heads_[static_cast<std::size_t>(space)].empty()) index(space);
+  for (std::uint32_t id = head_of(space, wanted); id != 0; id = next_[id - btf_->first_id()]) {
     const Type type = btf_->type(id);
     if (type.name().starts_with(wanted) && without_flavour(type.name()) == wanted)
       found.push_back(type);
@@ -47,7 +56,7 @@ std::vector<Type> NameIndex::find_flavours(std::string_view name) const {
 }
 
 std::optional<Type> NameIndex::find(Kind kind, std::string_view name) const {
-  for (const Type type : find_flavours(name)) {
+  for (const Type type : find_in(space_of(kind), name)) {
     if (type.is(kind) && type.name() == name) return type;
   }
   return std::nullopt;

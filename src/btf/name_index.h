@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -20,17 +21,26 @@ class NameIndex {
 
   const std::shared_ptr<const Btf>& btf() const { return btf_; }
 
-  // Every type with this name in any flavour, in order.
-  std::vector<Type> find_flavours(std::string_view name) const;
+  // Every type with this name in any flavour, in order; but no function or variable.
+  std::vector<Type> find_flavours(std::string_view name) const {
+    return find_in(Space::kTypes, name);
+  }
 
   std::optional<Type> find(Kind kind, std::string_view name) const;
 
  private:
-  std::size_t bucket_of(std::string_view name) const;
+  // Functions and variables have names of their own. They are most of a kernel's, and few
+  // programs ask for one, so they are indexed only then.
+  enum class Space : std::uint8_t { kTypes, kSymbols };
+
+  static Space space_of(Kind kind);
+  void index(Space space) const;
+  std::uint32_t& head_of(Space space, std::string_view name) const;
+  std::vector<Type> find_in(Space space, std::string_view name) const;
 
   std::shared_ptr<const Btf> btf_;
-  std::vector<std::uint32_t> heads_;  // Chains of ids, which end with 0.
-  std::vector<std::uint32_t> next_;
+  mutable std::array<std::vector<std::uint32_t>, 2> heads_;  // Chains of ids, which end with 0.
+  mutable std::vector<std::uint32_t> next_;
 };
 
 }  // namespace skep::btf

@@ -46,9 +46,9 @@ std::optional<GElf_Sym> find_symbol(Elf* elf, std::uint32_t table, std::string_v
 
 }  // namespace
 
-Bytes copy_section(MutableByteView image, std::string_view name) {
+ByteView find_section(ByteView image, std::string_view name) {
   elf_version(EV_CURRENT);
-  const Handle elf(elf_memory(reinterpret_cast<char*>(image.data()), image.size()), elf_end);
+  const Handle elf(elf_memory(pointer_to<char>(address_of(image.data())), image.size()), elf_end);
   std::size_t names = 0;
   if (elf_getshdrstrndx(elf.get(), &names) != 0) fail("the ELF file is broken: {}", elf_errmsg(-1));
   for (Elf_Scn* section = elf_nextscn(elf.get(), nullptr); section != nullptr;
@@ -58,7 +58,7 @@ Bytes copy_section(MutableByteView image, std::string_view name) {
                             ? nullptr
                             : elf_strptr(elf.get(), names, header.sh_name);
     if (found != nullptr && found == name)
-      return to_bytes(slice(image, header.sh_offset, header.sh_size));
+      return slice(image, header.sh_offset, header.sh_size);
   }
   fail("the ELF file has no section {}", name);
 }

@@ -9,7 +9,7 @@
 // ELF files of any machine.
 namespace skep::elf {
 
-Bytes copy_section(MutableByteView image, std::string_view name);
+ByteView find_section(ByteView image, std::string_view name);
 
 // Where in a native program's or library's file a function starts.
 std::uint64_t find_function_offset(const std::string& path, std::string_view name);

@@ -17,10 +17,11 @@ namespace {
 
 std::shared_ptr<const btf::Btf> read_types(const std::string& path,
                                            std::shared_ptr<const btf::Btf> base) {
-  Bytes bytes = read_file(path, limits::kObjectFileBytes);
+  const FileContents contents(path, limits::kObjectFileBytes);
+  ByteView bytes = contents.bytes();
   return with_context(path, [&] {
     if (bytes.empty()) fail("the file is empty");
-    if (as_text(bytes).starts_with("\177ELF")) bytes = elf::copy_section(bytes, ".BTF");
+    if (as_text(bytes).starts_with("\177ELF")) bytes = elf::find_section(bytes, ".BTF");
     return std::make_shared<const btf::Btf>(btf::Btf::parse(bytes, std::move(base)));
   });
 }
@@ -86,10 +87,6 @@ const std::map<std::string, btf::NameIndex>& Target::module_types() {
 
 std::vector<btf::Type> Target::find_flavours(std::string_view name) {
   std::vector<btf::Type> found = kernel_types().find_flavours(name);
-  // Functions and variables have names of their own.
-  std::erase_if(found, [](btf::Type type) {
-    return type.is(btf::Kind::kFunction) || type.is(btf::Kind::kVariable);
-  });
   if (!found.empty()) return found;
   for (const auto& [module, types] : module_types()) {
     for (const btf::Type type : types.find_flavours(name)) found.push_back(type);
