@@ -16,8 +16,9 @@ add_custom_target(skep_native_workloads DEPENDS ${native_workloads})
 add_executable(skep-bench engines.cpp)
 target_link_libraries(skep-bench PRIVATE skep_load ${CMAKE_DL_LIBS})
 target_compile_definitions(skep-bench PRIVATE SKEP_PACKETS="${CMAKE_CURRENT_SOURCE_DIR}/workloads"
-                                              SKEP_WORKLOADS="${CMAKE_CURRENT_BINARY_DIR}")
-add_dependencies(skep-bench skep_workloads skep_native_workloads)
+                                              SKEP_WORKLOADS="${CMAKE_CURRENT_BINARY_DIR}"
+                                              SKEP_TRACER="${PROJECT_BINARY_DIR}/tests/tracer.o")
+add_dependencies(skep-bench skep_test_objects skep_workloads skep_native_workloads)
 
 add_executable(skep-relocate relocate.cpp)
 target_link_libraries(skep-relocate PRIVATE skep_link)

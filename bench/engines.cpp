@@ -18,6 +18,7 @@
 #include "base/host.h"
 #include "base/output.h"
 #include "isa/assemble.h"
+#include "link/entry_points.h"
 #include "load/workspace.h"
 
 namespace skep {
@@ -88,10 +89,23 @@ Contender make_empty_kernel_program(const Bytes& packet) {
       packet);
 }
 
+Bytes read_packet(const std::string& name) {
+  return read_file(fmt::format("{}/{}.bin", SKEP_PACKETS, name), limits::kPacketBytes);
+}
+
+void take_turns(std::span<Contender> contenders) {
+  for (int batch = 0; batch < kBatches; ++batch) {
+    for (Contender& contender : contenders) {
+      contender.best_ns = std::min(contender.best_ns, contender.run(contender.repeat).ns);
+      contender.repeat =
+          1 + static_cast<std::uint32_t>(kBatchNs / std::max(contender.best_ns, 1.0));
+    }
+  }
+}
+
 // Native first, and then one for each column.
 std::vector<double> measure(const std::string& name, std::span<const Column> columns) {
-  const Bytes packet =
-      read_file(fmt::format("{}/{}.bin", SKEP_PACKETS, name), limits::kPacketBytes);
+  const Bytes packet = read_packet(name);
   std::vector<Contender> contenders{make_native(name, packet)};
   for (const Column& column : columns) {
     const auto workspace = std::make_shared<Workspace>(
@@ -105,17 +119,30 @@ std::vector<double> measure(const std::string& name, std::span<const Column> col
   const bool has_kernel = columns.front().engine == EngineKind::kKernel;
   if (has_kernel) contenders.push_back(make_empty_kernel_program(packet));
 
-  for (int batch = 0; batch < kBatches; ++batch) {
-    for (Contender& contender : contenders) {
-      contender.best_ns = std::min(contender.best_ns, contender.run(contender.repeat).ns);
-      contender.repeat =
-          1 + static_cast<std::uint32_t>(kBatchNs / std::max(contender.best_ns, 1.0));
-    }
-  }
+  take_turns(contenders);
   std::vector<double> times;
   for (std::size_t i = 0; i <= columns.size(); ++i) times.push_back(contenders[i].best_ns);
   if (has_kernel) times[1] -= contenders.back().best_ns;
   return times;
+}
+
+void measure_tracing(const std::string& name) {
+  enum class Tracer : std::uint8_t { kNever, kDetached, kAttached };
+  std::vector<Contender> contenders;
+  for (const Tracer tracer : {Tracer::kNever, Tracer::kDetached, Tracer::kAttached}) {
+    const auto workspace = std::make_shared<Workspace>(
+        WorkspaceOptions{.objects = {fmt::format("{}/{}.o", SKEP_WORKLOADS, name)},
+                         .attachments = {SKEP_TRACER ":on_entry=entry"}});
+    LoadedProgram& entry = workspace->load_entry("entry");
+    LoadedObject& object = workspace->objects().back();
+    if (tracer == Tracer::kDetached)
+      object.program(find_program(object.object(), "on_entry"), "entry").attach({}).reset();
+    if (tracer == Tracer::kAttached) workspace->attach_tracers();
+    contenders.push_back(make_contender(workspace, entry, read_packet(name)));
+  }
+  take_turns(contenders);
+  write_output(fmt::format("\n{} on the JIT: {:.1f} ns, {:.1f} after an fentry program has gone, {:.1f} with it\n",
+                           name, contenders[0].best_ns, contenders[1].best_ns, contenders[2].best_ns));
 }
 
 void write_row(std::string_view label, std::span<const double> values, int decimals) {
@@ -154,6 +181,7 @@ void run(std::set<std::string> names) {
       means[i] *= std::pow(times[i] / times[0], 1.0 / static_cast<double>(names.size()));
   }
   write_row("geometric mean of time / native", means, 2);
+  measure_tracing("filter");
 }
 
 }  // namespace

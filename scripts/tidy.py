@@ -97,9 +97,6 @@ def count_failures(jobs: list[Job]) -> int:
     if len(jobs) == 1:
         print(done.stdout or done.stderr, flush=True)
         return 1
-    if os.environ.get("SKEP_TIDY_DEBUG"):
-        print("".join(l for l in done.stdout.splitlines(True) if "error" in l)[:1500], flush=True)
-        return 1
     half = len(jobs) // 2
     return count_failures(jobs[:half]) + count_failures(jobs[half:])
 

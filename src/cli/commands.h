@@ -27,6 +27,7 @@ struct VerifyCommand {
   VerifyOptions options;
   std::string old_object;
   std::string flame;
+  std::string image;
   std::optional<double> most_percent;
   bool logs = false;
   bool explains = false;

@@ -42,7 +42,7 @@ void execute(VerifyCommand command) {
   VerifyReport report{.verification = predict(options), .most_percent = command.most_percent};
   if (!command.old_object.empty()) compare_with(report.verification, options, command.old_object);
   if (command.asks_kernels)
-    ask_real_kernels(report.verification, options, flags_for_guest(options));
+    ask_real_kernels(report.verification, options, command.image, flags_for_guest(options));
   const std::vector<Prediction>& predictions = report.verification.predictions;
   if (options.verifier.finds_costs) {
     elf::SourceFunctions functions;

@@ -68,7 +68,7 @@ std::string capture_output(std::vector<std::string> command) {
 }
 
 // By program.
-std::map<std::string, Truth> ask_guest(KernelVersion series,
+std::map<std::string, Truth> ask_guest(const std::string& kernel,
                                        const std::vector<std::string>& flags) {
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
   std::vector<std::string> command{self.parent_path().parent_path() / "scripts/in-guest",
@@ -76,8 +76,8 @@ std::map<std::string, Truth> ask_guest(KernelVersion series,
                                    "1800",
                                    "--memory",
                                    "3G",
-                                   series.text(),
-                                   "--",
+                                   kernel,
+"--",
                                    self,
                                    "verify",
                                    "--kernel",
@@ -101,7 +101,8 @@ std::map<std::string, Truth> ask_guest(KernelVersion series,
 }  // namespace
 
 void ask_real_kernels(Verification& verification, const VerifyOptions& options,
-                      const std::vector<std::string>& flags) {
+                      const std::string& image, const std::vector<std::string>& flags) {
+  if (!image.empty() && access(image.c_str(), R_OK) != 0) fail_with_errno("cannot read " + image);
   Object object = open_described(options);
   for (MapDefinition& map : object.maps) {
     if (map.spec.max_entries == 0 && !info(map.spec.type).name.ends_with("storage"))
@@ -109,20 +110,21 @@ void ask_real_kernels(Verification& verification, const VerifyOptions& options,
     map.slots.clear();
   }
   Target target(find_target_files("", options.workspace.kconfig));
-  std::map<KernelVersion, std::map<std::string, Truth>> guests;
+  std::map<std::string, std::map<std::string, Truth>> guests;
   for (Prediction& prediction : verification.predictions) {
     const KernelVersion series = series_of(prediction.profile.build);
-    if (prediction.kernel == "running" || series == series_of(kernel::running_version())) {
+    if (image.empty() && (prediction.kernel == "running" || series == series_of(kernel::running_version()))) {
       prediction.truth = ask_running_kernel(object, prediction.name, options, target);
       continue;
     }
-    const auto [guest, is_new] = guests.try_emplace(series);
-    if (is_new) guest->second = ask_guest(series, flags);
+    const std::string kernel = image.empty() ? series.text() : std::filesystem::absolute(image).string();
+    const auto [guest, is_new] = guests.try_emplace(kernel);
+    if (is_new) guest->second = ask_guest(kernel, flags);
     const auto answer = guest->second.find(prediction.name);
     prediction.truth =
         answer != guest->second.end()
             ? answer->second
-            : Truth{series.text(), "unavailable", std::nullopt, "no such kernel could be booted"};
+            : Truth{kernel, "unavailable", std::nullopt, "no such kernel could be booted"};
   }
 }
 
