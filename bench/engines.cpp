@@ -141,8 +141,9 @@ void measure_tracing(const std::string& name) {
     contenders.push_back(make_contender(workspace, entry, read_packet(name)));
   }
   take_turns(contenders);
-  write_output(fmt::format("\n{} on the JIT: {:.1f} ns, {:.1f} after an fentry program has gone, {:.1f} with it\n",
-                           name, contenders[0].best_ns, contenders[1].best_ns, contenders[2].best_ns));
+  write_output(fmt::format(
+      "\n{} on the JIT: {:.1f} ns, {:.1f} after an fentry program has gone, {:.1f} with it\n", name,
+      contenders[0].best_ns, contenders[1].best_ns, contenders[2].best_ns));
 }
 
 void write_row(std::string_view label, std::span<const double> values, int decimals) {

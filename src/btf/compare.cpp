@@ -169,8 +169,8 @@ bool are_same_declaration(Type a, Type b) {
     }
     if (!are_same_kind(x, y)) return false;
     if (x.is_enum()) return x.name() == y.name() && x.size_bytes() == y.size_bytes();
-    if (x.is(Kind::kInt) || x.is(Kind::kFloat))
-      return x.size_bytes() == y.size_bytes() && x.is_signed() == y.is_signed();
+    // libbpf's linker ignores signs, and objects rely on that.
+    if (x.is(Kind::kInt) || x.is(Kind::kFloat)) return x.size_bytes() == y.size_bytes();
     // "extern int table[];" gives no length.
     if (x.is(Kind::kArray) && x.length() != y.length() && x.length() != 0 && y.length() != 0)
       return false;

@@ -98,8 +98,10 @@ void add_flags(CLI::App& app, VerifyCommand& command) {
       ->type_name("PERCENT")
       ->check(CLI::Range(0.0, 100.0).description(""));
   CLI::Option* real = app.add_flag("--real", command.asks_kernels,
-               "Ask real kernels too: the running one, or Debian's under QEMU");
-  app.add_option("--image", command.image, "Boot this kernel instead")->type_name("FILE")->needs(real);
+                                   "Ask real kernels too: the running one, or Debian's under QEMU");
+  app.add_option("--image", command.image, "Boot this kernel instead")
+      ->type_name("FILE")
+      ->needs(real);
   add_object_flags(app, options.workspace);
 }
 

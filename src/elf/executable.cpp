@@ -57,8 +57,7 @@ ByteView find_section(ByteView image, std::string_view name) {
     const char* found = gelf_getshdr(section, &header) == nullptr
                             ? nullptr
                             : elf_strptr(elf.get(), names, header.sh_name);
-    if (found != nullptr && found == name)
-      return slice(image, header.sh_offset, header.sh_size);
+    if (found != nullptr && found == name) return slice(image, header.sh_offset, header.sh_size);
   }
   fail("the ELF file has no section {}", name);
 }

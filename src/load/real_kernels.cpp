@@ -77,7 +77,7 @@ std::map<std::string, Truth> ask_guest(const std::string& kernel,
                                    "--memory",
                                    "3G",
                                    kernel,
-"--",
+                                   "--",
                                    self,
                                    "verify",
                                    "--kernel",
@@ -113,18 +113,19 @@ void ask_real_kernels(Verification& verification, const VerifyOptions& options,
   std::map<std::string, std::map<std::string, Truth>> guests;
   for (Prediction& prediction : verification.predictions) {
     const KernelVersion series = series_of(prediction.profile.build);
-    if (image.empty() && (prediction.kernel == "running" || series == series_of(kernel::running_version()))) {
+    if (image.empty() &&
+        (prediction.kernel == "running" || series == series_of(kernel::running_version()))) {
       prediction.truth = ask_running_kernel(object, prediction.name, options, target);
       continue;
     }
-    const std::string kernel = image.empty() ? series.text() : std::filesystem::absolute(image).string();
+    const std::string kernel =
+        image.empty() ? series.text() : std::filesystem::absolute(image).string();
     const auto [guest, is_new] = guests.try_emplace(kernel);
     if (is_new) guest->second = ask_guest(kernel, flags);
     const auto answer = guest->second.find(prediction.name);
-    prediction.truth =
-        answer != guest->second.end()
-            ? answer->second
-            : Truth{kernel, "unavailable", std::nullopt, "no such kernel could be booted"};
+    prediction.truth = answer != guest->second.end() ? answer->second
+                                                     : Truth{kernel, "unavailable", std::nullopt,
+                                                             "no such kernel could be booted"};
   }
 }
 

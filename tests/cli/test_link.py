@@ -123,3 +123,9 @@ def test_every_problem_is_told_at_once_and_nothing_is_lost(desk: Desk) -> None:
 def test_a_weak_function_may_be_absent(desk: Desk, engine: list[str]) -> None:
     desk.compile("a", "__weak int extra(void); ENTRY { return extra ? extra() : 3; }")
     assert desk.run("a.o", *engine)["retval"] == 3
+
+
+def test_integers_of_one_size_agree_whatever_their_signs(desk: Desk) -> None:
+    desk.compile("a", "extern unsigned limit; ENTRY { return limit; }")
+    desk.compile("b", "int limit = 7;")
+    assert desk.run("a.o", "b.o")["retval"] == 7

@@ -1,6 +1,7 @@
 """Cases that other people wrote, which live beside the checkout. Without them these are skipped."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -73,6 +74,6 @@ def test_every_corpus_object_is_inspected_and_survives_linking(desk: Desk) -> No
     for path in CORPUS.glob("*/*.o"):
         before = outline(path)
         # Half of a pair has undefined symbols.
-        if not (path.stem.startswith("linked_") and path.stem[-1] in "12"):
+        if not re.fullmatch(r"linked_.*[12]|test_subskeleton(_lib)?", path.stem):
             desk.skep("link", path, "-o", "linked.o")
             assert outline("linked.o") == before, path

@@ -10,8 +10,8 @@
 // Calls and returns, and the things that they acquire and release.
 namespace skep::verify {
 
-void step_helper_call(Path& path, Instruction call);
-void step_kernel_call(Path& path, Pruner& pruner, Instruction call);
+void step_helper_call(Path& path, Instruction instruction);
+void step_kernel_call(Path& path, Pruner& pruner, Instruction instruction);
 void step_function_call(Path& path, Instruction call);
 void step_exit(Path& path, Pruner& pruner);
 

@@ -60,6 +60,7 @@ void check_shape(const Subject& subject) {
   }
   std::vector<bool> reached(program.code.size());
   std::vector<std::uint32_t> waiting;
+  waiting.reserve(program.functions.size());
   for (const ProgramFunction& function : program.functions) waiting.push_back(function.first_slot);
   while (!waiting.empty()) {
     const std::uint32_t slot = waiting.back();

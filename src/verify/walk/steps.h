@@ -8,7 +8,7 @@ namespace skep::verify {
 
 void step_arithmetic(Path& path, Instruction instruction);
 void step_wide_load(Path& path, Instruction instruction);
-void step_branch(Path& path, Pruner& pruner, Instruction instruction);
+void step_branch(Path& path, Pruner& pruner, Instruction jump);
 
 // Tells every copy of a pointer that it is null, or that it is not.
 void settle_null(Path& path, State& state, const Register& tested, bool is_null);
