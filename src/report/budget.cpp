@@ -28,7 +28,8 @@ std::string find_macro(std::string_view text, std::uint32_t column) {
   const bool is_macro = name.size() < text.size() && !name.empty() &&
                         (std::ranges::all_of(name, is_capital) || name == "bpf_printk" ||
                          name == "bpf_for" || name == "bpf_repeat");
-  return is_macro ? std::string(name) : "";
+  // A function's first instructions are placed at whatever starts its line, such as SEC(...).
+  return is_macro && !name.starts_with("SEC") ? std::string(name) : "";
 }
 
 Location locate(const Program& program, std::size_t slot, const elf::SourceFunctions& functions) {

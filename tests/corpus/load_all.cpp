@@ -32,11 +32,11 @@ void settle_maps(Object& object) {
 void load_each_program(const std::string& path, Target& target) {
   Object object = read_object(path);
   settle_maps(object);
-  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kKernel);
   for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
     if (!object.functions[index].is_program()) continue;
     std::string outcome;
     try {
+      const std::unique_ptr<Engine> engine = make_engine(EngineKind::kKernel);
       LoadedObject loaded(*engine, target, object, {});
       outcome = fmt::format("{}\t", loaded.program(index).processed_instructions().value_or(0));
     } catch (const Error& error) {

@@ -83,7 +83,8 @@ Signature choose_signature(Path& path, HelperId id) {
 bool may_change_sockets(const Subject& subject, HelperId id) {
   using enum ProgramType;
   const ProgramType type = subject.type();
-  if (subject.has(Rule::kSocketMapsAreGuarded) && has_socket_buffer(type)) return false;
+  if (subject.has(Rule::kSocketMapsAreGuarded) && (has_socket_buffer(type) || type == kXdp))
+    return false;
   if (type == kSockOps) return id == helper_id("map_delete_elem");
   return subject.is(AttachType::kTraceIter) || type == kSocketFilter || type == kSchedCls ||
          type == kSchedAct || type == kXdp || type == kSkReuseport || type == kFlowDissector ||
@@ -96,8 +97,11 @@ void check_map_use(const HelperCall& call) {
                                         helper_id("map_push_elem"), helper_id("map_pop_elem")});
   const bool holds_sockets = spec.type == MapType::kSockmap || spec.type == MapType::kSockhash;
   const bool is_timer = call.signature.parameters.front().takes == Takes::kTimer;
+  const bool reads_sockets = holds_sockets && is_any(call.id, {helper_id("map_lookup_elem"),
+                                                               helper_id("sk_select_reuseport")});
   if (!is_timer &&
       (!can_use_map(call.id, spec.type) ||
+       (reads_sockets && !call.path.has(Rule::kSocketMapsAreRead)) ||
        (holds_sockets && changes && !may_change_sockets(call.path.subject, call.id)))) {
     reject("{} cannot be used here on {}, a map of type {}", name_of(call.id), spec.name,
            name_of(spec.type));

@@ -18,6 +18,7 @@ constexpr auto kArrivals = std::to_array<Arrival>({
     {kFrozenDataIsConstant, {5, 4, 144}},
     {kGlobalFunctions, {5, 6}},
     {kLowHalfHasBounds, {5, 7}},
+    {kSocketMapsAreRead, {5, 8}},
     {kXorKeepsBounds, {5, 10}},
     {kCopiesAreLinked, {5, 10}},
     {kRangesSpill, {5, 10}},
@@ -113,6 +114,7 @@ constexpr auto kArrivals = std::to_array<Arrival>({
     {kTrustIsTheDefault, {7, 0}},
     {kLowHalfChoosesSide, {7, 1}},
     {kOffsetsAreRanges, {7, 1}},
+    {kStackLivenessInHalves, {7, 1}},
     {kFailedLoadsReturn, {7, 1}},
     {kFailedLoadsReturn, {6, 12, 122}},
     {kFailedLoadsReturn, {6, 1, 195}},
@@ -120,6 +122,7 @@ constexpr auto kArrivals = std::to_array<Arrival>({
     {kFiveLinks, {7, 2}},
     {kSixteenFrames, {7, 2}},
     {kSocketMapsAreGuarded, {7, 3}},
+    {kPacketBitsDrift, {7, 3}},
 });
 
 }  // namespace

@@ -75,6 +75,7 @@ enum class Rule : std::uint8_t {
   kRcuSectionsNest,
   kFunctionsHaveAddresses,
   kSocketMapsAreGuarded,
+  kSocketMapsAreRead,
   kLoopsStartAnywhere,
   // Pruning
   kArithmeticSpreadsPrecision,
@@ -87,6 +88,8 @@ enum class Rule : std::uint8_t {
   kLongHistoriesSave,
   kRegisterLivenessIsStatic,
   kStackLivenessByCallChain,
+  kStackLivenessInHalves,
+  kPacketBitsDrift,  // Adding a constant loses known bits, which the range does not give back.
   kPeakIsAMaximum,
   kCount,
 };

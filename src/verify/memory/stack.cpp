@@ -98,7 +98,8 @@ void write_fixed(Path& path, const Access& access) {
     if (!fits) slot.held.id = slot.held.offset = 0;
   }
   if (spills) path.annotate_step().spill = place_of(pointer, index);
-  if (access.bytes == 8) path.liveness.write_slot(path.now, pointer.subject, index);
+  path.liveness.write_slot(path.now, pointer.subject, index, offset & 7,
+                           (offset & 7) + access.bytes);
 }
 
 void write_variable(Path& path, const Access& access) {
@@ -204,7 +205,8 @@ Register read_stack(Path& path, const Access& access) {
     if (slot.bytes[at & 7] == Byte::kUnwritten && !path.has(Rule::kUnwrittenStackIsReadable))
       reject_unwritten(access, at);
   }
-  path.liveness.read_slot(path.now, pointer.subject, slot_at(span.first));
+  path.liveness.read_slot(path.now, pointer.subject, slot_at(span.first), span.first & 7,
+                          (span.first & 7) + access.bytes);
   return slot.is(Byte::kSpill) ? fill(path, access, slot, span.first)
                                : read_plain(path, frame, span);
 }
@@ -229,8 +231,13 @@ void lend_stack(Path& path, const Access& access, bool may_be_unwritten) {
       reject_unwritten(access, at);
     if (is_changed && (is_filled || byte == Byte::kSpill)) scrub(slot);
     if (is_changed) byte = Byte::kData;
-    if (!is_filled && (at == span.first || at % 8 == 0))
-      path.liveness.read_slot(path.now, pointer.subject, slot_at(at));
+    if (at != span.first && at % 8 != 0) continue;
+    const unsigned end = std::min<std::int64_t>(span.end - (at & -8), 8);
+    if (!is_filled) {
+      path.liveness.read_slot(path.now, pointer.subject, slot_at(at), at & 7, end);
+    } else if (path.has(Rule::kStackLivenessInHalves)) {
+      path.liveness.write_slot(path.now, pointer.subject, slot_at(at), at & 7, end);
+    }
   }
 }
 

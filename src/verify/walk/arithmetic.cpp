@@ -109,6 +109,14 @@ void move_pointer(Path& path, Instruction instruction, Register pointer, const R
       if (op == AluOp::kAdd || offset.value.least() < 0) pointer.reach = 0;
     }
   }
+  if (pointer.is_in_packet() && path.has(Rule::kPacketBitsDrift)) {
+    pointer.drifted = op == AluOp::kAdd ? pointer.drifted + offset.value.bits
+                                        : pointer.drifted - offset.value.bits;
+    if (!offset.value.is_constant()) {
+      pointer.drifted = pointer.drifted.meet(Bits::spanning(
+          pointer.offset + pointer.value.least(), pointer.offset + pointer.value.greatest()));
+    }
+  }
   check_offset(instruction.dst, path.write(instruction.dst, pointer), pointer);
 }
 

@@ -1,11 +1,14 @@
 #include "verify/walk/liveness.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace skep::verify {
 namespace {
 
 constexpr std::size_t kFirstKept = 6;  // A caller's lower registers are dead.
+
+enum : unsigned { kLowHalf = 1, kHighHalf = 2, kBothHalves = 3 };
 
 }  // namespace
 
@@ -26,28 +29,36 @@ void Liveness::read(Marks& marks) {
   if (uses_marks_) mark_back(&marks, 0);
 }
 
-void Liveness::read_slot(State& state, std::size_t frame, std::size_t slot) {
+void Liveness::read_slot(State& state, std::size_t frame, std::size_t slot, unsigned first,
+                         unsigned end) {
   if (uses_marks_) {
     mark_back(&state.frames[frame].stack[slot].marks, 0);
     return;
   }
   Activation& activation = find_activation(state);
   Use& use = use_at(activation, frame, slot_);
-  if ((use.read >> slot & 1) == 0) make_stale(&activation);
-  use.read |= std::uint64_t{1} << slot;
+  const unsigned halves = subject_.has(Rule::kStackLivenessInHalves)
+                              ? (first < 4 ? kLowHalf : 0U) | (end > 4 ? kHighHalf : 0U)
+                              : kBothHalves;
+  const Halves read = use.read | Halves{halves} << 2 * slot;
+  if (std::exchange(use.read, read) != read) make_stale(&activation);
 }
 
-void Liveness::write_slot(State& state, std::size_t frame, std::size_t slot) {
+void Liveness::write_slot(State& state, std::size_t frame, std::size_t slot, unsigned first,
+                          unsigned end) {
+  const unsigned halves =
+      (first == 0 && end >= 4 ? kLowHalf : 0U) | (first <= 4 && end == 8 ? kHighHalf : 0U);
+  if (halves != kBothHalves && !subject_.has(Rule::kStackLivenessInHalves)) return;
   state.frames[frame].stack[slot].marks.written = true;
   if (uses_marks_) return;
   written_ = &find_activation(state);
   written_frame_ = frame;
-  written_slots_ |= std::uint64_t{1} << slot;
+  written_slots_ |= Halves{halves} << 2 * slot;
 }
 
 void Liveness::commit_writes() {
   Use& use = use_at(*written_, written_frame_, slot_);
-  const std::uint64_t certain =
+  const Halves certain =
       std::exchange(use.was_written, true) ? use.written & written_slots_ : written_slots_;
   if (std::exchange(use.written, certain) != certain) make_stale(written_);
   written_ = nullptr;
@@ -117,10 +128,10 @@ void Liveness::refresh(Activation& activation) {
     for (Use& use : uses) use.live = 0;
     for (bool again = true; std::exchange(again, false);) {
       for (std::uint32_t at = uses.size(); at-- > 0;) {
-        std::uint64_t after = 0;
+        Halves after = 0;
         for (const std::uint32_t next : successors_of(code, first + at))
           after |= uses[next - first].live;
-        const std::uint64_t before = (after & ~uses[at].written) | uses[at].read;
+        const Halves before = (after & ~uses[at].written) | uses[at].read;
         again =
             (std::exchange(uses[at].live, before) != before && sites_[first + at].is_loop_start) ||
             again;
@@ -129,8 +140,8 @@ void Liveness::refresh(Activation& activation) {
   }
 }
 
-std::uint64_t Liveness::find_live_slots(const Checkpoint& checkpoint, std::size_t frame) {
-  std::uint64_t live = 0;
+Liveness::Halves Liveness::find_live_slots(const Checkpoint& checkpoint, std::size_t frame) {
+  Halves live = 0;
   std::uint32_t slot = checkpoint.slot;
   for (Activation* activation = &find_activation(checkpoint.state);
        activation != nullptr && frame < activation->uses.size(); activation = activation->caller) {
@@ -150,10 +161,14 @@ void Liveness::clean(Checkpoint& checkpoint) {
     for (std::size_t r = 0; uses_marks_ && r < kFrameRegister; ++r) {
       if (!frame.marks[r].read) frame.registers[r] = {};
     }
-    const std::uint64_t live = uses_marks_ ? 0 : find_live_slots(checkpoint, index);
+    const Halves live = uses_marks_ ? 0 : find_live_slots(checkpoint, index);
     for (std::size_t slot = 0; slot < frame.stack.size(); ++slot) {
-      if (uses_marks_ ? !frame.stack[slot].marks.read : (live >> slot & 1) == 0)
+      const unsigned dead = ~(live >> 2 * slot) & kBothHalves;
+      if (uses_marks_ ? !frame.stack[slot].marks.read : dead == kBothHalves) {
         frame.stack[slot] = {};
+      } else if (!uses_marks_ && dead != 0) {
+        frame.stack[slot].erase_half(dead == kLowHalf ? Half::kLow : Half::kHigh);
+      }
     }
   }
 }

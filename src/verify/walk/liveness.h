@@ -18,8 +18,12 @@ class Liveness {
   Liveness(const Subject& subject, const std::vector<Site>& sites);
 
   void read(Marks& marks);
-  void read_slot(State& state, std::size_t frame, std::size_t slot);
-  void write_slot(State& state, std::size_t frame, std::size_t slot);
+
+  // Bytes `first` to `end` of a slot.
+  void read_slot(State& state, std::size_t frame, std::size_t slot, unsigned first = 0,
+                 unsigned end = 8);
+  void write_slot(State& state, std::size_t frame, std::size_t slot, unsigned first = 0,
+                  unsigned end = 8);
 
   // Around each instruction.
   void begin(std::uint32_t slot) { slot_ = slot; }
@@ -40,11 +44,13 @@ class Liveness {
   std::uint32_t longest_walk() const { return longest_walk_; }
 
  private:
+  using Halves = __uint128_t;  // Two bits for each slot.
+
   // One frame's slots at one instruction.
   struct Use {
-    std::uint64_t read = 0;
-    std::uint64_t written = 0;  // On every visit.
-    std::uint64_t live = 0;
+    Halves read = 0;
+    Halves written = 0;  // On every visit.
+    Halves live = 0;
     bool was_written = false;
   };
 
@@ -64,7 +70,7 @@ class Liveness {
   static void make_stale(Activation* activation);
   void commit_writes();
   void refresh(Activation& activation);
-  std::uint64_t find_live_slots(const Checkpoint& checkpoint, std::size_t frame);
+  Halves find_live_slots(const Checkpoint& checkpoint, std::size_t frame);
 
   const Subject& subject_;
   const std::vector<Site>& sites_;
@@ -72,9 +78,9 @@ class Liveness {
   std::uint32_t slot_ = 0;
   std::uint32_t longest_walk_ = 0;
   Activation root_;
-  Activation* written_ = nullptr;  // If the current instruction wrote whole slots.
+  Activation* written_ = nullptr;  // If the current instruction wrote to the stack.
   std::size_t written_frame_ = 0;
-  std::uint64_t written_slots_ = 0;
+  Halves written_slots_ = 0;
 };
 
 }  // namespace skep::verify

@@ -12,7 +12,8 @@ bool have_same_base(const Register& a, const Register& b) {
 // A slot of plain data stands for any number.
 const Register* as_whole_number(const Slot& slot) {
   static const Register anything = Register::number();
-  if (slot.holds_number() && slot.bytes.back() == Byte::kSpill) return &slot.held;
+  if (slot.holds_number() && slot.bytes[slot.dead == Half::kHigh ? 3 : 7] == Byte::kSpill)
+    return &slot.held;
   return std::ranges::all_of(slot.bytes, [](Byte byte) { return byte <= Byte::kData; }) ? &anything
                                                                                         : nullptr;
 }
@@ -104,8 +105,7 @@ bool Matcher::register_covers(const Register& saved, const Register& now) {
              pair_ids(saved.reference, now.reference);
     case Kind::kPacket:
     case Kind::kPacketMeta:
-      return reach_of(saved) <= reach_of(now) &&
-
+      return reach_of(saved) <= reach_of(now) && saved.drifted.covers(now.drifted) &&
              pair_ids(saved.id, now.id) && offsets_cover();
     case Kind::kArena: return true;
     default: return are_identical(saved, now);
@@ -121,6 +121,11 @@ bool Matcher::slot_covers(const Slot& saved, const Slot* now) {
   if (std::ranges::all_of(saved.bytes, [&](Byte byte) { return byte <= most_ignored; }))
     return true;
   if (now == nullptr) return false;
+  if (saved.dead != Half::kNeither && now->dead != saved.dead) {
+    Slot alike = *now;
+    alike.erase_half(saved.dead);
+    return slot_covers(saved, &alike);
+  }
   if (subject_.has(Rule::kAnyNumberSpills)) {
     const Register* first = as_whole_number(saved);
     const Register* second = as_whole_number(*now);

@@ -72,7 +72,8 @@ struct Register {
   std::uint32_t owner = 0;         // The inner map or dynptr that it came from.
   std::uint32_t origin = kNoSlot;  // The instruction that made it, for messages.
   const btf::Btf* btf = nullptr;
-  Number value;  // A number, or the variable part of a pointer's offset.
+  Number value;                     // A number, or the variable part of a pointer's offset.
+  Bits drifted = Bits::exactly(0);  // Of a packet pointer's whole offset; see kPacketBitsDrift.
 
   static Register number(const Number& value = {}) {
     return {.kind = Kind::kNumber, .value = value};
@@ -110,6 +111,8 @@ enum class Byte : std::uint8_t { kUnwritten, kData, kZero, kSpill, kDynptr, kIte
 
 enum class DynptrKind : std::uint8_t { kAny, kLocal, kRing, kSkb, kXdp };
 
+enum class Half : std::uint8_t { kNeither, kLow, kHigh };
+
 // Eight bytes of stack. For a dynptr or an iterator, `held` has its kind or type in `subject`, and
 // `reach` is 1 in its first slot. An iterator's `offset` is 1 once it is drained, and `owner`
 // counts its rounds.
@@ -117,6 +120,19 @@ struct Slot {
   Register held;
   std::array<Byte, 8> bytes{};  // By address. A narrow spill is at the start.
   Marks marks;
+  Half dead = Half::kNeither;  // Of a checkpoint's.
+
+  void erase_half(Half half) {
+    dead = half;
+    if (is_special() && !holds_number()) return;
+    if (half == Half::kLow && is(Byte::kSpill)) {
+      const bool is_zero = held.value == Number::exactly(0);
+      for (Byte& byte : bytes)
+        byte = byte != Byte::kSpill ? byte : is_zero ? Byte::kZero : Byte::kData;
+      held = {};
+    }
+    for (std::size_t i = 0; i < 4; ++i) bytes[half == Half::kLow ? i : i + 4] = Byte::kUnwritten;
+  }
 
   bool is(Byte what) const { return bytes[0] == what; }
   bool holds_number() const { return is(Byte::kSpill) && held.is_number(); }
