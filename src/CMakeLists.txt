@@ -1,7 +1,8 @@
 skep_layer(base LIBRARIES nlohmann_json::nlohmann_json)
 target_link_libraries(skep_base PUBLIC fmt::fmt Threads::Threads)
 
-skep_layer(elf USES base LIBRARIES PkgConfig::libelf PkgConfig::libdw)
+skep_layer(elf USES base LIBRARIES PkgConfig::libelf PkgConfig::libdw PkgConfig::libzstd
+                                   LibLZMA::LibLZMA ZLIB::ZLIB)
 skep_layer(isa USES base)
 skep_layer(abi USES base)
 skep_layer(btf USES base)
@@ -15,7 +16,12 @@ skep_layer(jit USES runtime LIBRARIES asmjit::asmjit)
 skep_layer(kernel USES engine)
 skep_layer(capture USES base LIBRARIES PkgConfig::libpcap)
 skep_layer(load USES verify jit kernel capture)
-skep_layer(report USES load)
+skep_layer(profile USES load unwinder LIBRARIES CURL::libcurl PkgConfig::libdebuginfod ZLIB::ZLIB
+                                                ${SKEP_LIBIBERTY})
+target_compile_definitions(skep_profile PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(profile/unwind/embedded.cpp PROPERTIES
+                            OBJECT_DEPENDS "${SKEP_UNWINDER_OBJECTS}")
+skep_layer(report USES profile)
 skep_embed_text(skep_report report/flame.js flame.inc)
 
 skep_layer(cli USES report)

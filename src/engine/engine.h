@@ -44,6 +44,9 @@ using PrintSink = std::function<void(std::string_view line)>;
 struct RunnerOptions {
   std::uint32_t cpu = 0;  // Whose per-CPU values the program sees.
   PrintSink print;        // Gets what bpf_printk writes.
+
+  // On our own engines, stands for the user's memory in probe reads. It must not throw.
+  std::function<bool(std::uint64_t address, MutableByteView bytes)> read_user;
 };
 
 // One thread's means of running a program.

@@ -10,6 +10,7 @@
 #include "base/mapping.h"
 #include "kernel/host_kernel.h"
 #include "kernel/perf_event.h"
+#include "kernel/perf_ring.h"
 
 namespace skep::kernel {
 namespace {
@@ -74,57 +75,34 @@ class PerfReader final : public EventReader {
       if (!event && (errno == EPERM || errno == EACCES))
         refuse("{}", explain_denial({Capability::kPerfmon}));
       if (!event) fail_with_errno("cannot open a perf buffer");
-      Mapping pages =
-          Mapping::shared(event.get(), 0, page_bytes() + limits::kPerfBufferBytes, true);
-      if (const int status = map.update(bytes_of(cpu), bytes_of(event.get()), 0); status != 0) {
+      const int fd = rings_.emplace_back(std::move(event), limits::kPerfBufferBytes).fd();
+      if (const int status = map.update(bytes_of(cpu), bytes_of(fd), 0); status != 0) {
         fail("cannot install a perf buffer: {}", describe_errno(-status));
       }
-      buffers_.push_back({std::move(event), std::move(pages)});
     }
   }
 
   std::uint64_t drain(const EventSink& sink) override {
     std::uint64_t lost = 0;
-    for (const Buffer& buffer : buffers_) {
-      auto& control = *buffer.pages.data<perf_event_mmap_page>();
-      for (const std::uint64_t head = acquire(control.data_head); control.data_tail < head;) {
-        const ByteView record = record_at(buffer, control.data_tail);
-        ByteReader reader(record);
-        const std::uint32_t type = reader.read<perf_event_header>().type;
-        if (type == PERF_RECORD_SAMPLE) sink(reader.take(reader.read<std::uint32_t>()));
-        if (type == PERF_RECORD_LOST) lost += reader.read<std::array<std::uint64_t, 2>>()[1];
-        release(control.data_tail, control.data_tail + record.size());
-      }
+    for (PerfRing& ring : rings_) {
+      ring.drain([&](const perf_event_header& header, ByteView body) {
+        ByteReader reader(body);
+        if (header.type == PERF_RECORD_SAMPLE) sink(reader.take(reader.read<std::uint32_t>()));
+        if (header.type == PERF_RECORD_LOST) lost += reader.read<std::array<std::uint64_t, 2>>()[1];
+      });
     }
     return lost;
   }
 
   std::vector<int> descriptors() const override {
     std::vector<int> all;
-    all.reserve(buffers_.size());
-    for (const Buffer& buffer : buffers_) all.push_back(buffer.event.get());
+    all.reserve(rings_.size());
+    for (const PerfRing& ring : rings_) all.push_back(ring.fd());
     return all;
   }
 
  private:
-  struct Buffer {
-    UniqueFd event;
-    Mapping pages;
-  };
-
-  // A record may wrap around the end, though its header cannot.
-  ByteView record_at(const Buffer& buffer, std::uint64_t position) {
-    const ByteView data{buffer.pages.data() + page_bytes(), limits::kPerfBufferBytes};
-    const ByteView rest = data.subspan(position % data.size());
-    const std::size_t bytes = read_unaligned<perf_event_header>(rest.data()).size;
-    if (bytes <= rest.size()) return rest.first(bytes);
-    joined_ = to_bytes(rest);
-    append(joined_, data.first(bytes - rest.size()));
-    return joined_;
-  }
-
-  std::vector<Buffer> buffers_;
-  Bytes joined_;
+  std::vector<PerfRing> rings_;
 };
 
 }  // namespace

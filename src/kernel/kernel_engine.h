@@ -10,6 +10,9 @@ namespace skep {
 struct KernelOptions {
   // Where the maps that ask to be pinned by name are kept. If this is empty, none is pinned.
   std::string pin_folder;
+
+  // False if the caller gives perf event arrays their buffers, and never drains a map.
+  bool reads_events = true;
 };
 
 // The running kernel, through bpf(2).

@@ -7,6 +7,6 @@
 namespace skep::kernel {
 
 // perf_event_open(2). On failure the descriptor is empty, and errno says why.
-UniqueFd open_perf_event(perf_event_attr attributes, int pid, int cpu);
+UniqueFd open_perf_event(perf_event_attr attributes, int pid, int cpu, unsigned long flags = 0);
 
 }  // namespace skep::kernel

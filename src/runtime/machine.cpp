@@ -37,6 +37,7 @@ Machine::Machine(const Registry& registry, const EngineOptions& engine, Executor
   lowest_frame = top_frame_ - std::uint64_t{kMaxFrames - 1} * kFrameStride;
   context = address_of(context_memory_.data());
   cpu = options.cpu;
+  read_user = std::move(options.read_user);
 }
 
 Machine::~Machine() = default;

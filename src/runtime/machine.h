@@ -97,6 +97,8 @@ class Machine : public RunState, Pinned {
   void adopt(Fault fault) noexcept;
   std::optional<Fault> take_fault();
 
+  decltype(RunnerOptions::read_user) read_user;
+
   void print(std::string_view line) const noexcept;
   std::uint32_t random() noexcept;
 

@@ -55,6 +55,13 @@ std::int64_t probe_read(Machine& machine, Output target, std::uint32_t bytes, Ad
   return 0;
 }
 
+std::int64_t probe_read_user(Machine& machine, Output target, std::uint32_t bytes, Address source) {
+  if (!machine.read_user) return probe_read(machine, target, bytes, source);
+  if (machine.read_user(source.value, {target.bytes, bytes})) return 0;
+  std::memset(target.bytes, 0, bytes);
+  return -EFAULT;
+}
+
 std::int64_t probe_read_string(Machine& machine, Output target, std::uint32_t bytes,
                                Address source) {
   if (bytes == 0) return 0;
@@ -87,8 +94,8 @@ std::vector<Helper> system_helpers() {
       define<task_ids>(helper_id("get_current_pid_tgid"), kSystemCall),
       define<user_ids>(helper_id("get_current_uid_gid"), kSystemCall),
       define<task_name>(helper_id("get_current_comm"), kSystemCall),
-      define<probe_read>(helper_id("probe_read")),
-      define<probe_read>(helper_id("probe_read_user")),
+      define<probe_read_user>(helper_id("probe_read")),
+      define<probe_read_user>(helper_id("probe_read_user")),
       define<probe_read>(helper_id("probe_read_kernel")),
       define<probe_read>(helper_id("copy_from_user")),
       define<probe_read_string>(helper_id("probe_read_str")),

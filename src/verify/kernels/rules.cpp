@@ -25,6 +25,8 @@ constexpr auto kArrivals = std::to_array<Arrival>({
     {kTailCallsInFunctions, {5, 10}},
     {kPacketEndIsRemembered, {5, 11}},
     {kPacketEndIsRemembered, {5, 10, 223}},
+    {kSignedGreaterSeesTies, {5, 11}},
+    {kSignedGreaterSeesTies, {5, 10, 223}},
     {kVariableStackOffsets, {5, 12}},
     {kVariableStackOffsets, {5, 10, 223}},
     {kGlobalFunctionsTakeMemory, {5, 12}},

@@ -49,6 +49,7 @@ enum class Rule : std::uint8_t {
   kTracepointArgumentsMayBeNull,
   kKernelMemoryIsHelperInput,
   kLowHalfChoosesSide,
+  kSignedGreaterSeesTies,
   kOffsetsAreRanges,
   kLengthsAreAboveErrors,
   kKptrsHoldReferences,

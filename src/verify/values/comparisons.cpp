@@ -92,6 +92,10 @@ std::optional<bool> Arithmetic::decide(Instruction jump, const Number& a, const 
     if ((x.ones & y.ones) != 0) return true;
     return (x.possible() & y.possible()) == 0 ? std::optional(false) : std::nullopt;
   }
+  const auto ties = [](const auto& p, const auto& q) { return p.sign.max == q.sign.min; };
+  if (op == JumpOp::kSgt && !rules_.has(Rule::kSignedGreaterSeesTies) &&
+      view.with_bounds(a, b, ties))
+    return std::nullopt;
   if (op != JumpOp::kEq && op != JumpOp::kNe)
     return view.with_bounds(a, b,
                             [&](const auto& p, const auto& q) { return decide_order(op, p, q); });

@@ -1,0 +1,181 @@
+// Where walks start and end: for a sample in the kernel, or on the profiler's request.
+
+#include <asm/ptrace.h>
+#include <asm/unistd_64.h>
+
+#include "walk.h"
+
+const volatile __u32 prints = 0;
+const volatile __u32 most_frames[EVENTS] = {};
+
+// Offsets in struct task_struct; 0 on a kernel without BTF.
+const volatile __u32 task_stack_at = 0;
+const volatile __u32 task_memory_at = 0;
+const volatile __u32 task_thread_pointer_at = 0;
+
+MAP(processes, HASH, __u32, struct process, 1);
+MAP(outputs, PERF_EVENT_ARRAY, __u32, __u32, 1);  // By CPU, and then by event.
+MAP(stashes, ARRAY, __u32, struct stash, 1);
+MAP(taken_stashes, HASH, __u32, __u32, STASHES);
+MAP(requests, ARRAY, __u32, struct request, 1);
+MAP(replies, ARRAY, __u32, struct trace, 1);
+
+enum { USER_CODE = 0x33, USER_32_BIT_CODE = 0x23, USER_DATA = 0x2b, PAGE_BYTES = 4096 };
+
+INLINE struct walk* begin(__u32 pid, enum event event, __u32 finisher) {
+  struct walk* walk = find(&walks, current_cpu());
+  if (!walk) return 0;
+  walk->trace.header = (struct trace_header){.pid = pid, .event = event, .heap_outcome = COMPLETE};
+  __builtin_memset(walk->cursor, 0, sizeof walk->cursor);
+  walk->stack_start = walk->stash_distance = 0;
+  walk->stack_bytes = 1ULL << USER_ADDRESS_BITS;
+  walk->was_interrupted = 1;
+  walk->frames_left = most_frames[event];
+  walk->calls_left = MOST_TAIL_CALLS;
+  walk->finisher = finisher;
+  return walk;
+}
+
+INLINE int start(void* context, struct walk* walk) {
+  enum { HIDDEN_FOR_EACH_FRAME = 8 };
+  const struct process* process = find(&processes, walk->trace.header.pid);
+  if (!process) return finish(context, walk, UNKNOWN_PROCESS);
+  walk->process = *process;
+  walk->trace.header.generation = walk->process.generation;
+  if (walk->process.has_hidden_frames) walk->frames_left *= HIDDEN_FOR_EACH_FRAME;
+  // A stash has no heap, and in the kernel the memory at hand would be the profiler's own.
+  if (walk->stash_distance) return call_walker(context, walk, NATIVE_WALKER);
+  return call_walker(context, walk, walk->process.heap_walker ?: walk->process.stack_walker);
+}
+
+INLINE __u64 task_word(__u32 offset) {
+  __u64 word;
+  read_kernel(&word, sizeof word, current_task() + offset);
+  return word;
+}
+
+INLINE int is_from_user(const struct pt_regs* saved) {
+  return (__u16)saved->ss == USER_DATA && saved->rip &&
+         ((__u16)saved->cs == USER_CODE || (__u16)saved->cs == USER_32_BIT_CODE);
+}
+
+// A task that enters the kernel leaves its registers at the top of its kernel stack, below 16
+// bytes of padding if the kernel was built for FRED.
+INLINE int find_user_registers(struct pt_regs* saved) {
+  enum { KERNEL_STACK_BYTES = 16384, PADDING = 16 };
+  if (is_from_user(saved)) return 1;
+  if (task_memory_at && !task_word(task_memory_at)) return 0;
+  const __u64 bottom = task_stack_at ? task_word(task_stack_at) : saved->rsp & -KERNEL_STACK_BYTES;
+  const __u64 address = bottom + KERNEL_STACK_BYTES - sizeof *saved;
+  read_kernel(saved, sizeof *saved, address);
+  if (is_from_user(saved)) return 1;
+  read_kernel(saved, sizeof *saved, address - PADDING);
+  return is_from_user(saved);
+}
+
+INLINE int take_sample(struct pt_regs* context, enum event event) {
+  const __u32 pid = current_ids() >> 32;
+  struct walk* walk = pid ? begin(pid, event, SAMPLE_FINISHER) : 0;
+  if (!walk) return 0;
+  current_name(walk->trace.header.thread_name, sizeof walk->trace.header.thread_name);
+  struct pt_regs* saved = (struct pt_regs*)walk->scratch;
+  *saved = *context;
+  const int is_in_kernel = !is_from_user(saved);
+  if (!find_user_registers(saved)) return finish(context, walk, NO_USER_STACK);
+  if ((__u16)saved->cs != USER_CODE) return finish(context, walk, NOT_64_BIT);
+  const __u64 call = saved->orig_rax;
+  walk->trace.header.is_ending = is_in_kernel && (call == __NR_execve || call == __NR_execveat ||
+                                                  call == __NR_exit || call == __NR_exit_group);
+  walk->registers = (struct registers){
+      .general = {saved->r8, saved->r9, saved->r10, saved->r11, saved->r12, saved->r13, saved->r14,
+                  saved->r15, saved->rdi, saved->rsi, saved->rbp, saved->rbx, saved->rdx,
+                  saved->rax, saved->rcx, saved->rsp},
+      .pc = saved->rip};
+  if (task_thread_pointer_at) walk->registers.thread_pointer = task_word(task_thread_pointer_at);
+  walk->first_registers = walk->registers;
+  return start(context, walk);
+}
+
+SECTION("perf_event") int on_clock(struct pt_regs* context) { return take_sample(context, ON_CPU); }
+
+SECTION("perf_event") int on_switch(struct pt_regs* context) {
+  return take_sample(context, OFF_CPU);
+}
+
+INLINE struct stash* take_stash(struct walk* walk) {
+#pragma unroll
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const __u32 index = (walk->next_stash++ + current_cpu() * (STASHES / 8 + 1)) % STASHES;
+    if (map_update(&taken_stashes, &index, &index, BPF_NOEXIST)) continue;
+    walk->trace.header.stash = index + 1;
+    return find(&stashes, index);
+  }
+  return 0;
+}
+
+// The tables may be behind the process, so the profiler gets a second chance at this stack.
+INLINE void stash_stack(struct walk* walk) {
+  enum { RED_ZONE = 128 };
+  struct stash* stash = take_stash(walk);
+  if (!stash) return;
+  stash->registers = walk->first_registers;
+  stash->start = (stash->registers.general[RSP] - RED_ZONE) & -PAGE_BYTES;
+  stash->bytes = 0;
+#pragma unroll
+  for (int page = 0; page < STASH_PAGES; ++page) {
+    const long failed =
+        read_user(&stash->stack[page * PAGE_BYTES], PAGE_BYTES, stash->start + stash->bytes);
+    // The first two pages may not have been touched yet.
+    if (failed && page > 1) return;
+    stash->bytes += PAGE_BYTES;
+  }
+}
+
+INLINE __u64 trace_bytes(const struct walk* walk) {
+  __u64 length = walk->trace.header.length;
+  OPAQUE(length);
+  return sizeof(struct trace_header) + length % TRACE_ROOM * sizeof(__u64);
+}
+
+SECTION("perf_event") int finish_sample(void* context) {
+  struct walk* walk = find(&walks, current_cpu());
+  if (!walk) return 0;
+  struct trace_header* header = &walk->trace.header;
+  if (header->outcome == NO_USER_STACK && header->event == OFF_CPU) return 0;
+  if (header->outcome > TOO_DEEP && header->outcome != NOT_64_BIT) stash_stack(walk);
+  const __u32 slot = current_cpu() * EVENTS + header->event;
+  if (output(context, &outputs, slot, &walk->trace, trace_bytes(walk)) && header->stash) {
+    const __u32 index = header->stash - 1;
+    map_delete(&taken_stashes, &index);
+  }
+  return 0;
+}
+
+SECTION("perf_event") int on_request(void* context) {
+  struct request* request = find(&requests, 0);
+  if (!request || !request->pid) return 0;
+  struct walk* walk = request->event == OFF_CPU ? begin(request->pid, OFF_CPU, REQUEST_FINISHER)
+                                                : begin(request->pid, ON_CPU, REQUEST_FINISHER);
+  request->pid = 0;
+  if (!walk) return 0;
+  const struct stash* stash = find(&stashes, request->stash - 1);
+  if (stash) {
+    request->registers = stash->registers;
+    walk->stack_start = stash->start;
+    walk->stack_bytes = stash->bytes;
+    walk->stash_distance = (__u64)stash->stack;
+    asm volatile("" ::: "memory");  // Read back from a map, it is a number and no pointer.
+    walk->stash_distance -= stash->start;
+  }
+  walk->registers = request->registers;
+  return start(context, walk);
+}
+
+SECTION("perf_event") int finish_request(void* context) {
+  const struct walk* walk = find(&walks, current_cpu());
+  struct trace* reply = find(&replies, 0);
+  if (walk && reply) read_kernel(reply, trace_bytes(walk), (__u64)&walk->trace);
+  return 0;
+}
+
+char LICENSE[] SECTION("license") = "Dual MIT/GPL";

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "base/pinned.h"
+#include "profile/export/collector.h"
+#include "profile/profile.h"
+
+namespace skep::profile {
+
+struct AgentTally {
+  std::uint64_t sent = 0;  // Samples.
+  std::uint64_t dropped = 0;
+};
+
+// Sends profiles from a thread of its own, so that sampling never waits for names or the network.
+class Agent : Pinned {
+ public:
+  // `finish` names a profile. Both functions are called on that thread.
+  Agent(Collector collector, std::size_t queue_length, std::function<void(Profile&)> finish,
+        std::function<void(std::string_view)> notify);
+  ~Agent() { close(); }
+
+  // If the queue is full, the oldest is dropped.
+  void submit(Profile profile);
+
+  // Tries for a few more seconds, and drops the rest.
+  AgentTally close();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void work();
+  bool deliver(Profile& profile);
+  void complain(const std::string& complaint);
+
+  Collector collector_;
+  std::size_t queue_length_;
+  std::function<void(Profile&)> finish_;
+  std::function<void(std::string_view)> notify_;
+  std::string last_complaint_;
+
+  std::mutex mutex_;
+  std::condition_variable change_;
+  std::deque<Profile> queue_;
+  std::optional<Clock::time_point> deadline_;
+  AgentTally tally_;
+  std::thread thread_;
+};
+
+}  // namespace skep::profile

@@ -1,0 +1,200 @@
+#include "profile/export/collector.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <ctime>
+#include <memory>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "profile/export/message.h"
+
+namespace skep::profile {
+namespace {
+
+using Fate = Delivery::Fate;
+using Transfer = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
+
+constexpr std::size_t kLongestReply = 4 << 20;
+constexpr std::size_t kGrpcPrefixBytes = 5;
+
+std::string unescape(std::string_view text) {
+  int length = 0;
+  const std::unique_ptr<char, decltype(&curl_free)> plain(
+      curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &length), curl_free);
+  return {plain.get(), static_cast<std::size_t>(length)};
+}
+
+std::string make_header_line(std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  const std::string_view name = trim(assignment.substr(0, equals));
+  const auto is_of_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  };
+  if (equals == std::string_view::npos || name.empty() || !std::ranges::all_of(name, is_of_name))
+    fail(
+        "a header is given as NAME=VALUE, with a name of letters, digits, dashes, dots and "
+        "underscores");
+  const std::string_view text = assignment.substr(equals + 1);
+  if (std::ranges::any_of(text, [](unsigned char letter) { return letter < ' '; }))
+    fail("header {} has a line break or another control character", name);
+  return trim(text).empty() ? fmt::format("{};", name) : fmt::format("{}: {}", name, trim(text));
+}
+
+std::string decode_base64(std::string_view text) {
+  constexpr std::string_view kDigits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string bytes;
+  std::uint32_t bits = 0;
+  for (std::size_t i = 0; i < text.size() && kDigits.find(text[i]) != std::string_view::npos; ++i) {
+    bits = bits << 6 | kDigits.find(text[i]);
+    if (i % 4 != 0) bytes.push_back(static_cast<char>(bits >> (6 - i % 4 * 2)));
+  }
+  return bytes;
+}
+
+std::string header_of(const Transfer& transfer, const char* name) {
+  curl_header* header = nullptr;
+  return curl_easy_header(transfer.get(), name, 0, CURLH_HEADER | CURLH_TRAILER, -1, &header) ==
+                 CURLHE_OK
+             ? header->value
+             : "";
+}
+
+// From a google.rpc.Status with a RetryInfo among its details.
+std::optional<double> find_retry_delay(const std::string& status) {
+  Fields fields(status);
+  for (const std::string_view detail : fields.parts[3]) {
+    Fields any(detail);
+    if (!any.text(1).ends_with("google.rpc.RetryInfo")) continue;
+    Fields delay(Fields(any.text(2)).text(1));
+    return static_cast<double>(delay.number(1)) + static_cast<double>(delay.number(2)) / 1e9;
+  }
+  return std::nullopt;
+}
+
+Delivery read_acceptance(std::string_view reply) {
+  Fields partial(Fields(reply).text(1));
+  return {Fate::kAccepted, std::string(partial.text(2)), partial.number(1)};
+}
+
+Delivery judge_http(const Transfer& transfer, long code, const std::string& reply) {
+  if (code / 100 == 2) return read_acceptance(reply);
+  const bool may_pass = code == 429 || code == 502 || code == 503 || code == 504;
+  Delivery delivery{may_pass ? Fate::kTryAgain : Fate::kRefused,
+                    fmt::format("HTTP status {}", code)};
+  const std::string wait = header_of(transfer, "Retry-After");
+  if (const std::optional<std::uint64_t> seconds = parse_unsigned(wait)) {
+    delivery.wait_seconds = *seconds;
+  } else if (const time_t date = curl_getdate(wait.c_str(), nullptr); date > 0) {
+    delivery.wait_seconds = std::difftime(date, std::time(nullptr));
+  }
+  return delivery;
+}
+
+Delivery judge_grpc(const Transfer& transfer, std::uint64_t status, const std::string& reply) {
+  enum : std::uint8_t {
+    kOk,
+    kCancelled,
+    kTooLate = 4,
+    kExhausted = 8,
+    kAborted = 10,
+    kOutOfRange,
+    kUnavailable = 14,
+    kDataLoss
+  };
+  if (status == kOk) {
+    const std::string body = reply.substr(std::min(reply.size(), kGrpcPrefixBytes));
+    return read_acceptance(reply.starts_with('\1') ? gunzip(body, kLongestReply) : body);
+  }
+  const std::optional<double> wait =
+      find_retry_delay(decode_base64(header_of(transfer, "grpc-status-details-bin")));
+  const bool may_pass = status == kCancelled || status == kTooLate || status == kAborted ||
+                        status == kOutOfRange || status == kUnavailable || status == kDataLoss ||
+                        (status == kExhausted && wait);
+  return {may_pass ? Fate::kTryAgain : Fate::kRefused,
+          fmt::format("gRPC status {}: {}", status, unescape(header_of(transfer, "grpc-message"))),
+          0, wait};
+}
+
+std::size_t keep_reply(char* bytes, std::size_t /*one*/, std::size_t count, void* reply) {
+  return static_cast<std::string*>(reply)->append(bytes, count).size() > kLongestReply ? 0 : count;
+}
+
+}  // namespace
+
+Collector::Collector(CollectorOptions options) : options_(std::move(options)), url_(options_.url) {
+  curl_global_init(CURL_GLOBAL_DEFAULT);
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+  if ((!url_.starts_with("http://") && !url_.starts_with("https://")) ||
+      curl_url_set(parsed.get(), CURLUPART_URL, url_.c_str(), 0) != CURLUE_OK)
+    fail("--otlp {}: not a URL such as http://localhost:4318 or https://collector:4317", url_);
+  if (url_.ends_with('/')) url_.pop_back();
+  const bool has_path = std::ranges::count(url_, '/') > 2;
+  uses_grpc_ = options_.protocol.empty() ? url_.ends_with(":4317") : options_.protocol == "grpc";
+  if (uses_grpc_) {
+    url_ += "/opentelemetry.proto.collector.profiles.v1development.ProfilesService/Export";
+    header_lines_ = {"content-type: application/grpc", "te: trailers", "grpc-encoding: gzip"};
+  } else {
+    if (!has_path) url_ += "/v1development/profiles";
+    header_lines_ = {"Content-Type: application/x-protobuf", "Content-Encoding: gzip", "Expect:"};
+  }
+  const char* inherited = secure_getenv("OTEL_EXPORTER_OTLP_HEADERS");
+  for (const std::string_view each : split(inherited == nullptr ? "" : inherited, ',')) {
+    if (!trim(each).empty()) header_lines_.push_back(make_header_line(unescape(each)));
+  }
+  for (const std::string& each : options_.headers) header_lines_.push_back(make_header_line(each));
+  for (const std::string& path : {options_.authorities, options_.certificate, options_.key}) {
+    if (!path.empty()) open_for_reading(path);
+  }
+}
+
+Delivery Collector::send(const std::string& request, double timeout_seconds) const {
+  std::string body = gzip(request);
+  if (uses_grpc_)
+    body.insert(0, '\1' + std::string(as_text(bytes_of(__builtin_bswap32(body.size())))));
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
+  for (const std::string& line : header_lines_)
+    headers.reset(curl_slist_append(headers.release(), line.c_str()));
+  const Transfer transfer(curl_easy_init(), curl_easy_cleanup);
+  const auto set = [&](CURLoption option, auto value) {
+    curl_easy_setopt(transfer.get(), option, value);
+  };
+  std::string reply;
+  std::array<char, CURL_ERROR_SIZE> cause{};
+  set(CURLOPT_URL, url_.c_str());
+  set(CURLOPT_USERAGENT, "skep/" SKEP_VERSION);
+  set(CURLOPT_HTTPHEADER, headers.get());
+  set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
+  set(CURLOPT_POSTFIELDS, body.data());
+  set(CURLOPT_WRITEFUNCTION, keep_reply);
+  set(CURLOPT_WRITEDATA, &reply);
+  set(CURLOPT_ERRORBUFFER, cause.data());
+  set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_TIMEOUT_MS, std::max(1L, static_cast<long>(timeout_seconds * 1000)));
+  if (uses_grpc_)
+    set(CURLOPT_HTTP_VERSION,
+        long{url_.starts_with("https") ? CURL_HTTP_VERSION_2TLS
+                                       : CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE});
+  if (!uses_grpc_) set(CURLOPT_ACCEPT_ENCODING, "gzip");
+  if (!options_.authorities.empty()) set(CURLOPT_CAINFO, options_.authorities.c_str());
+  if (!options_.certificate.empty()) set(CURLOPT_SSLCERT, options_.certificate.c_str());
+  if (!options_.key.empty()) set(CURLOPT_SSLKEY, options_.key.c_str());
+
+  const CURLcode outcome = curl_easy_perform(transfer.get());
+  const std::optional<std::uint64_t> status = parse_unsigned(header_of(transfer, "grpc-status"));
+  if (outcome != CURLE_OK && !status)
+    return {Fate::kTryAgain, cause[0] != 0 ? cause.data() : curl_easy_strerror(outcome)};
+  long code = 0;
+  curl_easy_getinfo(transfer.get(), CURLINFO_RESPONSE_CODE, &code);
+  try {
+    if (uses_grpc_ && !status && code / 100 == 2) return {Fate::kRefused, "the reply is not gRPC"};
+    return uses_grpc_ && status ? judge_grpc(transfer, *status, reply)
+                                : judge_http(transfer, code, reply);
+  } catch (const std::exception&) {
+    return {Fate::kRefused, "the reply is not OTLP"};
+  }
+}
+
+}  // namespace skep::profile

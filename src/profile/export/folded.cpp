@@ -1,0 +1,91 @@
+#include "profile/export/folded.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace skep::profile {
+namespace {
+
+constexpr std::string_view kKernelMark = "_[k]";
+
+std::string escape(std::string text) {
+  std::ranges::replace(text, ';', ',');
+  std::ranges::replace_if(text, [](char letter) { return letter == '\n' || letter == '\t'; }, ' ');
+  return printable(text);
+}
+
+}  // namespace
+
+std::string label(const Location& location, const Line& line, bool with_lines) {
+  if (location.kind == kKernel) return line.function + std::string(kKernelMark);
+  if (line.file.empty() || !with_lines) return line.function;
+  return fmt::format("{} ({}:{})", line.function, line.file.substr(line.file.rfind('/') + 1),
+                     line.number);
+}
+
+bool has_several_programs(const Profile& profile) {
+  const auto process_of = [&](const auto& sample) {
+    return profile.threads[sample.first.thread].process;
+  };
+  return std::ranges::any_of(profile.samples, [&](const auto& sample) {
+    return process_of(sample) != process_of(*profile.samples.begin());
+  });
+}
+
+std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines) {
+  std::vector<std::string> labels;
+  for (const Location& location : profile.locations.all()) {
+    std::string& text = labels.emplace_back();
+    for (auto line = location.lines.rbegin(); line != location.lines.rend(); ++line)
+      text += ';' + escape(label(location, *line, with_lines));
+  }
+  const bool names_process = has_several_programs(profile);
+  std::map<std::string, std::uint64_t> stacks;
+  for (const auto& [key, weight] : profile.samples) {
+    std::string text = names_process ? ';' + escape(profile.threads[key.thread].process) : "";
+    const Frames frames = profile.stacks[key.stack];
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) text += labels[*frame];
+    if (profile.has_both() && key.event == Event::kOffCpu) text += fmt::format(";{}", kBlocked);
+    if (!text.empty()) stacks[text.substr(1)] += profile.value_of(weight);
+  }
+  return stacks;
+}
+
+std::string write_folded(const Profile& profile, bool with_lines) {
+  std::string text;
+  for (const auto& [stack, value] : fold(profile, with_lines))
+    text += fmt::format("{} {}\n", stack, value);
+  return text;
+}
+
+Profile read_folded(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  Profile profile;
+  const SampleKey empty{0, profile.threads.add({}), profile.labels.add({})};
+  std::size_t number = 0;
+  for (const std::string_view whole : split(text, '\n')) {
+    ++number;
+    const std::string_view line = trim(whole);
+    if (line.empty()) continue;
+    const std::size_t space = line.find_last_of(" \t");
+    const auto count =
+        space == std::string_view::npos ? std::nullopt : parse_unsigned(line.substr(space + 1));
+    if (!count)
+      fail("line {}: it is neither pprof nor folded stacks, whose lines end in a count", number);
+    Frames frames;
+    for (std::string_view name : split(trim(line.substr(0, space)), ';')) {
+      const bool is_kernels = name.ends_with(kKernelMark);
+      if (is_kernels) name.remove_suffix(kKernelMark.size());
+      frames.push_back(profile.locations.add(
+          {.kind = std::string(is_kernels ? kKernel : kNative), .lines = {{std::string(name)}}}));
+    }
+    std::ranges::reverse(frames);
+    profile.samples[{profile.stacks.add(frames), empty.thread, empty.labels}] += {*count, 0};
+  }
+  return profile;
+}
+
+}  // namespace skep::profile

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "profile/profile.h"
+
+// Stacks as lines of text: "root;caller;leaf count".
+namespace skep::profile {
+
+// What one function of a location is called in a stack.
+std::string label(const Location& location, const Line& line, bool with_lines);
+
+// Whether stacks need their process's name before them to be told apart.
+bool has_several_programs(const Profile& profile);
+
+// For each stack, its frames' labels joined, and its value.
+std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines);
+
+std::string write_folded(const Profile& profile, bool with_lines);
+Profile read_folded(std::string_view text);
+
+}  // namespace skep::profile

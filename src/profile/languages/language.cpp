@@ -1,0 +1,14 @@
+#include "profile/languages/language.h"
+
+#include <array>
+
+namespace skep::profile {
+
+extern const Language kGo;
+
+std::span<const Language* const> all_languages() {
+  static constexpr auto kAll = std::to_array({&kGo});
+  return kAll;
+}
+
+}  // namespace skep::profile

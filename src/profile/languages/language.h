@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "profile/binary.h"
+#include "profile/process/memory.h"
+#include "profile/profile.h"
+#include "profile/unwind/trace.h"
+
+namespace skep::profile {
+
+// A language's runtime in one process. Any of this may fail on what the process holds.
+class Runtime : Pinned {
+ public:
+  virtual ~Runtime() = default;
+
+  // Fills in what its walkers need. It fails, and is asked again, while the runtime is starting.
+  virtual void describe(bpf::process& process) = 0;
+
+  // For a frame of its own. Innermost first; empty for one that is not to be shown.
+  virtual std::vector<Line> name(const TraceFrame& /*frame*/) { return {}; }
+
+  // Whether the native code at this address of the runtime's file runs heap frames.
+  virtual bool is_dispatcher(std::uint64_t /*address*/) const { return false; }
+};
+
+// Where a runtime's file is in a process.
+struct RuntimeHome {
+  std::uint64_t bias;
+  Memory& memory;
+};
+
+using RuntimeMaker = std::function<std::unique_ptr<Runtime>(RuntimeHome)>;
+
+struct Language {
+  std::string_view name;
+
+  // Empty for a file that is not this runtime. It fails, naming the version, for one that we
+  // cannot read.
+  RuntimeMaker (*recognise)(const Binary& binary);
+
+  // Programs of bpf/.
+  std::string_view heap_walker;
+  std::string_view stack_walker;
+  bool needs_thread_pointer = false;
+
+  // Whether a function of the runtime's file only serves to call the language's own.
+  bool (*is_dispatch)(std::string_view function) = nullptr;
+};
+
+std::span<const Language* const> all_languages();
+
+template <Plain Facts>
+void set_facts(bpf::process& process, const Facts& facts) {
+  static_assert(sizeof facts <= sizeof process.facts);
+  write_unaligned(process.facts, facts);
+}
+
+}  // namespace skep::profile

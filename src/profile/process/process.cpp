@@ -1,0 +1,174 @@
+#include "profile/process/process.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+#include "base/text.h"
+#include "profile/cursor.h"
+
+namespace skep::profile {
+
+Process::Process(int id, Images& images, Unwinder& unwinder, std::unique_ptr<Memory> memory)
+    : pid(id),
+      task(id),
+      images_(images),
+      unwinder_(unwinder),
+      memory_(memory ? std::move(memory) : std::make_unique<LiveMemory>(task)) {}
+
+void Process::map(Region region) {
+  const AddressRange range = region.mapped.range;
+  if (range.start >= range.end) return;
+  while (true) {
+    const auto old = regions_.upper_bound(range.start);
+    if (old == regions_.end() || old->second.mapped.range.start >= range.end) break;
+    const Region whole = std::move(regions_.extract(old).mapped());
+    if (whole.mapped.range.start < range.start)
+      (regions_[range.start] = whole).mapped.range.end = range.start;
+    if (whole.mapped.range.end > range.end)
+      (regions_[whole.mapped.range.end] = whole).mapped.range.start = range.end;
+  }
+  if (executable.empty() && region.image) executable = region.image->binary->path;
+  regions_[range.end] = std::move(region);
+  has_changed_ = true;
+}
+
+void Process::map(const MappedFile& mapped) {
+  Region region{mapped, 0, images_.open(task, mapped, *memory_)};
+  const std::optional<std::uint64_t> bias =
+      region.image ? region.image->find_bias(mapped) : std::nullopt;
+  if (!bias) region.image = nullptr;
+  region.bias = bias.value_or(mapped.range.start - mapped.offset);
+  map(std::move(region));
+}
+
+void Process::read_names() {
+  std::error_code ignored;
+  name = trim(read_proc(pid, "comm"));
+  executable = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", task), ignored);
+  container = find_container(read_proc(pid, "cgroup"));
+}
+
+void Process::read_maps() {
+  const std::string text = read_proc(task, "maps");
+  std::string code_lines;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::size_t execute = line.find(' ') + 3;
+    if (execute < line.size() && line[execute] == 'x') code_lines.append(line).push_back('\n');
+  }
+  if (code_lines.empty() || code_lines == code_lines_) return;
+  code_lines_ = std::move(code_lines);
+  read_names();
+  const std::map<std::uint64_t, Region> before = std::exchange(regions_, {});
+  for (const MappedFile& mapped : parse_maps(code_lines_)) map(mapped);
+}
+
+void Process::inherit(const Process& parent) {
+  regions_ = parent.regions_;
+  name = parent.name;
+  executable = parent.executable;
+  container = parent.container;
+}
+
+const Region* Process::find_region(std::uint64_t address) const {
+  const auto found = regions_.upper_bound(address);
+  return found != regions_.end() && found->second.mapped.range.holds(address) ? &found->second
+                                                                              : nullptr;
+}
+
+void Process::find_runtime(const Region& region) {
+  const Language& language = *region.image->language;
+  if (language.needs_thread_pointer && !unwinder_.knows_thread_pointer()) {
+    images_.notify(fmt::format(
+        "this kernel has no BTF, so {}'s frames are not all seen; --engine jit sees them",
+        language.name));
+    return;
+  }
+  runtime_ = region.image->make_runtime({region.bias, *memory_});
+  runtime_image_ = region.image;
+  runtime_bias_ = region.bias;
+}
+
+bpf::process Process::describe() {
+  bpf::process described{};
+  is_runtime_starting_ = runtime_ && !ignoring_damage([&] { runtime_->describe(described); });
+  if (!runtime_ || is_runtime_starting_) return {};
+  const Language& language = *runtime_image_->language;
+  if (!language.heap_walker.empty())
+    described.heap_walker = unwinder_.slot_of(language.heap_walker);
+  if (!language.stack_walker.empty())
+    described.stack_walker = unwinder_.slot_of(language.stack_walker);
+  described.has_hidden_frames = language.is_dispatch != nullptr ? 1 : 0;
+  return described;
+}
+
+void Process::publish(std::uint32_t global_pid) {
+  const bool is_current =
+      !std::exchange(has_changed_, false) && listing_ && listing_->pid() == global_pid;
+  if (is_current && !is_runtime_starting_) return;
+  const auto is_runtime = [&](const auto& each) {
+    return each.second.image == runtime_image_ && each.second.bias == runtime_bias_;
+  };
+  if (std::ranges::none_of(regions_, is_runtime)) {
+    runtime_ = nullptr;
+    runtime_image_ = nullptr;
+  }
+  std::vector<CodeRegion> code;
+  for (const auto& [end, region] : regions_) {
+    if (region.image) images_.prepare(*region.image);
+    if (region.image && region.image->make_runtime && !runtime_) find_runtime(region);
+    code.push_back(
+        {region.mapped.range, region.bias, region.image ? region.image->rules.get() : nullptr});
+  }
+  const bpf::process described = describe();
+  if (is_current && is_runtime_starting_) return;
+  if (!listing_ || listing_->pid() != global_pid) listing_.emplace(unwinder_.tables(), global_pid);
+  try {
+    listing_->update(described, code);
+  } catch (const Error& error) {
+    images_.notify(fmt::format("some processes are not unwound: {}", error.what()));
+  }
+}
+
+Process* Processes::find(int pid) {
+  const auto found = by_pid_.find(pid);
+  return found == by_pid_.end() ? nullptr : found->second.get();
+}
+
+Process& Processes::get(int pid) {
+  if (Process* known = find(pid)) return *known;
+  Process& process = start(pid);
+  process.read_names();
+  // The first thread may have ended, and then shows no memory.
+  for (const int task : list_ids(fmt::format("/proc/{}/task", pid))) {
+    process.task = task;
+    process.read_maps();
+    if (!process.executable.empty()) break;
+  }
+  return process;
+}
+
+Process& Processes::start(int pid, std::unique_ptr<Memory> memory) {
+  std::unique_ptr<Process>& process = by_pid_[pid];
+  if (process) process->hand_over_images(resting_);
+  process = nullptr;
+  process = std::make_unique<Process>(pid, images_, unwinder_, std::move(memory));
+  return *process;
+}
+
+void Processes::sweep() {
+  resting_.clear();
+  std::erase_if(by_pid_, [](const auto& each) {
+    const bool is_gone = kill(each.first, 0) != 0 && errno == ESRCH;
+    return std::exchange(each.second->was_missed, is_gone) && is_gone;
+  });
+  images_.forget_unused();
+}
+
+void Process::hand_over_images(std::vector<std::shared_ptr<Image>>& keeper) const {
+  for (const auto& [end, region] : regions_) keeper.push_back(region.image);
+}
+
+}  // namespace skep::profile

@@ -1,0 +1,88 @@
+#include "profile/sample/recorder.h"
+
+#include <algorithm>
+
+#include "base/host.h"
+#include "profile/cursor.h"
+
+namespace skep::profile {
+
+Recorder::Recorder(ByEvent<bool> events, std::uint64_t period_ns)
+    : profile_{.has = events, .period_ns = period_ns}, since_ns_(clock_ns()) {}
+
+std::uint32_t Recorder::add_native(const Process& process, std::uint64_t address) {
+  Location location{.kind = std::string(kNative)};
+  Module module;
+  const Region* region = process.find_region(address);
+  if (region != nullptr && region->image) {
+    module = {region->image->binary->path, region->image->binary, region->image->language};
+  } else if (region != nullptr && region->mapped.inode != 0) {
+    module.path = region->mapped.path;
+  }
+  if (!module.path.empty()) location.address = address - region->bias;
+  location.is_dispatcher = module.binary && region->image.get() == process.runtime_image() &&
+                           process.runtime()->is_dispatcher(location.address);
+  location.module = profile_.modules.add(module);
+  return profile_.locations.add(location);
+}
+
+Frames Recorder::walk_user(const Sighting& sighting) {
+  const bpf::trace_header& header = sighting.trace.header;
+  Frames frames;
+  if (header.is_ending != 0 && sighting.trace.has_failed()) return frames;
+  std::string_view failure = explain_outcome(header.outcome);
+  for (const TraceFrame& frame : sighting.trace.frames())
+    frames.push_back(add_native(sighting.process, frame.address));
+  if (!failure.empty()) frames.push_back(profile_.add_incomplete(failure));
+  return frames;
+}
+
+SampleKey Recorder::add_stack(const Sighting& sighting) {
+  Frames frames;
+  for (const std::uint64_t address : sighting.kernel_frames) {
+    // A caller's address is that after its call, which may be in the next function.
+    frames.push_back(profile_.locations.add(
+        {.address = address - (frames.empty() ? 0 : 1), .kind = std::string(kKernel)}));
+  }
+  if (sighting.is_kernel_cut) frames.push_back(profile_.add_note("[more kernel frames]"));
+  const Frames user = walk_user(sighting);
+  frames.insert(frames.end(), user.begin(), user.end());
+  if (frames.empty()) frames.push_back(profile_.add_note("[no stack]"));
+  const Process& process = sighting.process;
+  const Thread thread{process.pid,
+                      sighting.tid,
+                      std::string(sighting.thread_name),
+                      process.name.empty() ? std::string(sighting.thread_name) : process.name,
+                      process.executable,
+                      process.container};
+  return {profile_.stacks.add(frames), profile_.threads.add(thread), profile_.labels.add({}),
+          static_cast<Event>(sighting.trace.header.event)};
+}
+
+void Recorder::count(SampleKey key, std::uint64_t samples) {
+  profile_.samples[key] += {samples, samples * profile_.period_ns};
+}
+
+void Recorder::begin_wait(int tid, SampleKey key, std::uint64_t time_ns) {
+  waits_[tid] = {key, time_ns};
+}
+
+void Recorder::end_wait(int tid, std::uint64_t time_ns) {
+  const auto wait = waits_.extract(tid);
+  if (wait && time_ns > wait.mapped().since_ns)
+    profile_.samples[wait.mapped().key] += {1, time_ns - wait.mapped().since_ns};
+}
+
+Profile Recorder::take() {
+  const std::uint64_t now_ns = clock_ns();
+  Profile taken = std::exchange(profile_, {.has = profile_.has, .period_ns = profile_.period_ns});
+  taken.duration_ns = now_ns - std::exchange(since_ns_, now_ns);
+  taken.start_ns = clock_ns(CLOCK_REALTIME) - taken.duration_ns;
+  for (auto& [tid, wait] : waits_) {
+    taken.samples[wait.key] += {1, now_ns - wait.since_ns};
+    wait = {profile_.adopt(taken, wait.key), now_ns};
+  }
+  return taken;
+}
+
+}  // namespace skep::profile

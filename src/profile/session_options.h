@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "load/engines.h"
+#include "profile/profile.h"
+
+namespace skep::profile {
+
+struct SessionOptions {
+  // Just one of these.
+  std::vector<std::string> command;
+  int pid = 0;
+  std::string cgroup;
+  bool samples_all = false;
+  std::string core;
+
+  std::optional<EngineKind> engine;  // By default the kernel, if it is allowed.
+  std::uint32_t samples_per_second = 99;
+  std::optional<double> seconds;
+  ByEvent<bool> events{true, false};
+  ByEvent<std::uint32_t> most_frames{1024, 1024};
+  ByEvent<std::uint32_t> most_kernel_frames{};  // 0 for as many as the kernel allows.
+  bool keeps_all_frames = false;
+  bool prints = false;
+  std::function<void(std::string_view)> notify;
+};
+
+}  // namespace skep::profile

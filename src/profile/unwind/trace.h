@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "bpf/protocol.h"
+
+namespace skep::profile {
+
+struct TraceFrame {
+  bpf::frame_kind kind;
+  std::uint64_t address;
+  std::span<const std::uint64_t> words;
+};
+
+// What one walk found.
+struct Trace {
+  bpf::trace_header header{};
+  std::vector<std::uint64_t> words;
+
+  static Trace parse(ByteView record);
+
+  // Innermost first. They point into the trace.
+  std::vector<TraceFrame> frames() const;
+
+  bool has_failed() const { return header.outcome > bpf::TOO_DEEP; }
+};
+
+// Why a stack with this outcome is incomplete; empty if it is not.
+std::string_view explain_outcome(std::uint8_t outcome);
+
+}  // namespace skep::profile

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "profile/profile.h"
+
+namespace skep {
+
+// A flame graph as one page that needs no other file.
+class FlamePage {
+ public:
+  struct Box {
+    std::string name;
+    std::string kind;  // It chooses the colour.
+    std::string file;
+    auto operator<=>(const Box&) const = default;
+  };
+
+  // How the groups that stacks belong to are shown.
+  enum class Groups : std::uint8_t { kTogether, kOneAtATime, kBeforeAndAfter };
+
+  std::string title;
+  std::string summary;
+  std::string unit;
+  Groups shown = Groups::kTogether;
+
+  std::uint32_t add_box(const Box& box) { return boxes_.add(box); }
+
+  // Boxes run from the innermost outwards.
+  void add(const std::string& group, const profile::Frames& boxes, std::uint64_t value);
+
+  std::string html() const;
+
+ private:
+  profile::Numbered<Box> boxes_;
+  profile::Numbered<std::string> groups_;
+  profile::StackTree stacks_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint64_t> values_;  // By group and stack.
+};
+
+}  // namespace skep

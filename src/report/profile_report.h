@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "profile/profile.h"
+
+namespace skep {
+
+enum class ProfileFormat : std::uint8_t { kHtml, kFolded, kPprof };
+
+// By its name, or failing that by the path's ending.
+ProfileFormat choose_format(const std::string& name, const std::string& path);
+
+std::string as_format(const profile::Profile& profile, ProfileFormat format,
+                      const std::string& title, bool with_lines);
+
+// One line: samples, losses, and the share of complete stacks.
+std::string summarise(const profile::Profile& profile);
+
+// The busiest functions, and why stacks are incomplete.
+std::string as_text(const profile::Profile& profile);
+
+// How the functions' shares have changed.
+std::string difference_as_text(const profile::Profile& before, const profile::Profile& after);
+std::string difference_as_folded(const profile::Profile& before, const profile::Profile& after);
+std::string difference_as_flame_graph(const profile::Profile& before, const profile::Profile& after,
+                                      const std::string& title);
+
+}  // namespace skep
