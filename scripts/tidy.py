@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Run clang-tidy on every C++ and BPF C file, but not again on one that has passed as it is.
+"""Run clang-tidy on every C++ and C file, but not again on one that has passed as it is.
 
 A file is known by its flags and by the contents of all that it includes, which the
 build has recorded. So build everything first.
@@ -29,6 +29,7 @@ BPF_FLAGS = ["--", "-O2", "-target", "bpf", "-I/usr/include/x86_64-linux-gnu"]
 BPF_CHECKS = (
     "--checks=-performance-no-int-to-ptr,-misc-unused-parameters,-bugprone-casting-through-void"
 )
+PLAIN_C_CHECKS = "--checks=-misc-unused-parameters,-bugprone-casting-through-void"
 
 
 @dataclass
@@ -61,6 +62,8 @@ def list_jobs() -> list[Job]:
     for source, included in inputs.items():
         if source.name.endswith(".bpf.c"):
             jobs.append(Job(source, (BPF_CHECKS, *BPF_FLAGS), included))
+    for source in (ROOT / "tests/targets").glob("*.c"):
+        jobs.append(Job(source, (PLAIN_C_CHECKS, "--"), [source, source.with_name("target.h")]))
     return jobs
 
 

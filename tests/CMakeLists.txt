@@ -15,3 +15,16 @@ add_test(NAME layers COMMAND skep-tests)
 
 add_executable(skep-load-all corpus/load_all.cpp)
 target_link_libraries(skep-load-all PRIVATE skep_load)
+
+# The sanitizers would change its stacks, so it is built outside the project's flags.
+add_custom_command(
+  OUTPUT shapes
+  COMMAND ${CMAKE_CXX_COMPILER} -x c -O2 -g -fomit-frame-pointer -pthread -Wall -Werror
+          ${CMAKE_CURRENT_SOURCE_DIR}/targets/shapes.c -o shapes
+  DEPENDS targets/shapes.c targets/target.h
+  VERBATIM)
+add_custom_target(skep_shapes DEPENDS shapes)
+add_dependencies(skep-tests skep_shapes)
+
+add_executable(skep-libbpf-load corpus/libbpf_load.cpp)
+target_link_libraries(skep-libbpf-load PRIVATE bpf)

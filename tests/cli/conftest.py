@@ -36,3 +36,32 @@ def engine(request: pytest.FixtureRequest) -> list[str]:
     if request.param == "kernel":
         request.getfixturevalue("kernel")
     return ["--engine", request.param]
+
+
+@functools.cache
+def find_sampling_refusal(name: str) -> str:
+    command = [str(BUILD / "skep"), "profile", "--engine", name, "--format", "folded", "--", "true"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    denials = ("lacks CAP_", "permission is denied", "not implemented", "cannot trace")
+    return done.stderr.strip() if any(each in done.stderr for each in denials) else ""
+
+
+def sampling_on(name: str) -> list[str]:
+    if find_sampling_refusal(name):
+        pytest.skip(f"the {name} engine may not sample: {find_sampling_refusal(name)}")
+    return ["--engine", name]
+
+
+@pytest.fixture
+def perf() -> list[str]:
+    return sampling_on("kernel")
+
+
+@pytest.fixture(params=["kernel", "jit"])
+def sampler(request: pytest.FixtureRequest) -> list[str]:
+    return sampling_on(request.param)
+
+
+@pytest.fixture
+def shapes() -> Path:
+    return BUILD / "tests/shapes"

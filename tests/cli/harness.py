@@ -11,7 +11,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SKEP_BUILD", ROOT / "build")).resolve()
 SHARED = ROOT.parent / "shared"
-CORPUS = Path(os.environ.get("SKEP_CACHE", Path.home() / ".cache/skep")) / "corpus"
+CACHE = Path(os.environ.get("SKEP_CACHE", Path.home() / ".cache/skep"))
+CORPUS = CACHE / "corpus"
 CLANG = ["clang-19", "-O2", "-target", "bpf", "-I/usr/include/x86_64-linux-gnu"]
 
 # Sources keep their line numbers, and can be short.
@@ -55,6 +56,11 @@ class Desk:
 
     def run(self, *arguments: str | Path) -> Any:
         return json.loads(self.skep("run", *arguments, "--json").stdout)
+
+    def browse(self, page: str) -> str:
+        browser = ["chromium", "--headless", "--no-sandbox", "--user-data-dir=browser", "--dump-dom"]
+        offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        return self.tool(*browser, *offline, f"file://{self.folder}/{page}")
 
     def error(self, *arguments: str | Path, status: int = 2) -> str:
         done = self.skep(*arguments, status=status)

@@ -137,11 +137,9 @@ def test_the_flame_graph_works_in_a_browser(desk: Desk) -> None:
     image = desk.read(desk.compile("a", NOISY.replace("walk", "a_name_of_this_length")))
     desk.write("a.o", image.replace(b"a_name_of_this_length", b"<img src=x></script>&"))
     desk.skep("verify", "a.o", "--set", "verbose=1", "--flame", "out.html")
-    browser = ["chromium", "--headless", "--no-sandbox", "--user-data-dir=profile", "--dump-dom"]
-    offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    page = desk.tool(*browser, *offline, f"file://{desk.folder}/out.html#trace")
+    page = desk.browse("out.html#trace")
     assert "&lt;img src=x&gt;&lt;/script&gt;&amp;</p>" in page
-    assert 'class="box match"' in page and " instructions match</span>" in page
+    assert 'class="box match"' in page and " instructions match (" in page
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="there is no folder ../shared")

@@ -11,14 +11,14 @@ cd "$(mktemp -d)"
 
 for pair in linked_funcs linked_maps linked_vars; do
   "$skep" link "$corpus/selftests/$pair"{1,2}.o -o $pair.o
-  /usr/sbin/bpftool prog loadall $pair.o /sys/fs/bpf/$pair
+  "$skep-libbpf-load" $pair.o
   echo "$pair: libbpf loaded it"
 done
 
-# Arguments: a tool, text that its report must hold, a command that causes that, and flags.
+# Arguments: a tool, text that its report must hold, and a command that causes that.
 watch() {
   : >notices
-  "$skep" attach "$corpus/tools/$1.o" --json "${@:4}" >report 2>notices &
+  "$skep" attach "$corpus/tools/$1.o" --json >report 2>notices &
   until grep -q attached notices; do
     kill -0 $! || { cat notices && exit 1; }
     sleep 0.2
@@ -27,11 +27,13 @@ watch() {
   sleep 1
   kill -TERM $!
   wait $!
-  grep -m1 -F "$2" report | cut -c1-300
+  # These objects describe no event in their BTF, so events come as hex.
+  grep -qF "$(printf %s "$2" | od -An -tx1 | tr -d ' \n')" report ||
+    { echo "$1 did not report $2" && head -c 1000 notices report && exit 1; }
   echo "$1: reported it"
 }
 
-watch opensnoop '"/no/such/file"' 'cat /no/such/file'
-watch statsnoop '"/no/such/path"' 'perl -e "stat q(/no/such/path)"' --prog handle_newfstatat_entry \
-  --prog handle_newfstatat_return
-watch exitsnoop '"exit_code": 42' 'exit 42'
+cp /bin/true short-lived
+watch opensnoop /no/such/file 'cat /no/such/file'
+watch statsnoop /no/such/path 'perl -e "stat q(/no/such/path)"'
+watch exitsnoop short-lived ./short-lived

@@ -1,0 +1,70 @@
+"""What the profiler's tests share: programs to profile, and the stacks that come out."""
+
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import ROOT, Desk
+
+TARGETS = ROOT / "tests/targets"
+GCC = ["gcc", "-O2", "-g", "-fomit-frame-pointer", "-pthread"]
+
+
+@dataclass
+class Stacks:
+    counts: dict[str, int]
+    notices: str
+
+    @staticmethod
+    def parse(text: str, notices: str = "") -> "Stacks":
+        pairs = (line.rpartition(" ") for line in text.splitlines())
+        return Stacks({stack: int(count) for stack, _, count in pairs}, notices)
+
+    def count(self, pattern: str = "") -> int:
+        return sum(count for stack, count in self.counts.items() if re.search(pattern, stack))
+
+    def share(self, pattern: str) -> float:
+        assert self.count() > 0, self.notices
+        return self.count(pattern) / self.count()
+
+
+def profile(desk: Desk, *arguments: str | Path, status: int = 0) -> Stacks:
+    rate = [] if "-F" in arguments else ["-F", "499"]
+    done = desk.skep("profile", *rate, "-o", "out.folded", *arguments, status=status)
+    return Stacks.parse(desk.read("out.folded").decode(), done.stderr)
+
+
+def build_shapes(desk: Desk, *flags: str) -> str:
+    desk.tool(*GCC, *flags, TARGETS / "shapes.c", "-o", "shapes")
+    return "./shapes"
+
+
+def build_libraries(desk: Desk) -> None:
+    for name in ("first", "second"):
+        desk.tool(*GCC, "-shared", "-fPIC", f"-DNAME={name}", TARGETS / "library.c", "-o", f"{name}.so")
+
+
+def wait_until(holds: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@contextmanager
+def running(desk: Desk, *command: str | Path) -> Iterator["subprocess.Popen[str]"]:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, cwd=desk.folder, stdout=pipe, stderr=pipe, text=True) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+def has_run(pid: int) -> bool:
+    """For a twentieth of a second, and so is past its start."""
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11]) >= 5

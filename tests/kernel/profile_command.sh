@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Profiles a whole guest, on the CPU and off it, and then one cgroup of it.
+set -euo pipefail
+[[ ${SKEP_IN_GUEST-} ]] || { echo "this profiles every process: use scripts/test-in-guest" >&2 && exit 2; }
+skep=$(realpath "$1/skep") built=$(realpath "$1/tests/shapes")
+cd "$(mktemp -d)"
+cp "$built" shapes
+
+# Arguments: flags, and then a command to run meanwhile.
+profile() {
+  local flags
+  read -ra flags <<<"$1"
+  : >notices
+  "$skep" profile "${flags[@]}" -o out.folded 2>notices &
+  local profiler=$!
+  until grep -q Ctrl-C notices; do
+    kill -0 $profiler || { cat notices && exit 1; }
+    sleep 0.2
+  done
+  "${@:2}"
+  kill -TERM $profiler
+  wait $profiler
+  echo "skep profile $1: $(grep -m1 -o '[0-9]* samples.*engine' notices)"
+}
+
+expect() { grep -qE "$1" out.folded || { echo "no stack has $1" && cat notices && exit 1; }; }
+
+busy() {
+  ./shapes plain 500 &
+  local first=$!
+  ./shapes children 10
+  # In other namespaces, from a path that only it can see.
+  unshare --mount --pid --fork sh -c 'mount -t tmpfs none /mnt; cp shapes /mnt/inside; /mnt/inside descend 500; true'
+  wait $first
+}
+
+profile '--all --engine kernel' busy
+expect '^shapes;_start;.*;main;plain;leaf'
+expect '^inside;_start;.*;main;(descend;){500}leaf'
+expect '_start;.*;[a-z_0-9]+_\[k\] '
+
+profile '--all --off-cpu --engine kernel' ./shapes waits 3
+expect '_start;.*;main;waits;nap;.*;do_nanosleep_\[k\]'
+expect '_start;.*;main;waits;doze;'
+
+group=/sys/fs/cgroup/job-$(printf 'ab%.0s' {1..32})
+mkdir "$group"
+in_and_out() {
+  sh -c "echo 0 >$group/cgroup.procs; exec ./shapes plain 1000"
+  ./shapes realigned
+}
+for engine in kernel jit; do
+  profile "--cgroup $group --engine $engine" in_and_out
+  expect '_start;.*;main;plain;leaf'
+  if grep realigned out.folded; then exit 1; fi
+done
+
+profile '--all --engine jit' ./shapes plain 1000
+expect '_start;.*;main;plain;leaf'
+echo 'skep profile: passed'

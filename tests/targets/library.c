@@ -1,0 +1,3 @@
+#include "target.h"
+
+FRAME void NAME(long milliseconds) { spin(milliseconds); }
