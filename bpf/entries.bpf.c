@@ -15,8 +15,9 @@ const volatile __u32 task_thread_pointer_at = 0;
 
 MAP(processes, HASH, __u32, struct process, 1);
 MAP(outputs, PERF_EVENT_ARRAY, __u32, __u32, 1);  // By CPU, and then by event.
-MAP(stashes, ARRAY, __u32, struct stash, 1);
-MAP(taken_stashes, HASH, __u32, __u32, STASHES);
+MAP(small_stashes, ARRAY, __u32, __u8[sizeof(struct stash) + (SMALL_STASH_PAGES << MEMORY_PAGE_BITS)], 1);
+MAP(large_stashes, ARRAY, __u32, __u8[sizeof(struct stash) + (LARGE_STASH_PAGES << MEMORY_PAGE_BITS)], 1);
+MAP(taken_stashes, HASH, __u32, __u32, SMALL_STASHES + LARGE_STASHES);
 MAP(requests, ARRAY, __u32, struct request, 1);
 MAP(replies, ARRAY, __u32, struct trace, 1);
 
@@ -102,32 +103,43 @@ SECTION("perf_event") int on_switch(struct pt_regs* context) {
   return take_sample(context, OFF_CPU);
 }
 
-INLINE struct stash* take_stash(struct walk* walk) {
+INLINE struct stash* find_stash(__u32 index) {
+  return find(&small_stashes, index) ?: find(&large_stashes, index - SMALL_STASHES);
+}
+
+INLINE int take_stash(struct walk* walk, __u32 first, __u32 count) {
 #pragma unroll
-  for (int attempt = 0; attempt < 4; ++attempt) {
-    const __u32 index = (walk->next_stash++ + current_cpu() * (STASHES / 8 + 1)) % STASHES;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const __u32 index = first + (walk->next_stash++ + current_cpu() * (count / 3)) % count;
     if (map_update(&taken_stashes, &index, &index, BPF_NOEXIST)) continue;
     walk->trace.header.stash = index + 1;
-    return find(&stashes, index);
+    return 1;
   }
   return 0;
+}
+
+INLINE void fill_stash(const struct walk* walk, struct stash* stash, __u64 start, int pages) {
+  if (!stash) return;
+  *stash = (struct stash){walk->first_registers, start};
+#pragma unroll
+  for (int page = 0; page < pages; ++page) {
+    const long failed = read_user((__u8*)(stash + 1) + page * PAGE_BYTES, PAGE_BYTES, start + page * PAGE_BYTES);
+    // The first two pages may not have been touched yet.
+    if (failed && page > 1) return;
+    stash->bytes += PAGE_BYTES;
+  }
 }
 
 // The tables may be behind the process, so the profiler gets a second chance at this stack.
 INLINE void stash_stack(struct walk* walk) {
   enum { RED_ZONE = 128 };
-  struct stash* stash = take_stash(walk);
-  if (!stash) return;
-  stash->registers = walk->first_registers;
-  stash->start = (stash->registers.general[RSP] - RED_ZONE) & -PAGE_BYTES;
-  stash->bytes = 0;
-#pragma unroll
-  for (int page = 0; page < STASH_PAGES; ++page) {
-    const long failed =
-        read_user(&stash->stack[page * PAGE_BYTES], PAGE_BYTES, stash->start + stash->bytes);
-    // The first two pages may not have been touched yet.
-    if (failed && page > 1) return;
-    stash->bytes += PAGE_BYTES;
+  const __u64 start = (walk->first_registers.general[RSP] - RED_ZONE) & -PAGE_BYTES;
+  const int is_large = !read_user(walk->scratch, 1, start + SMALL_STASH_PAGES * PAGE_BYTES);
+  const struct trace_header* header = &walk->trace.header;
+  if (is_large && take_stash(walk, SMALL_STASHES, LARGE_STASHES)) {
+    fill_stash(walk, find(&large_stashes, header->stash - 1 - SMALL_STASHES), start, LARGE_STASH_PAGES);
+  } else if (take_stash(walk, 0, SMALL_STASHES)) {
+    fill_stash(walk, find(&small_stashes, header->stash - 1), start, SMALL_STASH_PAGES);
   }
 }
 
@@ -158,12 +170,12 @@ SECTION("perf_event") int on_request(void* context) {
                                                 : begin(request->pid, ON_CPU, REQUEST_FINISHER);
   request->pid = 0;
   if (!walk) return 0;
-  const struct stash* stash = find(&stashes, request->stash - 1);
+  const struct stash* stash = find_stash(request->stash - 1);
   if (stash) {
     request->registers = stash->registers;
     walk->stack_start = stash->start;
     walk->stack_bytes = stash->bytes;
-    walk->stash_distance = (__u64)stash->stack;
+    walk->stash_distance = (__u64)(stash + 1);
     asm volatile("" ::: "memory");  // Read back from a map, it is a number and no pointer.
     walk->stash_distance -= stash->start;
   }

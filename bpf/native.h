@@ -103,6 +103,7 @@ INLINE enum outcome step_native(struct walk* walk) {
       search(&regions, &index, address >> MEMORY_PAGE_BITS, REGION_LEVELS);
   if (!region || !index || address >> USER_ADDRESS_BITS) return UNKNOWN_CODE;
   add_frame(walk, NATIVE_FRAME, address, 0);
+  if (region->awaits_rules) return AWAITS_RULES;
   index = region->rules;
   const struct rule* rule = search(&rules, &index, address - region->bias, RULE_LEVELS);
   if (!rule) return NO_RULE;

@@ -25,7 +25,8 @@ struct page {
 // Code in a process. Number 0 stands for none.
 struct region {
   __u64 bias;   // From the file's addresses to the process's.
-  __u64 rules;  // The top page; 0 if there is no file.
+  __u32 rules;  // The top page; 0 if there is no file.
+  __u32 awaits_rules;  // They are made when a walk first needs them.
 };
 
 // In the order that a signal frame has.
@@ -114,6 +115,7 @@ enum outcome {
   TOO_DEEP,
   UNKNOWN_PROCESS,
   UNKNOWN_CODE,
+  AWAITS_RULES,
   NO_RULE,
   LOST_REGISTER,
   UNREADABLE_STACK,
@@ -163,14 +165,13 @@ struct trace {
   __u64 words[TRACE_ROOM + (int)MOST_FRAME_WORDS];
 };
 
-// A stack that waits in the kernel until the tables for it are there.
-enum { STASHES = 96, STASH_PAGES = 33 };
+// A stack that waits in the kernel until the tables for it are there. Small ones are numbered first.
+enum { SMALL_STASHES = 512, SMALL_STASH_PAGES = 5, LARGE_STASHES = 48, LARGE_STASH_PAGES = 33 };
 
 struct stash {
   struct registers registers;
   __u64 start;
-  __u64 bytes;
-  __u8 stack[STASH_PAGES << MEMORY_PAGE_BITS];
+  __u64 bytes;  // They follow this.
 };
 
 // Asks for one walk: of a stash, or from these registers.

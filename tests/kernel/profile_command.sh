@@ -5,6 +5,8 @@ set -euo pipefail
 skep=$(realpath "$1/skep") built=$(realpath "$1/tests/shapes")
 cd "$(mktemp -d)"
 cp "$built" shapes
+# The guest reads files slowly, so the first time is left out.
+"$skep" profile -o out.folded -- ./shapes plain 2>notices
 
 # Arguments: flags, and then a command to run meanwhile.
 profile() {

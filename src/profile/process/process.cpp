@@ -78,6 +78,20 @@ const Region* Process::find_region(std::uint64_t address) const {
                                                                               : nullptr;
 }
 
+void Process::prepare(const Region& region) {
+  if (!region.image || region.was_published_whole) return;
+  images_.prepare(*region.image);
+  has_changed_ = true;
+}
+
+void Process::prepare_all() {
+  for (const auto& [end, region] : regions_) prepare(region);
+}
+
+void Process::prepare(std::uint64_t address) {
+  if (const Region* region = find_region(address)) prepare(*region);
+}
+
 void Process::find_runtime(const Region& region) {
   const Language& language = *region.image->language;
   if (language.needs_thread_pointer && !unwinder_.knows_thread_pointer()) {
@@ -116,11 +130,11 @@ void Process::publish(std::uint32_t global_pid) {
     runtime_image_ = nullptr;
   }
   std::vector<CodeRegion> code;
-  for (const auto& [end, region] : regions_) {
-    if (region.image) images_.prepare(*region.image);
+  for (auto& [end, region] : regions_) {
+    region.was_published_whole = !region.image || region.image->is_prepared;
     if (region.image && region.image->make_runtime && !runtime_) find_runtime(region);
     code.push_back(
-        {region.mapped.range, region.bias, region.image ? region.image->rules.get() : nullptr});
+        {region.mapped.range, region.bias, region.image ? region.image->rules.get() : nullptr, !region.was_published_whole});
   }
   const bpf::process described = describe();
   if (is_current && is_runtime_starting_) return;

@@ -13,6 +13,7 @@ struct Region {
   MappedFile mapped;
   std::uint64_t bias = 0;
   std::shared_ptr<Image> image;  // Null for generated code.
+  bool was_published_whole = false;
 };
 
 // One program that a process runs, from an exec to the next or to its end.
@@ -34,6 +35,10 @@ class Process : Pinned {
 
   const Region* find_region(std::uint64_t address) const;
 
+  // Makes the rules for all its files, or for the one at an address.
+  void prepare_all();
+  void prepare(std::uint64_t address);
+
   // Brings the unwinder up to date, if it is not. It knows the process as `global_pid`.
   void publish(std::uint32_t global_pid);
   std::uint32_t generation() const { return listing_ ? listing_->generation() : 0; }
@@ -50,6 +55,7 @@ class Process : Pinned {
   bool was_missed = false;  // By the last sweep.
 
  private:
+  void prepare(const Region& region);
   void find_runtime(const Region& region);
   bpf::process describe();
 

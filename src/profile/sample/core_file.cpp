@@ -128,6 +128,7 @@ void sample_core_file(const std::string& path, Unwinder& unwinder, Processes& pr
     Process& process = processes.start(pid, std::move(owned));
     process.name = as_c_string(bytes_of(dump.process.pr_fname));
     map_code(core, dump, processes.images(), process, memory);
+    process.prepare_all();
     process.publish(pid);
     for (const elf_prstatus& thread : dump.threads) {
       const auto registers = read_unaligned<user_regs_struct>(thread.pr_reg);

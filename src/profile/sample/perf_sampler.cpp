@@ -56,6 +56,7 @@ class PerfSampler final : public Sampler {
   void prepare(int pid) {
     Process& process = parts_.processes.get(pid);
     process.read_maps();
+    process.prepare_all();
     if (is_in_first_pid_namespace()) process.publish(pid);
   }
 
@@ -126,6 +127,17 @@ class PerfSampler final : public Sampler {
     parts_.processes.start(pid).inherit(original);
   }
 
+  void complete(Trace& trace, Process& process) {
+    const bpf::trace_header& header = trace.header;
+    if (has_lost_ && header.outcome == bpf::UNKNOWN_CODE) process.read_maps();
+    for (std::uint32_t tried = header.generation;; tried = process.generation()) {
+      if (header.outcome == bpf::AWAITS_RULES) process.prepare(trace.frames().back().address);
+      process.publish(header.pid);
+      if (header.stash == 0 || !trace.has_failed() || tried == process.generation()) return;
+      parts_.unwinder.walk_again(trace);
+    }
+  }
+
   void on_sample(ByteReader& body) {
     const auto origin = body.read<Origin>();
     std::vector<std::uint64_t> kernel_frames;
@@ -138,10 +150,7 @@ class PerfSampler final : public Sampler {
     Process& process = parts_.processes.get(origin.pid);
     if (origin.pid != 0 && trace.header.outcome != bpf::NO_USER_STACK) {
       process.task = origin.tid;
-      if (has_lost_ && trace.has_failed()) process.read_maps();
-      process.publish(trace.header.pid);
-      if (trace.header.stash != 0 && trace.header.generation != process.generation())
-        parts_.unwinder.walk_again(trace);
+      complete(trace, process);
     }
     parts_.unwinder.release_stash(trace);
     const SampleKey key = parts_.recorder.add_stack(

@@ -221,6 +221,7 @@ class PtraceSampler final : public Sampler {
     Process& process = parts_.processes.get(task.pid);
     process.task = task.tid;
     if (refreshed_.insert(task.pid).second) process.read_maps();
+    process.prepare_all();
     process.publish(task.pid);
     return process;
   }

@@ -67,8 +67,7 @@ void add_described(const Binary& binary, Rows& rows) {
 }  // namespace
 
 std::uint32_t RuleSet::add(const bpf::rule& rule) {
-  const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(rule);
-  const auto [entry, is_new] = numbers_.try_emplace({words[0], words[1]}, rules_.size());
+  const auto [entry, is_new] = numbers_.try_emplace(std::bit_cast<Key>(rule), rules_.size());
   if (is_new) rules_.push_back(rule);
   return entry->second;
 }
@@ -80,7 +79,8 @@ void Rows::add(std::uint64_t address, const bpf::rule& rule) {
 
 void Rows::settle() {
   // An end sorts before a rule at the same address, which then replaces it.
-  std::ranges::sort(rows_);
+  // They are nearly in order, which suits a merge.
+  std::ranges::stable_sort(rows_);
   std::size_t kept = 0;
   for (std::size_t i = 0; i < rows_.size(); ++i) {
     const bool is_replaced = i + 1 < rows_.size() && key_of(rows_[i + 1]) == key_of(rows_[i]);

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "bpf/protocol.h"
@@ -23,8 +24,13 @@ class RuleSet {
   const std::vector<bpf::rule>& all() const { return rules_; }
 
  private:
+  using Key = std::array<std::uint64_t, 2>;
+  struct Hash {
+    std::size_t operator()(Key key) const noexcept { return key[0] * 0x9e3779b97f4a7c15 + key[1]; }
+  };
+
   std::vector<bpf::rule> rules_;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::uint32_t> numbers_;
+  std::unordered_map<Key, std::uint32_t, Hash> numbers_;
 };
 
 // A file's rules by address, in the making.

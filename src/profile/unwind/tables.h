@@ -57,6 +57,7 @@ struct CodeRegion {
   AddressRange range;
   std::uint64_t bias = 0;
   const Table* rules = nullptr;
+  bool awaits_rules = false;
 };
 
 class Tables;

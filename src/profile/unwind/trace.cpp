@@ -28,7 +28,8 @@ std::vector<TraceFrame> Trace::frames() const {
 std::string_view explain_outcome(std::uint8_t outcome) {
   switch (outcome) {
     case bpf::TOO_DEEP: return "too deep";
-    case bpf::UNKNOWN_PROCESS: return "the process was not known yet";
+    case bpf::UNKNOWN_PROCESS:
+    case bpf::AWAITS_RULES: return "its unwind tables were not ready";
     case bpf::UNKNOWN_CODE: return "an address outside any code";
     case bpf::NO_RULE: return "code without unwind information";
     case bpf::LOST_REGISTER: return "a register was lost";

@@ -73,8 +73,8 @@ Unwinder::Unwinder(const UnwinderOptions& options)
                    {"most_frames",
                     fmt::format("[{}, {}]", options.most_frames[0], options.most_frames[1])}},
       .map_sizes = {number("walks", cpus), number("outputs", std::uint64_t{cpus} * bpf::EVENTS),
-                    number("stashes", in_kernel ? bpf::STASHES : 1),
-                    number("pages", std::uint64_t{scale} << 14),
+                    number("small_stashes", in_kernel ? bpf::SMALL_STASHES : 1), number("large_stashes", in_kernel ? bpf::LARGE_STASHES : 1),
+                    number("pages", std::uint64_t{scale} * 12'288),
                     number("regions", std::uint64_t{scale} << 16), number("rules", 1 << 17),
                     number("processes", 1 << 13)}};
   if (in_kernel) {
@@ -170,7 +170,8 @@ Trace Unwinder::walk(std::uint32_t pid, Event event, const bpf::registers& regis
 void Unwinder::walk_again(Trace& trace) {
   bpf::trace_header& header = trace.header;
   const Trace again = ask({.pid = header.pid, .stash = header.stash, .event = header.event});
-  if (again.has_failed() && header.heap_length + again.words.size() < trace.words.size()) return;
+  // The stash may hold less of the stack than the first walk saw.
+  if (again.header.outcome == bpf::UNREADABLE_STACK && header.heap_length + again.words.size() < trace.words.size()) return;
   trace.words.resize(header.heap_length);
   trace.words.insert(trace.words.end(), again.words.begin(), again.words.end());
   header.outcome = again.header.outcome;
