@@ -54,11 +54,11 @@ Location locate(const Program& program, std::size_t slot, const elf::SourceFunct
 class Accountant {
  public:
   Accountant(const Prediction& prediction, const elf::SourceFunctions& functions)
-      : program_(*prediction.program), costs_(prediction.verdict.costs), functions_(functions) {}
+      : program_(*prediction.program), costs_(prediction.verdict.costs), functions_(functions), least_shown_(prediction.verdict.statistics.processed / 200) {}
 
   Budget account() {
     for (std::size_t slot = 0; slot < costs_.visits.size(); ++slot) {
-      if (costs_.visits[slot] != 0) add_instruction(slot);
+      if (costs_.visits[slot] != 0 || costs_.caused[slot] != 0) add_instruction(slot);
     }
     add_loops();
     // Macros and loops come first, since a function or a line is only where they are.
@@ -110,6 +110,7 @@ class Accountant {
     std::vector<Consumer> ranking;
     for (const auto& [name, consumer] : totals_[kind]) ranking.push_back(consumer);
     std::ranges::stable_sort(ranking, std::greater(), &Consumer::caused);
+    std::erase_if(ranking, [&](const Consumer& each) { return each.caused < least_shown_; });
     ranking.resize(std::min(ranking.size(), kMostOfAKind));
     budget_.consumers.insert(budget_.consumers.end(), ranking.begin(), ranking.end());
     return ranking.size();
@@ -133,6 +134,7 @@ class Accountant {
   const Program& program_;
   const verify::Costs& costs_;
   const elf::SourceFunctions& functions_;
+  std::uint32_t least_shown_;
   std::map<std::string, std::map<std::string, Consumer>> totals_;
   Budget budget_;
 };

@@ -31,6 +31,40 @@ void record(Verdict& verdict, const Rejection& rejection, const Program& program
     verdict.message += fmt::format("\n  the usual fix: {}", rejection.advice);
 }
 
+struct Visits {
+  std::uint64_t total = 0;
+  std::uint32_t places = 0;
+};
+
+Visits count_visits(const Program& program, const Costs& costs, bool (*counts)(Instruction)) {
+  Visits visits;
+  for (std::size_t slot = 0; slot < costs.visits.size(); ++slot) {
+    if (costs.visits[slot] != 0 && counts(program.code[slot])) visits = {visits.total + costs.visits[slot], visits.places + 1};
+  }
+  return visits;
+}
+
+// A print that may be skipped makes paths differ, and those are then split again by other code.
+void charge_prints(const Program& program, Verdict& verdict, const Verdict& quiet) {
+  const auto is_test = [](Instruction each) { return each.is_jump() && !each.is_goto(); };
+  // One that cannot be skipped has cut the quiet walk short. Some tests follow only prints.
+  const bool is_whole = quiet.answer == Answer::kAccept &&
+                        count_visits(program, quiet.costs, [](Instruction each) { return each.is_exit(); }).total != 0 &&
+                        2 * count_visits(program, quiet.costs, is_test).places > count_visits(program, verdict.costs, is_test).places;
+  if (!is_whole || quiet.statistics.processed >= verdict.statistics.processed) return;
+  std::uint64_t saved = verdict.statistics.processed - quiet.statistics.processed;
+  std::uint64_t visits = count_visits(program, verdict.costs, is_print).total;
+  Costs& costs = verdict.costs;
+  costs.caused = quiet.costs.caused;
+  for (std::size_t slot = 0; slot < costs.visits.size(); ++slot) {
+    if (costs.visits[slot] == 0 || !is_print(program.code[slot])) continue;
+    const std::uint64_t part = saved * costs.visits[slot] / visits;
+    costs.caused[slot] += part;
+    saved -= part;
+    visits -= costs.visits[slot];
+  }
+}
+
 }  // namespace
 
 std::string_view name_of(Answer answer) {
@@ -65,6 +99,13 @@ Verdict verify_program(const Program& program, std::span<const MapPlan> plans, T
   if (path) {
     verdict.stack_depths = path->stack_depths;
     verdict.statistics.longest_mark_walk = path->liveness.longest_walk();
+  }
+  path.reset();
+  if (options.finds_costs && !options.ends_paths_at_prints && count_visits(program, verdict.costs, is_print).total != 0) {
+    Options quiet = options;
+    quiet.ends_paths_at_prints = true;
+    quiet.log = nullptr;
+    charge_prints(program, verdict, verify_program(program, plans, target, quiet));
   }
   return verdict;
 }

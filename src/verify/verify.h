@@ -41,7 +41,8 @@ struct Costs {
   std::vector<std::uint32_t> visits;  // By slot.
 
   // By slot. An instruction's first visit is its own doing. A later one is the doing of the
-  // branch that began the path, which could not be pruned sooner. These add up to the total too.
+  // branch that began the path, which could not be pruned sooner. What a walk without prints
+  // would save is the doing of the prints. These add up to the total too.
   std::vector<std::uint32_t> caused;
 
   std::vector<bool> repeats;  // By slot: a jump back to what the same path had walked before.
@@ -63,6 +64,7 @@ struct Options {
   KernelVersion kernel;
   std::uint32_t cpus = 1;  // Kernels since 6.6 know that a processor's number is below this.
   bool finds_costs = false;
+  bool ends_paths_at_prints = false;  // To see what the program would cost without them.
   std::function<void(std::string_view line)> log;
 };
 

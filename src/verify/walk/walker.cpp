@@ -39,6 +39,11 @@ Walker::Walker(Path& path, const Options& options, Verdict& verdict)
   pruner_.on_miss = [this](Checkpoint& saved, Place difference) { note_miss(saved, difference); };
 }
 
+bool is_print(Instruction instruction) {
+  const auto id = static_cast<HelperId>(instruction.imm);
+  return instruction.is_call(CallKind::kHelper) && (id == helper_id("trace_printk") || id == helper_id("trace_vprintk"));
+}
+
 void Walker::walk() {
   const Subject& subject = path_.subject;
   const std::size_t count = subject.program.functions.size();
@@ -95,6 +100,10 @@ void Walker::visit() {
                              "reports as \"BPF program is too large\"; the program itself has {}",
                              kBudget + 1, path_.sites.size()),
         .advice = "see what uses the budget with skep verify --explain"};
+  }
+  if (options_.ends_paths_at_prints && is_print(path_.instruction())) {
+    path_.has_ended = true;
+    return;
   }
   if (path_.sites[slot].may_prune && pruner_.visit()) {
     if (options_.log) options_.log(fmt::format("{}: safe", slot));

@@ -32,4 +32,6 @@ class Walker : Pinned {
   std::string last_line_;
 };
 
+bool is_print(Instruction instruction);
+
 }  // namespace skep::verify
