@@ -46,7 +46,7 @@ INLINE int start(void* context, struct walk* walk) {
   if (walk->process.has_hidden_frames) walk->frames_left *= HIDDEN_FOR_EACH_FRAME;
   // A stash has no heap, and in the kernel the memory at hand would be the profiler's own.
   if (walk->stash_distance) return call_walker(context, walk, NATIVE_WALKER);
-  return call_walker(context, walk, walk->process.heap_walker ?: walk->process.stack_walker);
+  return call_walker(context, walk, walk->process.heap_walker ?: NATIVE_WALKER);
 }
 
 INLINE __u64 task_word(__u32 offset) {

@@ -95,7 +95,7 @@ struct process {
   __u32 regions;       // The top page.
   __u32 generation;    // Changes with every update.
   __u16 heap_walker;   // For frames that a runtime keeps off the stack; 0 if it has none.
-  __u16 stack_walker;  // NATIVE_WALKER, or one that knows a runtime's compiled code too.
+  __u16 unused;
   __u16 is_go;
   __u16 has_hidden_frames;  // Which do not count against the user's limit.
   __u64 facts[FACT_WORDS];  // The runtime's own struct.
@@ -127,7 +127,6 @@ enum outcome {
 // A frame is a word of kind, count and address, and then that many more words.
 enum frame_kind {
   NATIVE_FRAME,
-  COMPILED_FRAME,  // A runtime's, on the stack.
   HEAP_FRAME,      // An interpreter's.
   HEAP_ENTRY,      // The heap frames since the last of these were run by one native frame.
   LABEL_TEXT,      // Its address is its length. Names and values take turns.
@@ -155,7 +154,7 @@ struct trace_header {
   __u8 outcome;
   __u8 heap_outcome;
   __u8 is_ending;  // In an exec or an exit, where the stack may have gone already.
-  __u16 unused;
+  __u16 has_walked_heap;
   __u32 heap_length;  // The first words, which are the heap walker's.
 };
 

@@ -107,13 +107,13 @@ INLINE int walk_stack(void* context, enum outcome (*step)(struct walk*), int fra
     const enum outcome outcome = step(walk);
     if (outcome != UNDER_WAY) return finish(context, walk, outcome);
   }
-  return call_walker(context, walk, walk->process.stack_walker);
+  return call_walker(context, walk, NATIVE_WALKER);
 }
 
 // The body of a program that walks an interpreter's frames. `start` sets the cursor. It leaves
 // most tail calls and a third of the trace to the stack's walker, which comes next.
 INLINE int walk_heap(void* context, enum outcome (*start)(struct walk*),
-                     enum outcome (*step)(struct walk*), int frames) {
+                     enum outcome (*step)(struct walk*)) {
   enum { CALLS_FOR_THE_STACK = MOST_TAIL_CALLS - 10 };
   struct walk* walk = find(&walks, current_cpu());
   if (!walk) return 0;
@@ -121,7 +121,7 @@ INLINE int walk_heap(void* context, enum outcome (*start)(struct walk*),
   if (header->heap_outcome != UNDER_WAY) header->heap_outcome = start(walk);
   OPAQUE(header);
 #pragma nounroll
-  for (long frame = 0; frame < frames && header->heap_outcome == UNDER_WAY; ++frame)
+  for (long frame = 0; frame < FRAMES_IN_A_CALL && header->heap_outcome == UNDER_WAY; ++frame)
     header->heap_outcome = header->length > TRACE_WORDS * 2 / 3 ? TOO_DEEP : step(walk);
   if (header->heap_outcome == UNDER_WAY) {
     if (walk->calls_left > CALLS_FOR_THE_STACK)
@@ -129,5 +129,6 @@ INLINE int walk_heap(void* context, enum outcome (*start)(struct walk*),
     header->heap_outcome = TOO_DEEP;
   }
   header->heap_length = header->length;
-  return call_walker(context, walk, walk->process.stack_walker);
+  header->has_walked_heap = 1;
+  return call_walker(context, walk, NATIVE_WALKER);
 }

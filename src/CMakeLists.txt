@@ -21,6 +21,12 @@ skep_layer(profile USES load unwinder LIBRARIES CURL::libcurl PkgConfig::libdebu
 target_compile_definitions(skep_profile PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(profile/unwind/embedded.cpp PROPERTIES
                             OBJECT_DEPENDS "${SKEP_UNWINDER_OBJECTS}")
+file(GLOB offset_tables CONFIGURE_DEPENDS profile/languages/*/offsets.txt)
+foreach(table IN LISTS offset_tables)
+  cmake_path(GET table PARENT_PATH folder)
+  cmake_path(GET folder FILENAME language)
+  skep_embed_text(skep_profile ${table} ${language}_offsets.inc)
+endforeach()
 skep_layer(report USES profile)
 skep_embed_text(skep_report report/flame.js flame.inc)
 

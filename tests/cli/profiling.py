@@ -65,6 +65,6 @@ def running(desk: Desk, *command: str | Path) -> Iterator["subprocess.Popen[str]
             child.kill()
 
 
-def has_run(pid: int) -> bool:
-    """For a twentieth of a second, and so is past its start."""
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11]) >= 5
+def has_run(pid: int, ticks: int = 5) -> bool:
+    """For that many hundredths of a second, and so is past its start."""
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11]) >= ticks

@@ -46,6 +46,8 @@ expect '_start;.*;main;waits;nap;.*;do_nanosleep_\[k\]'
 expect '_start;.*;main;waits;doze;'
 
 group=/sys/fs/cgroup/job-$(printf 'ab%.0s' {1..32})
+# The first change of controllers turns on that for perf events too.
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 mkdir "$group"
 in_and_out() {
   sh -c "echo 0 >$group/cgroup.procs; exec ./shapes plain 1000"

@@ -2,7 +2,10 @@
 package main
 
 import (
+	"context"
 	"runtime"
+	"runtime/pprof"
+	"strings"
 	"time"
 )
 
@@ -23,6 +26,8 @@ func allocate(bytes int) { kept = make([]byte, 1<<20+bytes&1) }
 
 func main() {
 	runtime.GOMAXPROCS(1)
+	labels := pprof.Labels("job", "größe", "phase", strings.Repeat("a", 500))
+	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), labels))
 	for start := time.Now(); time.Since(start) < time.Second; {
 		allocate(leaf(1))
 		for i := 0; i < 500; i++ {

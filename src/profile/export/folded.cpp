@@ -34,12 +34,14 @@ bool has_several_programs(const Profile& profile) {
   });
 }
 
-std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines) {
+std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines, bool names_files) {
   std::vector<std::string> labels;
   for (const Location& location : profile.locations.all()) {
     std::string& text = labels.emplace_back();
+    // A script's functions, such as <module>, are known by their files.
+    const bool is_script = !location.module && location.kind != kNative;
     for (auto line = location.lines.rbegin(); line != location.lines.rend(); ++line)
-      text += ';' + escape(label(location, *line, with_lines));
+      text += ';' + escape(label(location, *line, with_lines || (is_script && names_files)));
   }
   const bool names_process = has_several_programs(profile);
   std::map<std::string, std::uint64_t> stacks;
@@ -55,7 +57,7 @@ std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_line
 
 std::string write_folded(const Profile& profile, bool with_lines) {
   std::string text;
-  for (const auto& [stack, value] : fold(profile, with_lines))
+  for (const auto& [stack, value] : fold(profile, with_lines, true))
     text += fmt::format("{} {}\n", stack, value);
   return text;
 }

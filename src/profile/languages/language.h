@@ -42,13 +42,13 @@ struct Language {
   // cannot read.
   RuntimeMaker (*recognise)(const Binary& binary);
 
-  // Programs of bpf/.
+  // A program of bpf/.
   std::string_view heap_walker;
-  std::string_view stack_walker;
   bool needs_thread_pointer = false;
 
   // Whether a function of the runtime's file only serves to call the language's own.
   bool (*is_dispatch)(std::string_view function) = nullptr;
+  bool dispatcher_has_core = false;  // What it calls is dispatch too, though it may have no name.
 };
 
 std::span<const Language* const> all_languages();

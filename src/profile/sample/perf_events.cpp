@@ -113,6 +113,8 @@ void PerfEvents::open_sources(int task, std::uint32_t cpu) {
     UniqueFd source = kernel::open_perf_event(attributes, task, static_cast<int>(cpu),
                                               cgroup_ ? PERF_FLAG_PID_CGROUP : 0);
     if (!source && errno == ESRCH) return;  // The thread has just ended.
+    if (!source && errno == ENOENT && cgroup_)
+      refuse("cannot open a perf event: {} lacks the perf_event controller", parts_.scope.cgroup);
     if (!source) report_failure("open a perf event");
     control(source, PERF_EVENT_IOC_SET_OUTPUT, rings_.back().fd(), "share a perf buffer");
     control(source, PERF_EVENT_IOC_SET_BPF, program, "attach the unwinder");

@@ -43,6 +43,7 @@ class Recorder : Pinned {
   };
 
   std::uint32_t add_native(const Process& process, std::uint64_t address);
+  void add_source(const Process& process, const TraceFrame& frame, Frames& frames);
   Frames walk_user(const Sighting& sighting);
 
   Profile profile_;

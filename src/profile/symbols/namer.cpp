@@ -24,8 +24,16 @@ std::string name_by_address(std::string_view path, std::uint64_t address) {
   return fmt::format("[{}+{:#x}]", path.substr(path.rfind('/') + 1), address);
 }
 
-bool is_source(const Location& location) {
-  return location.kind != kNative && location.kind != kKernel && location.kind != kNote;
+enum class Role : std::uint8_t { kShown, kSource, kNameless, kDispatch, kDispatcherWithCore };
+
+Role find_role(const Profile& profile, const Location& location) {
+  if (!location.module) return location.kind == kKernel || location.kind == kNote ? Role::kShown : Role::kSource;
+  const Language* language = profile.modules[*location.module].runs;
+  if (language == nullptr || language->is_dispatch == nullptr) return Role::kShown;
+  const std::string& name = location.lines.back().function;
+  if (location.is_dispatcher && language->dispatcher_has_core) return Role::kDispatcherWithCore;
+  if (location.is_dispatcher || language->is_dispatch(name)) return Role::kDispatch;
+  return name.starts_with('[') ? Role::kNameless : Role::kShown;
 }
 
 }  // namespace
@@ -122,31 +130,17 @@ void Namer::name(Profile& profile) {
 }
 
 void hide_dispatch(Profile& profile) {
-  enum class Role : std::uint8_t { kShown, kSource, kHidden, kHiddenIfItCallsSource };
   std::vector<Role> roles;
-  for (const Location& location : profile.locations.all()) {
-    const Language* language = location.module ? profile.modules[*location.module].runs : nullptr;
-    const std::string& name = location.lines.back().function;
-    if (language == nullptr || language->is_dispatch == nullptr) {
-      roles.push_back(location.is_dispatcher ? Role::kHidden
-                      : is_source(location)  ? Role::kSource
-                                             : Role::kShown);
-    } else if (location.is_dispatcher || language->is_dispatch(name)) {
-      roles.push_back(Role::kHidden);
-    } else {
-      roles.push_back(name.starts_with('[') ? Role::kHiddenIfItCallsSource : Role::kShown);
-    }
-  }
+  for (const Location& location : profile.locations.all()) roles.push_back(find_role(profile, location));
   profile.rewrite_stacks([&](Frames& frames, Event /*event*/) {
-    if (std::ranges::none_of(frames,
-                             [&](std::uint32_t frame) { return roles[frame] == Role::kSource; }))
-      return;
+    if (std::ranges::none_of(frames, [&](std::uint32_t frame) { return roles[frame] == Role::kSource; })) return;
     Frames shown;
-    for (const std::uint32_t frame : frames) {
+    for (auto frame = frames.begin(); frame != frames.end(); ++frame) {
+      const Role role = roles[*frame];
       const bool calls_source = !shown.empty() && roles[shown.back()] == Role::kSource;
-      if (roles[frame] != Role::kHidden &&
-          (roles[frame] != Role::kHiddenIfItCallsSource || !calls_source))
-        shown.push_back(frame);
+      const auto caller = std::find_if(frame + 1, frames.end(), [&](std::uint32_t each) { return roles[each] != Role::kSource; });
+      const bool is_core = caller != frames.end() && roles[*caller] == Role::kDispatcherWithCore;
+      if (role == Role::kNameless ? !calls_source && !is_core : role <= Role::kSource) shown.push_back(*frame);
     }
     frames = std::move(shown);
   });

@@ -1,0 +1,35 @@
+#include "php.h"
+
+#include "walk.h"
+
+enum { FRAME };
+
+INLINE enum outcome start(struct walk* walk) {
+  walk->cursor[FRAME] = user_word(FACTS(walk, php)->current_frame);
+  return UNDER_WAY;
+}
+
+INLINE __u64 mark_string(const struct php_facts* at, __u64 place) {
+  const __u64 string = user_word(place);
+  return string | user_word(string + at->string_hash) << FRAME_COUNT_SHIFT;
+}
+
+INLINE enum outcome step(struct walk* walk) {
+  enum { BUILT_IN = 1, CALLED_FROM_C = 1 << 17 };
+  const struct php_facts* at = FACTS(walk, php);
+  const __u64 frame = walk->cursor[FRAME];
+  if (!frame) return COMPLETE;
+  if (read_user(&walk->cursor[FRAME], sizeof(__u64), frame + at->frame_caller)) return UNREADABLE_RUNTIME;
+  const __u64 function = user_word(frame + at->frame_function);
+  const __u64 line = user_half(user_word(frame + at->frame_operation) + at->operation_line);
+  __u64* words = add_frame(walk, HEAP_FRAME, line, 3);
+  words[0] = mark_string(at, function + at->function_name);
+  words[1] = mark_string(at, user_word(function + at->function_class) + at->class_name);
+  words[2] = 0;
+  if (user_byte(function) <= BUILT_IN) return UNDER_WAY;
+  words[2] = mark_string(at, function + at->function_file);
+  if (user_half(frame + at->frame_flags) & CALLED_FROM_C) add_frame(walk, HEAP_ENTRY, 0, 0);
+  return UNDER_WAY;
+}
+
+SECTION("perf_event") int walk_php(void* context) { return walk_heap(context, start, step); }

@@ -1,0 +1,128 @@
+"""Interpreters' frames. SKEP_RUNTIMES lists other versions' programs, as PATH lists folders."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import SHARED, Desk
+from profiling import has_run, profile, running, wait_until
+
+# In each, `größe` spins on line 3. It is reached 400 deep, through 100 crossings of native code, from
+# a generator or fiber, and on another thread.
+SCRIPTS = {
+    "python": """import sys, threading, time
+def größe(end):
+    while time.thread_time() < end: sum(i for i in ()); [1] * 99
+def spin(): größe(time.thread_time() + float(sys.argv[1]))
+def deep(n): deep(n - 1) if n > 1 else spin()
+def cross(n): sorted([n - 1], key=cross) if n > 1 else spin()
+def lazy(): yield spin()
+def work(): spin()
+deep(400); cross(100); list(lazy())
+threading.Thread(target=work).start()
+""",
+    "ruby": """def now = Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID)
+def größe(limit)
+  (i = 0; i += 1 while i < 9999) while now < limit
+end
+def spin = größe(now + ARGV[0].to_f)
+def deep(n) = n > 1 ? deep(n - 1) : spin
+def cross(n) = n > 1 ? [n].sort_by { cross(n - 1); 0 } : spin
+def lazy = spin
+def work = spin
+deep(400); cross(100); Fiber.new { lazy }.resume; Thread.new { work }.join
+""",
+    "perl": """use utf8; use threads; use List::Util 'first';
+sub größe { my $end = shift;
+  while ((times)[0] < $end) { my $i; $i++ for 1 .. 9999 } }
+sub spin { größe((times)[0] + $ARGV[0]) }
+sub deep { $_[0] > 1 ? deep($_[0] - 1) : spin() }
+sub cross { my $n = shift; $n > 1 ? first { cross($n - 1) } 1 : spin() }
+sub lazy { spin() }
+sub work { spin() }
+deep(400); cross(100); @x = sort { lazy() } 1, 2; threads->create(\\&work)->join;
+""",
+    "php": """<?php function now() { return getrusage()["ru_utime.tv_sec"] + getrusage()["ru_utime.tv_usec"] / 1e6; }
+function größe($end) {
+  while (now() < $end) for ($i = 0; $i < 99999; $i++); }
+function spin() { größe(now() + $GLOBALS["argv"][1]); }
+function deep($n) { $n > 1 ? deep($n - 1) : spin(); }
+function cross($n) { $n > 1 ? array_map("cross", [$n - 1]) : spin(); }
+function lazy() { yield spin(); }
+function work() { spin(); }
+deep(400); cross(100); foreach (lazy() as $x); (new Fiber("work"))->start();
+""",
+}
+DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
+RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
+each_runtime = pytest.mark.parametrize("runtime", RUNTIMES)
+
+
+def language_of(runtime: str) -> str:
+    return next(name for name in SCRIPTS if Path(runtime).name.startswith(name))
+
+
+def frame(name: str, line: str = r"\d+") -> str:
+    return rf"(main::)?{name} \(script:{line}\);"
+
+
+@each_runtime
+def test_each_way_of_calling_is_followed(desk: Desk, sampler: list[str], runtime: str) -> None:
+    stacks = profile(desk, *sampler, "--", runtime, desk.write("script", SCRIPTS[language_of(runtime)]), "0.3")
+    leaf = frame("spin") + frame("größe", "3")[:-1]
+    # Something native lies between each two calls.
+    crossing = frame("cross") + r"([^;(]+;)+([^;]*(block in cross|__ANON__) [^;]*;([^;(]+;)*)?"
+    for stack in (
+        f"^_start;.*;({frame('deep')}){{400}}",
+        f"^_start;.*;({crossing}){{99}}{frame('cross')}",
+        frame("lazy"),
+        frame("work"),
+    ):
+        assert 0.15 < stacks.share(stack + leaf) < 0.35, stack
+    assert stacks.share("incomplete|has gone") < 0.05
+
+
+@each_runtime
+def test_a_running_one_is_attached_to(desk: Desk, sampler: list[str], runtime: str) -> None:
+    with running(desk, runtime, desk.write("script", SCRIPTS[language_of(runtime)]), "60") as target:
+        wait_until(lambda: has_run(target.pid, ticks=30))
+        attach = [*sampler, "-p", str(target.pid), "-d", "0.2"]
+        whole, cut = profile(desk, *attach), profile(desk, *attach, "--max-stack", "50")
+    assert whole.share(f"^_start;.*;({frame('deep')}){{400}}") > 0.98
+    assert cut.share(rf"^\[incomplete: too deep\];({frame('deep')}){{30,48}}{frame('spin')}") > 0.9
+
+
+def test_dispatch_frames_are_kept_on_request(desk: Desk) -> None:
+    command = ["--", "/usr/bin/python3", desk.write("script", SCRIPTS["python"]), "0.1"]
+    assert profile(desk, *command).share("_PyEval_EvalFrameDefault.*größe") == 0
+    assert profile(desk, "--all-frames", *command).share("_PyEval_EvalFrameDefault.*größe") > 0.7
+
+
+def test_an_unknown_version_is_named_once_and_unwound_as_native_code(desk: Desk) -> None:
+    image = Path("/usr/bin/php").read_bytes()
+    desk.write("php", re.sub(rb"X-Powered-By: PHP/\d\.\d", b"X-Powered-By: PHP/1.0", image))
+    shutil.copymode("/usr/bin/php", desk.folder / "php")
+    spin = "./php -n -r 'for ($i = 0; $i < 3e7; $i++);'"
+    stacks = profile(desk, "--", "sh", "-c", f"{spin}; {spin}")
+    assert stacks.notices.count("PHP 1.0 is not a version that we know") == 1
+    assert stacks.share("_start;.*execute_ex") > 0.5
+
+
+def test_go_labels_become_the_samples(desk: Desk, sampler: list[str]) -> None:
+    desk.tool("go", "build", "-o", "stacks", Path(__file__).parents[1] / "targets/stacks.go")
+    desk.skep("profile", *sampler, "-o", "a.pprof", "--", "./stacks")
+    tags = desk.tool("go", "tool", "pprof", "-symbolize=none", "-tags", "-focus=main.leaf", "a.pprof")
+    assert re.search(r"job: Total.*\n.*: größe\n", tags) and re.search(r"phase: Total.*\n.*: a+\n", tags)
+
+
+@pytest.mark.skipif(not SHARED.is_dir(), reason="there is no folder ../shared")
+@each_runtime
+def test_the_shared_targets_show_their_shares(desk: Desk, sampler: list[str], runtime: str) -> None:
+    lines = (SHARED / "targets/expected.tsv").read_text().splitlines()
+    rows = [line.split("\t") for line in lines if line.startswith(f"{language_of(runtime)}.")]
+    stacks = profile(desk, *sampler, "--", runtime, SHARED / "targets" / rows[0][2].split()[1], "2")
+    assert stacks.share("incomplete") <= 0.03
+    for _, _, _, pattern, share in rows:
+        assert stacks.share(pattern) == pytest.approx(float(share), abs=0.15)
