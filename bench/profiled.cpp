@@ -18,7 +18,8 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// Each batch has its own median, so that a drift in the machine's speed is no delay.
+// Each batch has its own median, so that a drift in the machine's speed is no delay. Other work
+// on the machine only adds delay, so the lower quartile of the batches is taken.
 [[gnu::noinline]] double measure_delay(double seconds) {
   constexpr std::size_t kRounds = 2000;
   std::vector<double> times(kRounds);
@@ -33,10 +34,11 @@ double now() {
       last += time;
     }
     std::ranges::sort(times);
-    delays.push_back(std::accumulate(times.begin(), times.end(), 0.0) / kRounds / times[kRounds / 2] - 1);
+    delays.push_back(
+        std::accumulate(times.begin(), times.end(), 0.0) / kRounds / times[kRounds / 2] - 1);
   }
   std::ranges::sort(delays);
-  return delays[delays.size() / 2];
+  return delays[delays.size() / 4];
 }
 
 [[gnu::noinline]] double descend(int depth, double seconds) {
@@ -50,6 +52,6 @@ double now() {
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
   const double delay = descend(std::stoi(argv[2]), std::stod(argv[1]));
-  std::cout << std::setprecision(12) << "delay " << delay << " cpu " << static_cast<double>(std::clock()) / CLOCKS_PER_SEC
-            << " end " << now() << '\n';
+  std::cout << std::setprecision(12) << "delay " << delay << " cpu "
+            << static_cast<double>(std::clock()) / CLOCKS_PER_SEC << " end " << now() << '\n';
 }

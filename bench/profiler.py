@@ -19,12 +19,24 @@ BUILD = Path(__file__).resolve().parents[1] / "build"
 SECONDS = 3
 RUNS = 5
 SKEP = [str(BUILD / "skep"), "profile", "-F", "99"]
-PROFILERS = {
+PROFILERS: dict[str, list[str]] = {
     "none": [],
     "skep, kernel": [*SKEP, "--engine", "kernel", "-o", "out.pprof", "--"],
     "skep, jit": [*SKEP, "--engine", "jit", "-o", "out.pprof", "--"],
     "skep, kernel, flame graph": [*SKEP, "--engine", "kernel", "-o", "out.html", "--"],
-    "perf": ["perf", "record", "-e", "cpu-clock", "-F", "99", "--call-graph", "dwarf", "-o", "out.perf", "--"],
+    "perf": [
+        "perf",
+        "record",
+        "-e",
+        "cpu-clock",
+        "-F",
+        "99",
+        "--call-graph",
+        "dwarf",
+        "-o",
+        "out.perf",
+        "--",
+    ],
 }
 
 
@@ -41,7 +53,9 @@ def measure(profiler: list[str], seconds: int, depth: int) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         command = [*profiler, str(BUILD / "skep-bench-target"), str(seconds), str(depth)]
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, cwd=folder, stdout=pipe, stderr=subprocess.STDOUT, text=True) as child:
+        with subprocess.Popen(
+            command, cwd=folder, stdout=pipe, stderr=subprocess.STDOUT, text=True
+        ) as child:
             assert child.stdout
             text = child.stdout.read()
             _, status, usage = os.wait4(child.pid, 0)
@@ -52,7 +66,22 @@ def measure(profiler: list[str], seconds: int, depth: int) -> Run:
         samples = re.search(r"(\d+) samples", text)
         stored = sum(each.stat().st_size for each in Path(folder).iterdir())
         own_cpu = usage.ru_utime + usage.ru_stime - cpu
-        return Run(delay, own_cpu, usage.ru_maxrss / 1024, stored / int(samples[1]) if samples else 0, time.monotonic() - end)
+        return Run(
+            delay,
+            own_cpu,
+            usage.ru_maxrss / 1024,
+            stored / int(samples[1]) if samples else 0,
+            time.monotonic() - end,
+        )
+
+
+def take_medians(runs: list[Run]) -> Run:
+    return Run(*(statistics.median(vars(run)[field] for run in runs) for field in vars(runs[0])))
+
+
+def show(name: str, run: Run, floor: float) -> None:
+    costs = f"{100 * (run.delay - floor):.2f}% | {run.own_cpu_seconds:.2f} s | {run.peak_mb:.0f} MB"
+    print(f"| {name} | {costs} | {run.bytes_a_sample:.0f} | {run.seconds_after_end:.2f} s |")
 
 
 def compare(depth: int) -> None:
@@ -60,23 +89,16 @@ def compare(depth: int) -> None:
     for _ in range(RUNS):
         for name, profiler in PROFILERS.items():
             runs[name].append(measure(profiler, SECONDS, depth))
-    middle = {name: Run(*map(statistics.median, zip(*(vars(run).values() for run in each)))) for name, each in runs.items()}
+    middle = {name: take_medians(each) for name, each in runs.items()}
     floor = middle.pop("none").delay
-    print(f"| {depth} frames | target's overhead | own CPU | peak memory | bytes a sample | file after |")
+    print(f"| {depth} frames | overhead | own CPU | peak memory | bytes a sample | file after |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, run in middle.items():
-        print(
-            f"| {name} | {100 * (run.delay - floor):.2f}% | {run.own_cpu_seconds:.2f} s | {run.peak_mb:.0f} MB"
-            f" | {run.bytes_a_sample:.0f} | {run.seconds_after_end:.2f} s |"
-        )
-
-
-def main() -> None:
-    compare(depth=30)
-    for name in ("skep, kernel", "skep, jit", "skep, kernel, flame graph"):
-        run = measure(PROFILERS[name], 10 * SECONDS, 30)
-        print(f"{name}, ten times as long: {run.own_cpu_seconds:.2f} s, {run.peak_mb:.0f} MB, {run.bytes_a_sample:.1f} bytes a sample")
+        show(name, run, floor)
+    for name in PROFILERS:
+        if name.startswith("skep"):
+            show(f"{name}, ten times as long", measure(PROFILERS[name], 10 * SECONDS, depth), floor)
 
 
 if __name__ == "__main__":
-    main()
+    compare(depth=30)

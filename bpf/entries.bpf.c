@@ -15,8 +15,10 @@ const volatile __u32 task_thread_pointer_at = 0;
 
 MAP(processes, HASH, __u32, struct process, 1);
 MAP(outputs, PERF_EVENT_ARRAY, __u32, __u32, 1);  // By CPU, and then by event.
-MAP(small_stashes, ARRAY, __u32, __u8[sizeof(struct stash) + (SMALL_STASH_PAGES << MEMORY_PAGE_BITS)], 1);
-MAP(large_stashes, ARRAY, __u32, __u8[sizeof(struct stash) + (LARGE_STASH_PAGES << MEMORY_PAGE_BITS)], 1);
+MAP(small_stashes, ARRAY, __u32,
+    __u8[sizeof(struct stash) + (SMALL_STASH_PAGES << MEMORY_PAGE_BITS)], 1);
+MAP(large_stashes, ARRAY, __u32,
+    __u8[sizeof(struct stash) + (LARGE_STASH_PAGES << MEMORY_PAGE_BITS)], 1);
 MAP(taken_stashes, HASH, __u32, __u32, SMALL_STASHES + LARGE_STASHES);
 MAP(requests, ARRAY, __u32, struct request, 1);
 MAP(replies, ARRAY, __u32, struct trace, 1);
@@ -46,7 +48,7 @@ INLINE int start(void* context, struct walk* walk) {
   if (walk->process.has_hidden_frames) walk->frames_left *= HIDDEN_FOR_EACH_FRAME;
   // A stash has no heap, and in the kernel the memory at hand would be the profiler's own.
   if (walk->stash_distance) return call_walker(context, walk, NATIVE_WALKER);
-  return call_walker(context, walk, walk->process.heap_walker ?: NATIVE_WALKER);
+  return call_walker(context, walk, walk->process.heap_walker ?: walk->process.stack_walker);
 }
 
 INLINE __u64 task_word(__u32 offset) {
@@ -123,7 +125,8 @@ INLINE void fill_stash(const struct walk* walk, struct stash* stash, __u64 start
   *stash = (struct stash){walk->first_registers, start};
 #pragma unroll
   for (int page = 0; page < pages; ++page) {
-    const long failed = read_user((__u8*)(stash + 1) + page * PAGE_BYTES, PAGE_BYTES, start + page * PAGE_BYTES);
+    const long failed =
+        read_user((__u8*)(stash + 1) + page * PAGE_BYTES, PAGE_BYTES, start + page * PAGE_BYTES);
     // The first two pages may not have been touched yet.
     if (failed && page > 1) return;
     stash->bytes += PAGE_BYTES;
@@ -137,7 +140,8 @@ INLINE void stash_stack(struct walk* walk) {
   const int is_large = !read_user(walk->scratch, 1, start + SMALL_STASH_PAGES * PAGE_BYTES);
   const struct trace_header* header = &walk->trace.header;
   if (is_large && take_stash(walk, SMALL_STASHES, LARGE_STASHES)) {
-    fill_stash(walk, find(&large_stashes, header->stash - 1 - SMALL_STASHES), start, LARGE_STASH_PAGES);
+    fill_stash(walk, find(&large_stashes, header->stash - 1 - SMALL_STASHES), start,
+               LARGE_STASH_PAGES);
   } else if (take_stash(walk, 0, SMALL_STASHES)) {
     fill_stash(walk, find(&small_stashes, header->stash - 1), start, SMALL_STASH_PAGES);
   }

@@ -12,7 +12,8 @@ INLINE enum outcome start(struct walk* walk) {
   const __u64 first = user_word(labels);
   if (!go->goroutine_labels_at || !first) return COMPLETE;
   walk->cursor[ENTRIES] = go->labels_are_list ? first : user_word(first + MAP_BUCKETS);
-  walk->cursor[COUNT] = go->labels_are_list ? user_word(labels + 8) : BUCKET_SLOTS << user_byte(first + MAP_SIZE_BITS) % 8;
+  walk->cursor[COUNT] = go->labels_are_list ? user_word(labels + 8)
+                                            : BUCKET_SLOTS << user_byte(first + MAP_SIZE_BITS) % 8;
   return UNDER_WAY;
 }
 

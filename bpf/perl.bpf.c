@@ -40,7 +40,8 @@ INLINE enum outcome step(struct walk* walk) {
   add_sub(walk, at, kind == SORT_BLOCK ? 1 : user_word(context + at->context_sub));
   walk->cursor[STATEMENT] = user_word(context + at->context_statement);
   // A sub that C has called has no operation to return to.
-  if (kind == SORT_BLOCK || !user_word(context + at->context_return)) add_frame(walk, HEAP_ENTRY, 0, 0);
+  if (kind == SORT_BLOCK || !user_word(context + at->context_return))
+    add_frame(walk, HEAP_ENTRY, 0, 0);
   return UNDER_WAY;
 }
 

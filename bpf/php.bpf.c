@@ -19,7 +19,8 @@ INLINE enum outcome step(struct walk* walk) {
   const struct php_facts* at = FACTS(walk, php);
   const __u64 frame = walk->cursor[FRAME];
   if (!frame) return COMPLETE;
-  if (read_user(&walk->cursor[FRAME], sizeof(__u64), frame + at->frame_caller)) return UNREADABLE_RUNTIME;
+  if (read_user(&walk->cursor[FRAME], sizeof(__u64), frame + at->frame_caller))
+    return UNREADABLE_RUNTIME;
   const __u64 function = user_word(frame + at->frame_function);
   const __u64 line = user_half(user_word(frame + at->frame_operation) + at->operation_line);
   __u64* words = add_frame(walk, HEAP_FRAME, line, 3);

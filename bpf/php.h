@@ -2,8 +2,8 @@
 
 #include <linux/types.h>
 
-// A frame is its line, and then three strings, each with the low bits of its hash above its address:
-// its function's name, class and file. Fields are offsets, unless they say otherwise.
+// A frame is its line, and then three strings, each with the low bits of its hash above its
+// address: its function's name, class and file. Fields are offsets, unless they say otherwise.
 struct php_facts {
   __u64 current_frame;  // An address.
   __u32 frame_operation, frame_function, frame_flags, frame_caller;

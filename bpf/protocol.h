@@ -24,8 +24,8 @@ struct page {
 
 // Code in a process. Number 0 stands for none.
 struct region {
-  __u64 bias;   // From the file's addresses to the process's.
-  __u32 rules;  // The top page; 0 if there is no file.
+  __u64 bias;          // From the file's addresses to the process's.
+  __u32 rules;         // The top page; 0 if there is no file.
   __u32 awaits_rules;  // They are made when a walk first needs them.
 };
 
@@ -92,10 +92,10 @@ enum { NATIVE_WALKER, SAMPLE_FINISHER, REQUEST_FINISHER, FIRST_FREE_SLOT, PROGRA
 enum { FACT_WORDS = 32 };
 
 struct process {
-  __u32 regions;       // The top page.
-  __u32 generation;    // Changes with every update.
-  __u16 heap_walker;   // For frames that a runtime keeps off the stack; 0 if it has none.
-  __u16 unused;
+  __u32 regions;      // The top page.
+  __u32 generation;   // Changes with every update.
+  __u16 heap_walker;  // For frames that a runtime keeps off the stack; 0 if it has none.
+  __u16 stack_walker;  // NATIVE_WALKER, or one that knows a runtime's compiled code too.
   __u16 is_go;
   __u16 has_hidden_frames;  // Which do not count against the user's limit.
   __u64 facts[FACT_WORDS];  // The runtime's own struct.
@@ -127,9 +127,10 @@ enum outcome {
 // A frame is a word of kind, count and address, and then that many more words.
 enum frame_kind {
   NATIVE_FRAME,
-  HEAP_FRAME,      // An interpreter's.
-  HEAP_ENTRY,      // The heap frames since the last of these were run by one native frame.
-  LABEL_TEXT,      // Its address is its length. Names and values take turns.
+  COMPILED_FRAME,  // A runtime's, on the stack.
+  HEAP_FRAME,  // An interpreter's.
+  HEAP_ENTRY,  // The heap frames since the last of these were run by one native frame.
+  LABEL_TEXT,  // Its address is its length. Names and values take turns.
 };
 
 enum { FRAME_COUNT_SHIFT = 48, FRAME_KIND_SHIFT = 56, MOST_FRAME_WORDS = 32 };
@@ -164,7 +165,8 @@ struct trace {
   __u64 words[TRACE_ROOM + (int)MOST_FRAME_WORDS];
 };
 
-// A stack that waits in the kernel until the tables for it are there. Small ones are numbered first.
+// A stack that waits in the kernel until the tables for it are there. Small ones are numbered
+// first.
 enum { SMALL_STASHES = 512, SMALL_STASH_PAGES = 5, LARGE_STASHES = 48, LARGE_STASH_PAGES = 33 };
 
 struct stash {

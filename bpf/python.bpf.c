@@ -32,15 +32,18 @@ INLINE enum outcome step(struct walk* walk) {
   const struct python_facts* at = FACTS(walk, python);
   const __u64 frame = walk->cursor[FRAME];
   if (!frame) return try_thread(walk, at);
-  if (read_user(&walk->cursor[FRAME], sizeof(__u64), frame + at->frame_caller)) return UNREADABLE_RUNTIME;
+  if (read_user(&walk->cursor[FRAME], sizeof(__u64), frame + at->frame_caller))
+    return UNREADABLE_RUNTIME;
   if (at->frame_owner && user_byte(frame + at->frame_owner) >= FIRST_NATIVE_OWNER) {
     add_frame(walk, HEAP_ENTRY, 0, 0);
   } else {
     const __u64 code = user_word(frame + at->frame_code) & ~TAG_BITS;
     __u64* words = add_frame(walk, HEAP_FRAME, code, 2);
     words[0] = user_word(frame + at->frame_position);
-    words[1] = user_word(code + at->code_name) + 3 * user_word(code + at->code_file) + ((__u64)user_half(code + at->code_line) << 48);
-    if (!at->frame_owner && (!at->frame_is_entry || user_byte(frame + at->frame_is_entry))) add_frame(walk, HEAP_ENTRY, 0, 0);
+    words[1] = user_word(code + at->code_name) + 3 * user_word(code + at->code_file) +
+               ((__u64)user_half(code + at->code_line) << 48);
+    if (!at->frame_owner && (!at->frame_is_entry || user_byte(frame + at->frame_is_entry)))
+      add_frame(walk, HEAP_ENTRY, 0, 0);
   }
   return walk->cursor[FRAME] ? UNDER_WAY : COMPLETE;
 }

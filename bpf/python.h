@@ -2,8 +2,8 @@
 
 #include <linux/types.h>
 
-// A frame is its code object, where it is in that, and a mark that tells the object from a later one
-// at its address. Fields are offsets, unless they say otherwise.
+// A frame is its code object, where it is in that, and a mark that tells the object from a later
+// one at its address. Fields are offsets, unless they say otherwise.
 struct python_facts {
   __u64 interpreters;  // The address of the list's head.
   __u32 interpreter_next, interpreter_threads;

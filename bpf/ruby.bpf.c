@@ -7,7 +7,9 @@ INLINE enum outcome start(struct walk* walk) {
   const __u64 context = thread_local_word(walk, &at->context);
   walk->cursor[FRAME] = user_word(context + at->context_frame);
   // The outermost frame is a dummy.
-  walk->cursor[END] = user_word(context + at->context_stack) + user_word(context + at->context_stack_words) * sizeof(__u64) - at->frame_bytes;
+  walk->cursor[END] = user_word(context + at->context_stack) +
+                      user_word(context + at->context_stack_words) * sizeof(__u64) -
+                      at->frame_bytes;
   return walk->cursor[FRAME] ? UNDER_WAY : COMPLETE;
 }
 
@@ -21,7 +23,8 @@ INLINE enum outcome step(struct walk* walk) {
   const __u64 environment = user_word(frame + at->frame_environment);
   const __u32 flags = user_half(environment);
   if ((flags & KIND_BITS) == C_METHOD) {
-    *add_frame(walk, HEAP_FRAME, 0, 1) = user_word(user_word(environment + METHOD_AT) + at->method_name);
+    *add_frame(walk, HEAP_FRAME, 0, 1) =
+        user_word(user_word(environment + METHOD_AT) + at->method_name);
   } else if (!(flags & IS_C)) {
     const __u64 body = user_word(user_word(frame + at->frame_code) + at->code_body);
     __u64* words = add_frame(walk, HEAP_FRAME, body, 2);

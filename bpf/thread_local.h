@@ -14,7 +14,8 @@ struct thread_local_place {
 INLINE __u64 thread_local_word(const struct walk* walk, const struct thread_local_place* place) {
   enum { VECTOR_AT = 8, ENTRY_BYTES = 16 };
   __u64 base = walk->registers.thread_pointer;
-  if (place->module) base = user_word(user_word(base + VECTOR_AT) + (__u64)place->module * ENTRY_BYTES);
+  if (place->module)
+    base = user_word(user_word(base + VECTOR_AT) + (__u64)place->module * ENTRY_BYTES);
   return user_word(base + place->offset);
 }
 #endif

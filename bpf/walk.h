@@ -107,7 +107,7 @@ INLINE int walk_stack(void* context, enum outcome (*step)(struct walk*), int fra
     const enum outcome outcome = step(walk);
     if (outcome != UNDER_WAY) return finish(context, walk, outcome);
   }
-  return call_walker(context, walk, NATIVE_WALKER);
+  return call_walker(context, walk, walk->process.stack_walker);
 }
 
 // The body of a program that walks an interpreter's frames. `start` sets the cursor. It leaves
@@ -130,5 +130,5 @@ INLINE int walk_heap(void* context, enum outcome (*start)(struct walk*),
   }
   header->heap_length = header->length;
   header->has_walked_heap = 1;
-  return call_walker(context, walk, NATIVE_WALKER);
+  return call_walker(context, walk, walk->process.stack_walker);
 }

@@ -39,7 +39,14 @@ def main(language: str, version: str, *flags: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         includes = [line for line in lines if line.startswith("#")]
         Path(folder, "probe.c").write_text("\n".join([*includes, "int main() {}\n"]))
-        debugging = ["-g3", "-w", "-fno-eliminate-unused-debug-types", "-shared", "-fPIC", f"{folder}/probe.c"]
+        debugging = [
+            "-g3",
+            "-w",
+            "-fno-eliminate-unused-debug-types",
+            "-shared",
+            "-fPIC",
+            f"{folder}/probe.c",
+        ]
         subprocess.run(["gcc", *debugging, *flags, "-o", f"{folder}/probe.o"], check=True)
         values = evaluate(f"{folder}/probe.o", fields)
     table = LANGUAGES / language / "offsets.txt"

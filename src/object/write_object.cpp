@@ -163,7 +163,8 @@ class ObjectWriter {
   // libbpf hands an extern's size to the kernel, which refuses 0.
   std::uint32_t declared_bytes(const Symbol& symbol) const {
     const btf::Type type = object_.type_of(symbol)->resolved();
-    const bool has_size = !type.is(btf::Kind::kVoid) && !type.is(btf::Kind::kForward) && !type.is(btf::Kind::kPrototype);
+    const bool has_size = !type.is(btf::Kind::kVoid) && !type.is(btf::Kind::kForward) &&
+                          !type.is(btf::Kind::kPrototype);
     return has_size ? type.size_bytes() : 0;
   }
 
@@ -176,7 +177,8 @@ class ObjectWriter {
       const std::string& name =
           is_extern ? object_.externs[referent.index].section : file_.sections[home.section].name;
       if (!name.empty() && (is_extern || home.bytes != 0))
-        sections[name].push_back({*symbol.declaration, home.offset, is_extern ? declared_bytes(symbol) : home.bytes});
+        sections[name].push_back(
+            {*symbol.declaration, home.offset, is_extern ? declared_bytes(symbol) : home.bytes});
     });
     for (auto& [name, placements] : sections) {
       constexpr std::size_t kMostPlacements = 0xffff;

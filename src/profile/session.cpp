@@ -1,5 +1,6 @@
 #include "profile/session.h"
 
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -161,7 +162,10 @@ bool Session::run(std::optional<double> seconds) {
   const std::uint64_t pause_ns = after(seconds);
   while (!is_asked_to_end_ && clock_ns() < end_ns_ && !has_target_ended()) {
     if (clock_ns() >= pause_ns) return true;
-    wait_until(std::min({sampler_->advance(), pause_ns, end_ns_}));
+    const std::uint64_t due_ns = sampler_->advance();
+    // A thread that was asked to stop will in a moment, and would wait for us to wake up.
+    for (const std::uint64_t patience_ns = clock_ns() + 100'000; !sampler_->is_finished() && clock_ns() < patience_ns; sched_yield()) reap();
+    wait_until(std::min({due_ns, pause_ns, end_ns_}));
   }
   let_go();
   return false;

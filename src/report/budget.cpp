@@ -54,7 +54,10 @@ Location locate(const Program& program, std::size_t slot, const elf::SourceFunct
 class Accountant {
  public:
   Accountant(const Prediction& prediction, const elf::SourceFunctions& functions)
-      : program_(*prediction.program), costs_(prediction.verdict.costs), functions_(functions), least_shown_(prediction.verdict.statistics.processed / 200) {}
+      : program_(*prediction.program),
+        costs_(prediction.verdict.costs),
+        functions_(functions),
+        least_shown_(prediction.verdict.statistics.processed / 200) {}
 
   Budget account() {
     for (std::size_t slot = 0; slot < costs_.visits.size(); ++slot) {

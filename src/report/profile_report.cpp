@@ -87,7 +87,9 @@ void add_stacks(FlamePage& page, const Profile& profile, const std::string& grou
     for (const std::uint32_t frame : profile.stacks[key.stack]) {
       const profile::Location& location = profile.locations[frame];
       const bool shows_file = group.empty() && location.module;
-      const std::string file = shows_file ? profile.modules[*location.module].path : group.empty() ? location.lines.back().file : "";
+      const std::string file = shows_file      ? profile.modules[*location.module].path
+                               : group.empty() ? location.lines.back().file
+                                               : "";
       for (std::size_t i = by_location[frame].size(); i < location.lines.size(); ++i) {
         const std::string kind = group.empty() ? location.kind : "";
         by_location[frame].push_back(page.add_box({label(location, location.lines[i], with_lines),

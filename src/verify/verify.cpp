@@ -39,7 +39,8 @@ struct Visits {
 Visits count_visits(const Program& program, const Costs& costs, bool (*counts)(Instruction)) {
   Visits visits;
   for (std::size_t slot = 0; slot < costs.visits.size(); ++slot) {
-    if (costs.visits[slot] != 0 && counts(program.code[slot])) visits = {visits.total + costs.visits[slot], visits.places + 1};
+    if (costs.visits[slot] != 0 && counts(program.code[slot]))
+      visits = {visits.total + costs.visits[slot], visits.places + 1};
   }
   return visits;
 }
@@ -48,9 +49,12 @@ Visits count_visits(const Program& program, const Costs& costs, bool (*counts)(I
 void charge_prints(const Program& program, Verdict& verdict, const Verdict& quiet) {
   const auto is_test = [](Instruction each) { return each.is_jump() && !each.is_goto(); };
   // One that cannot be skipped has cut the quiet walk short. Some tests follow only prints.
-  const bool is_whole = quiet.answer == Answer::kAccept &&
-                        count_visits(program, quiet.costs, [](Instruction each) { return each.is_exit(); }).total != 0 &&
-                        2 * count_visits(program, quiet.costs, is_test).places > count_visits(program, verdict.costs, is_test).places;
+  const bool is_whole =
+      quiet.answer == Answer::kAccept &&
+      count_visits(program, quiet.costs, [](Instruction each) { return each.is_exit(); }).total !=
+          0 &&
+      2 * count_visits(program, quiet.costs, is_test).places >
+          count_visits(program, verdict.costs, is_test).places;
   if (!is_whole || quiet.statistics.processed >= verdict.statistics.processed) return;
   std::uint64_t saved = verdict.statistics.processed - quiet.statistics.processed;
   std::uint64_t visits = count_visits(program, verdict.costs, is_print).total;
@@ -101,7 +105,8 @@ Verdict verify_program(const Program& program, std::span<const MapPlan> plans, T
     verdict.statistics.longest_mark_walk = path->liveness.longest_walk();
   }
   path.reset();
-  if (options.finds_costs && !options.ends_paths_at_prints && count_visits(program, verdict.costs, is_print).total != 0) {
+  if (options.finds_costs && !options.ends_paths_at_prints &&
+      count_visits(program, verdict.costs, is_print).total != 0) {
     Options quiet = options;
     quiet.ends_paths_at_prints = true;
     quiet.log = nullptr;

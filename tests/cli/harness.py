@@ -58,7 +58,13 @@ class Desk:
         return json.loads(self.skep("run", *arguments, "--json").stdout)
 
     def browse(self, page: str) -> str:
-        browser = ["chromium", "--headless", "--no-sandbox", "--user-data-dir=browser", "--dump-dom"]
+        browser = [
+            "chromium",
+            "--headless",
+            "--no-sandbox",
+            "--user-data-dir=browser",
+            "--dump-dom",
+        ]
         offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
         return self.tool(*browser, *offline, f"file://{self.folder}/{page}")
 

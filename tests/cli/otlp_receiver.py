@@ -25,13 +25,22 @@ requests = itertools.count()
 def report(request: Any, token: str) -> None:
     known = request.dictionary
     for resource in request.resource_profiles:
-        attributes = {each.key: each.value.string_value or each.value.int_value for each in resource.resource.attributes}
+        attributes = {
+            each.key: each.value.string_value or each.value.int_value
+            for each in resource.resource.attributes
+        }
         for profile in resource.scope_profiles[0].profiles:
             for sample in profile.samples:
                 frames = known.stack_table[sample.stack_index].location_indices
                 lines = (line for frame in frames for line in known.location_table[frame].lines)
-                names = [known.string_table[known.function_table[each.function_index].name_strindex] for each in lines]
-                keys = [known.string_table[known.attribute_table[index].key_strindex] for index in sample.attribute_indices]
+                names = [
+                    known.string_table[known.function_table[each.function_index].name_strindex]
+                    for each in lines
+                ]
+                keys = [
+                    known.string_table[known.attribute_table[index].key_strindex]
+                    for index in sample.attribute_indices
+                ]
                 kind = known.string_table[profile.sample_type.type_strindex]
                 found = {"stack": ";".join(reversed(names)), kind: sample.values[0], "keys": keys}
                 print(json.dumps({**found, **attributes, "token": token}), flush=True)

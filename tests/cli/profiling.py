@@ -45,7 +45,9 @@ def build_shapes(desk: Desk, *flags: str) -> str:
 
 def build_libraries(desk: Desk) -> None:
     for name in ("first", "second"):
-        desk.tool(*GCC, "-shared", "-fPIC", f"-DNAME={name}", TARGETS / "library.c", "-o", f"{name}.so")
+        desk.tool(
+            *GCC, "-shared", "-fPIC", f"-DNAME={name}", TARGETS / "library.c", "-o", f"{name}.so"
+        )
 
 
 def wait_until(holds: Callable[[], object]) -> None:

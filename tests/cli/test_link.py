@@ -134,4 +134,6 @@ def test_integers_of_one_size_agree_whatever_their_signs(desk: Desk) -> None:
 def test_an_extern_keeps_its_size(desk: Desk) -> None:
     desk.compile("a", "extern long CONFIG_HZ __kconfig; ENTRY { return CONFIG_HZ; }")
     desk.skep("link", "a.o", "-o", "out.o")
-    assert "size=8 (VAR 'CONFIG_HZ')" in desk.tool("/usr/sbin/bpftool", "btf", "dump", "file", "out.o")
+    assert "size=8 (VAR 'CONFIG_HZ')" in desk.tool(
+        "/usr/sbin/bpftool", "btf", "dump", "file", "out.o"
+    )

@@ -48,24 +48,45 @@ def scripted(*replies: tuple[int, str, bytes]) -> Iterator[tuple[str, list[float
 @pytest.mark.skipif(not OTLP_PYTHON.exists(), reason="scripts/install-otlp has not been run")
 @pytest.mark.parametrize("scheme", ["http", "https"])
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
-def test_the_official_definitions_decode_all_of_it_after_an_outage(desk: Desk, shapes: Path, protocol: str, scheme: str) -> None:
+def test_the_official_definitions_decode_all_of_it_after_an_outage(
+    desk: Desk, shapes: Path, protocol: str, scheme: str
+) -> None:
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    desk.tool("openssl", "req", "-x509", "-newkey", "ed25519" if protocol == "http" else "rsa:2048", "-nodes", *subject, "-keyout", "key", "-out", "cert")
+    desk.tool(
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "ed25519" if protocol == "http" else "rsa:2048",
+        "-nodes",
+        *subject,
+        "-keyout",
+        "key",
+        "-out",
+        "cert",
+    )
     with socket.socket() as reserved:
         reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reserved.bind(("127.0.0.1", 0))
         port = str(reserved.getsockname()[1])
         flags = f"--otlp {scheme}://127.0.0.1:{port} --otlp-protocol {protocol} --otlp-interval 0.2"
         flags += " --otlp-header token=a=b --otlp-ca cert"
-        receiver = [str(Path(__file__).with_name("otlp_receiver.py")), protocol, port, *["cert", "key"] * (scheme == "https")]
-        with running(desk, BUILD / "skep", "profile", *flags.split(), "--", shapes, "plain", "2000") as skep:
+        receiver = [
+            str(Path(__file__).with_name("otlp_receiver.py")),
+            protocol,
+            port,
+            *["cert", "key"] * (scheme == "https"),
+        ]
+        with running(
+            desk, BUILD / "skep", "profile", *flags.split(), "--", shapes, "plain", "2000"
+        ) as skep:
             assert skep.stderr and any("will be sent again" in line for line in skep.stderr)
             with running(desk, OTLP_PYTHON, *receiver) as collector:
                 notices = skep.stderr.read()
                 collector.terminate()
                 samples = [json.loads(line) for line in collector.communicate()[0].splitlines()]
     assert f"skep: {sum(each['samples'] for each in samples)} samples sent, 0 dropped" in notices
-    busiest = max(samples, key=lambda each: each["samples"])
+    busiest = max(samples, key=lambda each: int(each["samples"]))
     assert re.match("_start;.*;main;plain;leaf;spin", busiest["stack"])
     assert busiest["process.executable.path"] == str(shapes) and busiest["process.pid"] > 1
     assert busiest["token"] == "a=b" and "thread.name" in busiest["keys"]

@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, SHARED, Desk
-from profiling import (TARGETS, Stacks, build_libraries, build_shapes, has_run, profile, running, wait_until)
+from profiling import (
+    TARGETS,
+    Stacks,
+    build_libraries,
+    build_shapes,
+    has_run,
+    profile,
+    running,
+    wait_until,
+)
 
 START = r"(^|;)_start;.*;main;"
 
@@ -27,7 +36,9 @@ START = r"(^|;)_start;.*;main;"
         ("children 20", START + "plain;leaf"),
     ],
 )
-def test_a_stack_is_whole(desk: Desk, sampler: list[str], shapes: Path, shape: str, stack: str) -> None:
+def test_a_stack_is_whole(
+    desk: Desk, sampler: list[str], shapes: Path, shape: str, stack: str
+) -> None:
     stacks = profile(desk, *sampler, "--", shapes, *shape.split())
     assert stacks.share(stack) > 0.7 and stacks.share("incomplete") < 0.05, stacks
 
@@ -47,7 +58,9 @@ def test_any_build_is_unwound_and_named(desk: Desk, flags: str) -> None:
     assert stacks.share(r"^_start.*;plain \(shapes.c:\d+\);leaf \(.*;spin \(target.h:1\d\)") > 0.9
 
 
-def test_a_library_that_takes_anothers_address_gets_its_own_names(desk: Desk, sampler: list[str], shapes: Path) -> None:
+def test_a_library_that_takes_anothers_address_gets_its_own_names(
+    desk: Desk, sampler: list[str], shapes: Path
+) -> None:
     build_libraries(desk)
     stacks = profile(desk, *sampler, "--", shapes, "libraries")
     for name in ("first", "second"):
@@ -80,16 +93,22 @@ def test_a_user_without_privileges_gets_the_jit(desk: Desk, shapes: Path) -> Non
             command = [*nobody, "./skep", "profile", "-d", "0.5", "--format", "folded", "-p"]
             stacks = Stacks.parse(home.tool(*command, str(target.pid)))
         with running(desk, "sleep", "60") as roots:
-            refusal = subprocess.run([*command, str(roots.pid)], cwd=folder, capture_output=True, text=True)
+            refusal = subprocess.run(
+                [*command, str(roots.pid)], cwd=folder, capture_output=True, text=True
+            )
     # The library is deleted, so its rules come from memory.
     assert stacks.share(START + r"libraries;call_library;\[first.so\+0x") > 0.95
     assert refusal.returncode == 1 and "using the jit engine" in refusal.stderr
     assert "cannot trace process" in refusal.stderr
 
 
-def test_a_stack_that_cannot_be_finished_says_why(desk: Desk, sampler: list[str], shapes: Path) -> None:
+def test_a_stack_that_cannot_be_finished_says_why(
+    desk: Desk, sampler: list[str], shapes: Path
+) -> None:
     stacks = profile(desk, *sampler, "--", shapes, "generated", status=128 + signal.SIGALRM)
-    assert stacks.share(r"^\[incomplete: code without unwind information\];\[generated code\]") > 0.9
+    assert (
+        stacks.share(r"^\[incomplete: code without unwind information\];\[generated code\]") > 0.9
+    )
     assert re.search(r"samples in .* lost, \d\.\d% of stacks complete", stacks.notices)
 
 
@@ -106,7 +125,9 @@ def test_time_off_the_cpu_is_weighed(desk: Desk, sampler: list[str], shapes: Pat
     assert 0.15 < stacks.share(START + "waits;doze;") < 0.35
 
 
-def test_the_kernels_frames_are_joined_and_bounded(desk: Desk, perf: list[str], shapes: Path) -> None:
+def test_the_kernels_frames_are_joined_and_bounded(
+    desk: Desk, perf: list[str], shapes: Path
+) -> None:
     waits = ["--off-cpu", "--", str(shapes), "waits", "1"]
     assert profile(desk, *perf, *waits).share(r"waits;.*_\[k\];[^;]*_\[k\]$") > 0.9
     cut = profile(desk, *perf, "--max-kernel-stack", "2", *waits)
@@ -116,16 +137,22 @@ def test_the_kernels_frames_are_joined_and_bounded(desk: Desk, perf: list[str], 
     assert f"kernel.perf_event_max_stack allows, which is {limit}" in message
 
 
-def test_signals_and_the_exit_status_stay_the_targets(desk: Desk, sampler: list[str], shapes: Path) -> None:
+def test_signals_and_the_exit_status_stay_the_targets(
+    desk: Desk, sampler: list[str], shapes: Path
+) -> None:
     assert profile(desk, *sampler, "-F", "5000", "--", shapes, "signals", "200000").count() > 0
     profile(desk, *sampler, "--", "sh", "-c", "exit 7", status=7)
     probe = ["grep", "^Sig[BI]", "/proc/self/status"]
     assert desk.skep("profile", *sampler, "--", *probe).stdout == desk.tool(*probe)
 
 
-def test_an_interrupt_still_writes_the_profile(desk: Desk, sampler: list[str], shapes: Path) -> None:
+def test_an_interrupt_still_writes_the_profile(
+    desk: Desk, sampler: list[str], shapes: Path
+) -> None:
     script = f"{shapes} plain; touch ready; exec sleep 60"
-    with running(desk, BUILD / "skep", "profile", *sampler, "-o", "a.folded", "--", "sh", "-c", script) as skep:
+    with running(
+        desk, BUILD / "skep", "profile", *sampler, "-o", "a.folded", "--", "sh", "-c", script
+    ) as skep:
         wait_until((desk.folder / "ready").exists)
         skep.send_signal(signal.SIGTERM)
         assert skep.wait(60) == 128 + signal.SIGTERM
@@ -134,7 +161,9 @@ def test_an_interrupt_still_writes_the_profile(desk: Desk, sampler: list[str], s
 
 def test_a_killed_profiler_leaves_nothing_stopped(desk: Desk, shapes: Path) -> None:
     with running(desk, shapes, "plain", "1500") as target:
-        with running(desk, BUILD / "skep", "profile", "--engine", "jit", "-F", "50000", "-p", str(target.pid)) as skep:
+        with running(
+            desk, BUILD / "skep", "profile", "--engine", "jit", "-F", "50000", "-p", str(target.pid)
+        ) as skep:
             assert skep.stderr and "Ctrl-C" in skep.stderr.readline()
             wait_until(lambda: has_run(skep.pid))
         assert target.wait(60) == 0
@@ -145,7 +174,9 @@ def test_go_is_followed_across_its_stacks(desk: Desk, sampler: list[str], flags:
     desk.tool("go", "build", *flags.split(), "-o", "stacks", TARGETS / "stacks.go")
     stacks = profile(desk, *sampler, "--", "./stacks")
     main = "^runtime.goexit;runtime.main;main.main;"
-    assert stacks.count(main + "main.leaf;main.mix") and stacks.count(main + "time.Now;.*(vdso|clock_gettime)")
+    assert stacks.count(main + "main.leaf;main.mix") and stacks.count(
+        main + "time.Now;.*(vdso|clock_gettime)"
+    )
     assert stacks.count(main + "main.allocate;.*runtime.systemstack;")
     assert stacks.share("incomplete") < 0.02
 
@@ -153,13 +184,27 @@ def test_go_is_followed_across_its_stacks(desk: Desk, sampler: list[str], flags:
 @pytest.mark.parametrize("shape", ["descend 50", "alternate", "realigned 100"])
 def test_a_core_files_frames_are_gdbs(desk: Desk, shapes: Path, shape: str) -> None:
     gdb = ["gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off"]
-    steps = ["handle SIGUSR1 nostop pass", "set backtrace past-main", "break target.h:13", "run", "bt", "gcore core"]
+    steps = [
+        "handle SIGUSR1 nostop pass",
+        "set backtrace past-main",
+        "break target.h:13",
+        "run",
+        "bt",
+        "gcore core",
+    ]
     log = desk.tool(*gdb, *(f"-ex={step}" for step in steps), "--args", shapes, *shape.split())
-    places = [re.search(r"(\w+\.[chS]:\d+)?$", line) for line in log.splitlines() if re.match(r"#\d", line)]
+    places = [
+        re.search(r"(\w+\.[chS]:\d+)?$", line)
+        for line in log.splitlines()
+        if re.match(r"#\d", line)
+    ]
     (stack,) = profile(desk, "--lines", "--core", "core").counts
     ours = [re.search(r"(\w+\.[chS]:\d+)?\)?$", frame) for frame in reversed(stack.split(";"))]
     own = re.compile("shapes|target")
-    theirs, found = ([each[1] if each and own.match(each[1] or "") else "" for each in side] for side in (places, ours))
+    theirs, found = (
+        [each[1] if each and own.match(each[1] or "") else "" for each in side]
+        for side in (places, ours)
+    )
     # gdb also shows the tail calls that it can infer inside libc.
     assert [each for each in found if each] == [each for each in theirs if each] != []
     assert stack.startswith("_start;") and len(found) <= len(theirs)

@@ -18,11 +18,18 @@ def test_a_stripped_function_borrows_no_name(desk: Desk) -> None:
     assert stacks.share(r";main;\[shapes\+0x\w+\];\[shapes\+0x\w+\]") > 0.9
 
 
-@pytest.mark.parametrize("where", ["link", "link without id", "build id", "debuginfod", "mini", "stale link"])
-def test_names_are_found_wherever_they_were_put(desk: Desk, monkeypatch: pytest.MonkeyPatch, where: str) -> None:
+@pytest.mark.parametrize(
+    "where", ["link", "link without id", "build id", "debuginfod", "mini", "stale link"]
+)
+def test_names_are_found_wherever_they_were_put(
+    desk: Desk, monkeypatch: pytest.MonkeyPatch, where: str
+) -> None:
     build_id = "none" if where == "link without id" else "0xab12cd34ef"
     build_shapes(desk, f"-Wl,--build-id={build_id}")
-    folders = {"build id": "debug/.build-id/ab/12cd34ef.debug", "debuginfod": "server/buildid/ab12cd34ef/debuginfo"}
+    folders = {
+        "build id": "debug/.build-id/ab/12cd34ef.debug",
+        "debuginfod": "server/buildid/ab12cd34ef/debuginfo",
+    }
     debug = desk.folder / folders.get(where, "shapes.debug")
     debug.parent.mkdir(parents=True, exist_ok=True)
     desk.tool("objcopy", "--only-keep-debug", "shapes", debug)

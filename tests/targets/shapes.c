@@ -138,9 +138,9 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(long);
-  } kShapes[] = {SHAPE(plain),   SHAPE(descend),  SHAPE(realigned), SHAPE(alternate),
-                 SHAPE(clocks),  SHAPE(threads),  SHAPE(children),  SHAPE(libraries),
-                 SHAPE(generated), SHAPE(waits),  SHAPE(signals)};
+  } kShapes[] = {SHAPE(plain),     SHAPE(descend), SHAPE(realigned), SHAPE(alternate),
+                 SHAPE(clocks),    SHAPE(threads), SHAPE(children),  SHAPE(libraries),
+                 SHAPE(generated), SHAPE(waits),   SHAPE(signals)};
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
   for (size_t i = 0; i < sizeof kShapes / sizeof kShapes[0]; ++i) {
     if (strcmp(kShapes[i].name, argv[1]) == 0)

@@ -34,7 +34,8 @@ bool has_several_programs(const Profile& profile) {
   });
 }
 
-std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines, bool names_files) {
+std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines,
+                                          bool names_files) {
   std::vector<std::string> labels;
   for (const Location& location : profile.locations.all()) {
     std::string& text = labels.emplace_back();

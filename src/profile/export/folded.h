@@ -16,7 +16,8 @@ std::string label(const Location& location, const Line& line, bool with_lines);
 bool has_several_programs(const Profile& profile);
 
 // For each stack, its frames' labels joined, and its value.
-std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines, bool names_files = false);
+std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines,
+                                          bool names_files = false);
 
 std::string write_folded(const Profile& profile, bool with_lines);
 Profile read_folded(std::string_view text);

@@ -42,13 +42,16 @@ struct Language {
   // cannot read.
   RuntimeMaker (*recognise)(const Binary& binary);
 
-  // A program of bpf/.
+  // Programs of bpf/: for frames that it keeps apart, and for those among the native ones.
   std::string_view heap_walker;
+  std::string_view stack_walker;
   bool needs_thread_pointer = false;
 
   // Whether a function of the runtime's file only serves to call the language's own.
   bool (*is_dispatch)(std::string_view function) = nullptr;
-  bool dispatcher_has_core = false;  // What it calls is dispatch too, though it may have no name.
+
+  // Its methods in C have heap frames too, so the native frames between those add nothing.
+  bool names_builtins = false;
 };
 
 std::span<const Language* const> all_languages();

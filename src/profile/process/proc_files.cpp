@@ -70,13 +70,15 @@ std::vector<MappedFile> parse_maps(std::string_view text) {
 
 // "12 (a name) R 1 ...", where the name may hold anything.
 TaskStatus parse_status(std::string_view stat) {
+  enum : std::uint8_t { kMinorFaults = 7, kMajorFaults = 9, kMemoryBytes = 20 };
   const std::size_t open = stat.find('(');
   const std::size_t close = stat.rfind(')');
   if (open == std::string_view::npos || close == std::string_view::npos || close + 4 >= stat.size())
     return {};
-  std::string_view rest = stat.substr(close + 4);
-  return {std::string(stat.substr(open + 1, close - open - 1)), stat[close + 2],
-          static_cast<int>(take_number(rest, 10))};
+  const std::vector<std::string_view> fields = split(stat.substr(close + 2), ' ');
+  if (fields.size() <= kMemoryBytes) return {};
+  return {std::string(stat.substr(open + 1, close - open - 1)), fields[0].front(), static_cast<int>(parse_unsigned(fields[1]).value_or(0)),
+          fmt::format("{} {} {}", fields[kMinorFaults], fields[kMajorFaults], fields[kMemoryBytes])};
 }
 
 std::string find_container(std::string_view cgroups) {

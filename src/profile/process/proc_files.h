@@ -32,6 +32,9 @@ struct TaskStatus {
   std::string name;
   char state = 'X';
   int parent = 0;
+
+  // Its page faults and the size of its memory, one of which changes before it runs new code.
+  std::string memory_mark;
 };
 
 TaskStatus parse_status(std::string_view stat);

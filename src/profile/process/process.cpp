@@ -110,7 +110,8 @@ bpf::process Process::describe() {
   is_runtime_starting_ = runtime_ && !ignoring_damage([&] { runtime_->describe(described); });
   if (!runtime_ || is_runtime_starting_) return {};
   const Language& language = *runtime_image_->language;
-  described.heap_walker = unwinder_.slot_of(language.heap_walker);
+  if (!language.heap_walker.empty()) described.heap_walker = unwinder_.slot_of(language.heap_walker);
+  if (!language.stack_walker.empty()) described.stack_walker = unwinder_.slot_of(language.stack_walker);
   described.has_hidden_frames = language.is_dispatch != nullptr ? 1 : 0;
   return described;
 }
@@ -130,8 +131,9 @@ void Process::publish(std::uint32_t global_pid) {
   for (auto& [end, region] : regions_) {
     region.was_published_whole = !region.image || region.image->is_prepared;
     if (region.image && region.image->make_runtime && !runtime_) find_runtime(region);
-    code.push_back(
-        {region.mapped.range, region.bias, region.image ? region.image->rules.get() : nullptr, !region.was_published_whole});
+    code.push_back({region.mapped.range, region.bias,
+                    region.image ? region.image->rules.get() : nullptr,
+                    !region.was_published_whole});
   }
   const bpf::process described = describe();
   if (is_current && is_runtime_starting_) return;

@@ -35,6 +35,8 @@ struct Task {
   UniqueFd status_file;
   UniqueFd usage_file;
   std::string name;
+  std::string memory_mark;
+  bool may_have_new_code = true;
   Usage usage;
   std::uint64_t earned_ns = 0;
   std::uint64_t thread_pointer = 0;
@@ -168,6 +170,7 @@ class PtraceSampler final : public Sampler {
 
     TaskStatus status = parse_status(read_again(task.status_file.get()));
     task.name = std::move(status.name);
+    if (std::exchange(task.memory_mark, status.memory_mark) != status.memory_mark) task.may_have_new_code = true;
     const bool is_blocked = status.state == 'S' || status.state == 'D';
     if (is_blocked && parts_.events[bpf::OFF_CPU]) return look_at_blocked(task, now_ns);
     end_wait(task, now_ns);
@@ -217,10 +220,10 @@ class PtraceSampler final : public Sampler {
   }
 
   // Before the thread is stopped, since tables take time to make.
-  Process& refresh(const Task& task) {
+  Process& refresh(Task& task) {
     Process& process = parts_.processes.get(task.pid);
     process.task = task.tid;
-    if (refreshed_.insert(task.pid).second) process.read_maps();
+    if (std::exchange(task.may_have_new_code, false) && refreshed_.insert(task.pid).second) process.read_maps();
     process.prepare_all();
     process.publish(task.pid);
     return process;
@@ -240,6 +243,7 @@ class PtraceSampler final : public Sampler {
     Trace trace = parts_.unwinder.walk(task.pid, event, registers, process.memory());
     if (!trace.has_failed()) return trace;
     refreshed_.erase(task.pid);
+    task.may_have_new_code = true;
     return refresh(task).generation() == generation
                ? trace
                : parts_.unwinder.walk(task.pid, event, registers, process.memory());

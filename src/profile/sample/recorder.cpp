@@ -55,20 +55,26 @@ Frames Recorder::walk_user(const Sighting& sighting) {
   Frames native;
   std::vector<Frames> runs(1);  // The heap frames of each native one that dispatches.
   for (const TraceFrame& frame : sighting.trace.frames()) {
-    if (frame.kind == bpf::NATIVE_FRAME) native.push_back(add_native(sighting.process, frame.address));
+    if (frame.kind == bpf::NATIVE_FRAME)
+      native.push_back(add_native(sighting.process, frame.address));
+    if (frame.kind == bpf::COMPILED_FRAME) add_source(sighting.process, frame, native);
     if (frame.kind == bpf::HEAP_FRAME) add_source(sighting.process, frame, runs.back());
     if (frame.kind == bpf::HEAP_ENTRY && !runs.back().empty()) runs.emplace_back();
   }
   if (runs.back().empty()) runs.pop_back();
-  const auto dispatches = [&](std::uint32_t frame) { return profile_.locations[frame].is_dispatcher; };
+  const auto dispatches = [&](std::uint32_t frame) {
+    return profile_.locations[frame].is_dispatcher;
+  };
   std::string_view failure = explain_outcome(header.outcome);
   if (failure.empty()) failure = explain_outcome(header.heap_outcome);
   // A sample that came before its runtime was known has no heap frames.
-  const bool has_missed_heap = header.has_walked_heap == 0 && std::ranges::any_of(native, dispatches);
+  const bool has_missed_heap =
+      header.has_walked_heap == 0 && std::ranges::any_of(native, dispatches);
   if (failure.empty() && has_missed_heap) failure = "the runtime was not known yet";
 
   // The innermost run may be half entered, so whole stacks are matched from their roots.
-  std::ptrdiff_t spare = failure.empty() ? std::ranges::count_if(native, dispatches) - std::ssize(runs) : 0;
+  std::ptrdiff_t spare =
+      failure.empty() ? std::ranges::count_if(native, dispatches) - std::ssize(runs) : 0;
   Frames frames;
   auto run = runs.begin();
   const auto take_run = [&] {
@@ -115,7 +121,8 @@ SampleKey Recorder::add_stack(const Sighting& sighting) {
                       process.name.empty() ? std::string(sighting.thread_name) : process.name,
                       process.executable,
                       process.container};
-  return {profile_.stacks.add(frames), profile_.threads.add(thread), profile_.labels.add(read_labels(sighting.trace)),
+  return {profile_.stacks.add(frames), profile_.threads.add(thread),
+          profile_.labels.add(read_labels(sighting.trace)),
           static_cast<Event>(sighting.trace.header.event)};
 }
 

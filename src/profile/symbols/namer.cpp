@@ -24,16 +24,19 @@ std::string name_by_address(std::string_view path, std::uint64_t address) {
   return fmt::format("[{}+{:#x}]", path.substr(path.rfind('/') + 1), address);
 }
 
-enum class Role : std::uint8_t { kShown, kSource, kNameless, kDispatch, kDispatcherWithCore };
+// A frame of kBetween is hidden where it only leads from one of the language's frames to another,
+// or is what a dispatcher with a core has called.
+enum class Role : std::uint8_t { kShown, kSource, kBetween, kDispatch, kDispatcherWithCore };
 
 Role find_role(const Profile& profile, const Location& location) {
-  if (!location.module) return location.kind == kKernel || location.kind == kNote ? Role::kShown : Role::kSource;
+  if (!location.module)
+    return location.kind == kKernel || location.kind == kNote ? Role::kShown : Role::kSource;
   const Language* language = profile.modules[*location.module].runs;
   if (language == nullptr || language->is_dispatch == nullptr) return Role::kShown;
   const std::string& name = location.lines.back().function;
-  if (location.is_dispatcher && language->dispatcher_has_core) return Role::kDispatcherWithCore;
+  if (location.is_dispatcher && language->names_builtins) return Role::kDispatcherWithCore;
   if (location.is_dispatcher || language->is_dispatch(name)) return Role::kDispatch;
-  return name.starts_with('[') ? Role::kNameless : Role::kShown;
+  return name.starts_with('[') || language->names_builtins ? Role::kBetween : Role::kShown;
 }
 
 }  // namespace
@@ -131,16 +134,30 @@ void Namer::name(Profile& profile) {
 
 void hide_dispatch(Profile& profile) {
   std::vector<Role> roles;
-  for (const Location& location : profile.locations.all()) roles.push_back(find_role(profile, location));
+  for (Location& location : profile.locations.edit()) {
+    const Language* language = location.module ? profile.modules[*location.module].runs : nullptr;
+    if (language == nullptr || language->is_dispatch == nullptr) continue;
+    const auto inlined =
+        std::remove_if(location.lines.begin(), location.lines.end() - 1,
+                       [&](const Line& line) { return language->is_dispatch(line.function); });
+    location.lines.erase(inlined, location.lines.end() - 1);
+  }
+  for (const Location& location : profile.locations.all())
+    roles.push_back(find_role(profile, location));
   profile.rewrite_stacks([&](Frames& frames, Event /*event*/) {
-    if (std::ranges::none_of(frames, [&](std::uint32_t frame) { return roles[frame] == Role::kSource; })) return;
+    if (std::ranges::none_of(frames,
+                             [&](std::uint32_t frame) { return roles[frame] == Role::kSource; }))
+      return;
     Frames shown;
     for (auto frame = frames.begin(); frame != frames.end(); ++frame) {
       const Role role = roles[*frame];
       const bool calls_source = !shown.empty() && roles[shown.back()] == Role::kSource;
-      const auto caller = std::find_if(frame + 1, frames.end(), [&](std::uint32_t each) { return roles[each] != Role::kSource; });
+      const auto caller = std::find_if(frame + 1, frames.end(), [&](std::uint32_t each) {
+        return roles[each] != Role::kSource;
+      });
       const bool is_core = caller != frames.end() && roles[*caller] == Role::kDispatcherWithCore;
-      if (role == Role::kNameless ? !calls_source && !is_core : role <= Role::kSource) shown.push_back(*frame);
+      if (role == Role::kBetween ? !calls_source && !is_core : role <= Role::kSource)
+        shown.push_back(*frame);
     }
     frames = std::move(shown);
   });

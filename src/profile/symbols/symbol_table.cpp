@@ -25,13 +25,16 @@ void SymbolTable::add(std::string_view name, std::uint64_t start, std::uint64_t 
 }
 
 void SymbolTable::add(const elf::NativeFile& file) {
+  constexpr std::uint64_t kEntryBytes = 42;  // In old C libraries, which give it no size.
   for (const std::uint32_t table : {SHT_SYMTAB, SHT_DYNSYM}) {
     file.for_each_symbol(table, [&](const elf::NativeSymbol& symbol) {
       // Assembly often gives a size but no type.
       const bool may_be_code =
           symbol.type == STT_FUNC || symbol.type == STT_GNU_IFUNC || symbol.type == STT_NOTYPE;
-      if (may_be_code && symbol.bytes != 0)
-        add(symbol.name.substr(0, symbol.name.find('@')), symbol.address, symbol.bytes,
+      const bool is_entry = symbol.address == file.entry() && symbol.name == "_start";
+      const std::uint64_t bytes = symbol.bytes == 0 && is_entry ? kEntryBytes : symbol.bytes;
+      if (may_be_code && bytes != 0)
+        add(symbol.name.substr(0, symbol.name.find('@')), symbol.address, bytes,
             symbol.binding == STB_LOCAL);
     });
   }

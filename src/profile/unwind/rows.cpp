@@ -53,6 +53,17 @@ void end_at_entry(const elf::NativeFile& file, Rows& rows, std::uint64_t next_ch
   rows.end(std::min(next_change, file.entry() + kLongestStart));
 }
 
+// Boost's fibers, which PHP has too, start in assembly without rules.
+void end_at_fibers(const elf::NativeFile& file, Rows& rows) {
+  for (const std::uint32_t table : {SHT_DYNSYM, SHT_SYMTAB}) {
+    file.for_each_symbol(table, [&](const elf::NativeSymbol& symbol) {
+      if (symbol.name != "make_fcontext") return;
+      rows.add(symbol.address, {.kind = bpf::RULE_END});
+      rows.end(symbol.address + symbol.bytes);
+    });
+  }
+}
+
 void add_described(const Binary& binary, Rows& rows) {
   add_exception_frames(binary.file, rows);
   if (const std::optional<GoTable> go = GoTable::read(binary.file)) {
@@ -111,6 +122,7 @@ Rows read_rows(const Binary& binary) {
   const std::uint64_t after_entry = rows.next_change(file.entry());
   const std::size_t described = rows.rows().size();
   ignoring_damage([&] { add_stubs(file, rows); });
+  ignoring_damage([&] { end_at_fibers(file, rows); });
   if (is_entry_bare) end_at_entry(file, rows, after_entry);
   if (rows.rows().size() != described) rows.settle();
   return rows;

@@ -59,7 +59,8 @@ void Listing::update(bpf::process process, std::span<const CodeRegion> regions) 
   std::vector<std::uint64_t> rows{0};
   for (const CodeRegion& each : regions) {
     if (each.range.end > std::uint64_t{1} << bpf::USER_ADDRESS_BITS) continue;
-    const bpf::region region{each.bias, each.rules == nullptr ? 0 : each.rules->top(), each.awaits_rules ? 1U : 0U};
+    const bpf::region region{each.bias, each.rules == nullptr ? 0 : each.rules->top(),
+                             each.awaits_rules ? 1U : 0U};
     const std::uint64_t first = each.range.start >> bpf::MEMORY_PAGE_BITS;
     if (key_of(rows.back()) == first) rows.pop_back();
     rows.push_back(make_row(first, lease->put(bytes_of(region))));

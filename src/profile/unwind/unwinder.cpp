@@ -73,7 +73,8 @@ Unwinder::Unwinder(const UnwinderOptions& options)
                    {"most_frames",
                     fmt::format("[{}, {}]", options.most_frames[0], options.most_frames[1])}},
       .map_sizes = {number("walks", cpus), number("outputs", std::uint64_t{cpus} * bpf::EVENTS),
-                    number("small_stashes", in_kernel ? bpf::SMALL_STASHES : 1), number("large_stashes", in_kernel ? bpf::LARGE_STASHES : 1),
+                    number("small_stashes", in_kernel ? bpf::SMALL_STASHES : 1),
+                    number("large_stashes", in_kernel ? bpf::LARGE_STASHES : 1),
                     number("pages", std::uint64_t{scale} * 12'288),
                     number("regions", std::uint64_t{scale} << 16), number("rules", 1 << 17),
                     number("processes", 1 << 13)}};
@@ -171,7 +172,9 @@ void Unwinder::walk_again(Trace& trace) {
   bpf::trace_header& header = trace.header;
   const Trace again = ask({.pid = header.pid, .stash = header.stash, .event = header.event});
   // The stash may hold less of the stack than the first walk saw.
-  if (again.header.outcome == bpf::UNREADABLE_STACK && header.heap_length + again.words.size() < trace.words.size()) return;
+  if (again.header.outcome == bpf::UNREADABLE_STACK &&
+      header.heap_length + again.words.size() < trace.words.size())
+    return;
   trace.words.resize(header.heap_length);
   trace.words.insert(trace.words.end(), again.words.begin(), again.words.end());
   header.outcome = again.header.outcome;

@@ -41,7 +41,8 @@ Walker::Walker(Path& path, const Options& options, Verdict& verdict)
 
 bool is_print(Instruction instruction) {
   const auto id = static_cast<HelperId>(instruction.imm);
-  return instruction.is_call(CallKind::kHelper) && (id == helper_id("trace_printk") || id == helper_id("trace_vprintk"));
+  return instruction.is_call(CallKind::kHelper) &&
+         (id == helper_id("trace_printk") || id == helper_id("trace_vprintk"));
 }
 
 void Walker::walk() {

@@ -54,14 +54,19 @@ RuntimeMaker recognise(const Binary& binary) {
   const auto current_at = find_operand(code, {"\x48\x3b\x83"});
   if (!goroutine_at || !current_at) fail("this build of Go does not show where its goroutines are");
   // mov [r14 + N], rax; or that with another register, in a program that sets labels at all
-  const auto labels_at = find_operand(code_of("runtime/pprof.runtime_setProfLabel"), {"\x49\x89\x86", "\x48\x89\x81"});
-  const bpf::go_facts facts{*goroutine_at, static_cast<std::uint32_t>(*current_at), static_cast<std::uint32_t>(labels_at.value_or(0)),
+  const auto labels_at =
+      find_operand(code_of("runtime/pprof.runtime_setProfLabel"), {"\x49\x89\x86", "\x48\x89\x81"});
+  const bpf::go_facts facts{*goroutine_at, static_cast<std::uint32_t>(*current_at),
+                            static_cast<std::uint32_t>(labels_at.value_or(0)),
                             find_minor_version(binary.file) >= 24 ? 1U : 0U};
   return [facts](RuntimeHome /*home*/) { return std::make_unique<GoRuntime>(facts); };
 }
 
 }  // namespace
 
-extern const Language kGo{.name = "go", .recognise = recognise, .heap_walker = "walk_go_labels", .needs_thread_pointer = true};
+extern const Language kGo{.name = "go",
+                          .recognise = recognise,
+                          .heap_walker = "walk_go_labels",
+                          .needs_thread_pointer = true};
 
 }  // namespace skep::profile

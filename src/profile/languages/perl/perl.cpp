@@ -18,12 +18,16 @@ struct Build {
 
 class PerlRuntime final : public Runtime {
  public:
-  PerlRuntime(std::shared_ptr<const Build> build, RuntimeHome home) : build_(std::move(build)), at_(build_->at), home_(home), memory_(home.memory) {}
+  PerlRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
+      : build_(std::move(build)), at_(build_->at), home_(home), memory_(home.memory) {}
 
   void describe(bpf::process& process) override {
-    set_facts(process, perl_facts{build_->interpreter.locate(home_), at_["interpreter_statement"], at_["interpreter_stack"], at_["stack_contexts"],
-        at_["stack_top"], at_["stack_previous"], at_["context_bytes"], at_["context_statement"], at_["context_sub"], at_["context_return"],
-        at_["sub_kind"], at_["sub_name"], at_["statement_line"], at_["statement_file"]});
+    set_facts(process,
+              perl_facts{build_->interpreter.locate(home_), at_["interpreter_statement"],
+                         at_["interpreter_stack"], at_["stack_contexts"], at_["stack_top"],
+                         at_["stack_previous"], at_["context_bytes"], at_["context_statement"],
+                         at_["context_sub"], at_["context_return"], at_["sub_kind"],
+                         at_["sub_name"], at_["statement_line"], at_["statement_file"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
@@ -51,7 +55,9 @@ class PerlRuntime final : public Runtime {
   std::string name_package(std::uint64_t package) const {
     const std::uint64_t body = memory_.word(package);
     const std::uint64_t name = memory_.word(body + at_["package_name"]);
-    return read_key(memory_.read<std::int32_t>(body + at_["package_name_count"]) == 0 ? name : memory_.word(name));
+    return read_key(memory_.read<std::int32_t>(body + at_["package_name_count"]) == 0
+                        ? name
+                        : memory_.word(name));
   }
 
   std::string name_sub(std::uint64_t sub, std::uint64_t name) const {
@@ -60,7 +66,8 @@ class PerlRuntime final : public Runtime {
     if ((memory_.read<std::uint32_t>(body + at_["sub_flags"]) & at_["has_own_name"]) != 0)
       return name_package(memory_.word(body + at_["sub_package"])) + "::" + read_key(name);
     const std::uint64_t glob = memory_.word(name);
-    return name_package(memory_.word(glob + at_["glob_package"])) + "::" + read_key(memory_.word(glob + at_["glob_name"]));
+    return name_package(memory_.word(glob + at_["glob_package"])) +
+           "::" + read_key(memory_.word(glob + at_["glob_name"]));
   }
 
   std::shared_ptr<const Build> build_;
@@ -74,19 +81,27 @@ RuntimeMaker recognise(const Binary& binary) {
   const auto runner = find_exported(binary, "Perl_runops_standard");
   const auto symbol = runner ? find_exported(binary, "PL_version") : std::nullopt;
   if (!symbol) return nullptr;
-  const std::string version = fmt::format("5.{}", read_from<std::uint8_t>(binary.file.read_at(symbol->start, 1), 0));
+  const std::string version =
+      fmt::format("5.{}", read_from<std::uint8_t>(binary.file.read_at(symbol->start, 1), 0));
   Offsets at(kOffsets, "Perl", version);
-  if (!find_exported(binary, "PL_current_context")) fail("Perl {} without threads is not a version that we know", version);
-  const auto build = std::make_shared<Build>(Build{std::move(at), {binary, "PL_current_context"}, {binary, *runner}});
+  if (!find_exported(binary, "PL_current_context"))
+    fail("Perl {} without threads is not a version that we know", version);
+  const auto build = std::make_shared<Build>(
+      Build{std::move(at), {binary, "PL_current_context"}, {binary, *runner}});
   return [build](RuntimeHome home) { return std::make_unique<PerlRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {
-  return starts_with_any(function, {"Perl_runops_", "Perl_call_", "Perl_pp_entersub", "S_docatch", "S_run_body", "S_sortcv"});
+  return starts_with_any(function, {"Perl_runops_", "Perl_call_", "Perl_pp_entersub", "S_docatch",
+                                    "S_run_body", "S_sortcv"});
 }
 
 }  // namespace
 
-extern const Language kPerl{.name = "perl", .recognise = recognise, .heap_walker = "walk_perl", .needs_thread_pointer = true, .is_dispatch = is_dispatch};
+extern const Language kPerl{.name = "perl",
+                            .recognise = recognise,
+                            .heap_walker = "walk_perl",
+                            .needs_thread_pointer = true,
+                            .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

@@ -18,12 +18,15 @@ struct Build {
 
 class PhpRuntime final : public Runtime {
  public:
-  PhpRuntime(std::shared_ptr<const Build> build, RuntimeHome home) : build_(std::move(build)), at_(build_->at), home_(home) {}
+  PhpRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
+      : build_(std::move(build)), at_(build_->at), home_(home) {}
 
   void describe(bpf::process& process) override {
-    set_facts(process, php_facts{home_.bias + build_->globals + at_["current_frame"], at_["frame_operation"], at_["frame_function"],
-        at_["frame_flags"], at_["frame_caller"], at_["function_name"], at_["function_class"], at_["function_file"], at_["class_name"],
-        at_["operation_line"], at_["string_hash"]});
+    set_facts(process,
+              php_facts{home_.bias + build_->globals + at_["current_frame"], at_["frame_operation"],
+                        at_["frame_function"], at_["frame_flags"], at_["frame_caller"],
+                        at_["function_name"], at_["function_class"], at_["function_file"],
+                        at_["class_name"], at_["operation_line"], at_["string_hash"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
@@ -31,16 +34,21 @@ class PhpRuntime final : public Runtime {
     const std::string owner = read_string(frame.words[1]);
     const std::string file = read_string(frame.words[2]);
     if (function.empty() && file.empty()) return {};
-    return {{function.empty() ? "{main}" : owner + (owner.empty() ? "" : "::") + function, file, file.empty() ? 0 : static_cast<std::uint32_t>(frame.address)}};
+    return {{function.empty() ? "{main}" : owner + (owner.empty() ? "" : "::") + function, file,
+             file.empty() ? 0 : static_cast<std::uint32_t>(frame.address)}};
   }
 
-  bool is_dispatcher(std::uint64_t address) const override { return build_->executor.holds(address); }
+  bool is_dispatcher(std::uint64_t address) const override {
+    return build_->executor.holds(address);
+  }
 
  private:
   std::string read_string(std::uint64_t marked) {
     const std::uint64_t string = marked & low_bits(bpf::FRAME_COUNT_SHIFT);
     return string == 0 ? "" : strings_.get(marked, [&] {
-      if ((string | home_.memory.word(string + at_["string_hash"]) << bpf::FRAME_COUNT_SHIFT) != marked) fail("the string has been freed");
+      if ((string | home_.memory.word(string + at_["string_hash"]) << bpf::FRAME_COUNT_SHIFT) !=
+          marked)
+        fail("the string has been freed");
       return home_.memory.c_string(string + at_["string_contents"]);
     });
   }
@@ -68,16 +76,19 @@ RuntimeMaker recognise(const Binary& binary) {
   Offsets at(kOffsets, "PHP", version);
   const std::optional<AddressRange> globals = find_exported(binary, "executor_globals");
   if (!globals) fail("PHP {} with threads is not a version that we know", version);
-  const auto build = std::make_shared<Build>(Build{std::move(at), globals->start, {binary, *executor}});
+  const auto build =
+      std::make_shared<Build>(Build{std::move(at), globals->start, {binary, *executor}});
   return [build](RuntimeHome home) { return std::make_unique<PhpRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {
-  return starts_with_any(function, {"ZEND_", "zend_call_", "zend_execute", "zend_generator_resume", "execute_internal"});
+  return starts_with_any(function, {"ZEND_", "zend_call_", "zend_execute", "zend_generator_resume",
+                                    "execute_internal"});
 }
 
 }  // namespace
 
-extern const Language kPhp{.name = "php", .recognise = recognise, .heap_walker = "walk_php", .is_dispatch = is_dispatch};
+extern const Language kPhp{
+    .name = "php", .recognise = recognise, .heap_walker = "walk_php", .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

@@ -64,26 +64,37 @@ std::int64_t find_line_in_entries(const Code& code, std::int64_t offset) {
 
 class PythonRuntime final : public Runtime {
  public:
-  PythonRuntime(std::shared_ptr<const Build> build, RuntimeHome home) : build_(std::move(build)), at_(build_->at), home_(home) {}
+  PythonRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
+      : build_(std::move(build)), at_(build_->at), home_(home) {}
 
   void describe(bpf::process& process) override {
-    set_facts(process, python_facts{
-        home_.bias + build_->runtime + at_["interpreters"], at_["interpreter_next"], at_["interpreter_threads"],
-        at_["thread_next"], at_["thread_id"], at_["thread_frame"], at_.has("cframe_frame") ? at_["cframe_frame"] + 1 : 0, at_["frame_caller"], at_["frame_code"],
-        at_["frame_position"], at_["frame_is_entry"], at_.has("frame_is_entry") ? 0 : at_["frame_owner"], at_["code_name"], at_["code_file"], at_["code_line"]});
+    set_facts(
+        process,
+        python_facts{home_.bias + build_->runtime + at_["interpreters"], at_["interpreter_next"],
+                     at_["interpreter_threads"], at_["thread_next"], at_["thread_id"],
+                     at_["thread_frame"], at_.has("cframe_frame") ? at_["cframe_frame"] + 1 : 0,
+                     at_["frame_caller"], at_["frame_code"], at_["frame_position"],
+                     at_["frame_is_entry"], at_.has("frame_is_entry") ? 0 : at_["frame_owner"],
+                     at_["code_name"], at_["code_file"], at_["code_line"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
-    const Code& code = codes_.get({frame.address, frame.words[1]}, [&] { return read_code(frame); });
+    const Code& code =
+        codes_.get({frame.address, frame.words[1]}, [&] { return read_code(frame); });
     if (code.file == "__init__") return {};  // The interpreter's own, under a constructor.
     const auto index = static_cast<std::int32_t>(frame.words[0]);
     const std::int64_t line =
-        build_->minor > 10 ? find_line_in_entries(code, static_cast<std::int64_t>(frame.words[0] - frame.address - at_["code_instructions"]))
-                           : find_line_in_pairs(code, build_->minor == 10 ? 2L * index : index, build_->minor == 10);
+        build_->minor > 10
+            ? find_line_in_entries(code, static_cast<std::int64_t>(frame.words[0] - frame.address -
+                                                                   at_["code_instructions"]))
+            : find_line_in_pairs(code, build_->minor == 10 ? 2L * index : index,
+                                 build_->minor == 10);
     return {{code.name, code.file, static_cast<std::uint32_t>(line)}};
   }
 
-  bool is_dispatcher(std::uint64_t address) const override { return build_->evaluator.holds(address); }
+  bool is_dispatcher(std::uint64_t address) const override {
+    return build_->evaluator.holds(address);
+  }
 
  private:
   std::string read_string(std::uint64_t object) const {
@@ -94,7 +105,8 @@ class PythonRuntime final : public Runtime {
     const bool is_compact = (state & 0x20) != 0;
     if (!is_compact || !std::has_single_bit(width)) fail("this is no string");
     const std::uint64_t length = std::min(home_.memory.word(object + kLengthAt), kLongest);
-    const Bytes units = home_.memory.read(object + at_[(state & 0x40) != 0 ? "ascii_contents" : "unicode_contents"], length * width);
+    const Bytes units = home_.memory.read(
+        object + at_[(state & 0x40) != 0 ? "ascii_contents" : "unicode_contents"], length * width);
     std::string text;
     for (std::size_t at = 0; at < units.size(); at += width) {
       std::uint32_t point = 0;
@@ -114,8 +126,10 @@ class PythonRuntime final : public Runtime {
               memory.read(lines + at_["bytes_contents"], memory.word(lines + kLengthAt))};
     // A freed object keeps its fields, but its first word is then no small count.
     const std::uint64_t users = memory.word(frame.address);
-    const bool is_alive = static_cast<std::uint32_t>(users) != 0 && (users >> 32 == 0 || users >> 48 != 0);
-    if (name + 3 * file + (line << 48) != frame.words[1] || !is_alive) fail("the code has been freed");
+    const bool is_alive =
+        static_cast<std::uint32_t>(users) != 0 && (users >> 32 == 0 || users >> 48 != 0);
+    if (name + 3 * file + (line << 48) != frame.words[1] || !is_alive)
+      fail("the code has been freed");
     return code;
   }
 
@@ -130,7 +144,8 @@ int find_minor_version(const Binary& binary) {
     return read_from<std::uint8_t>(binary.file.read_at(version->start, 4), 2);
   const std::size_t at = binary.path.rfind("python3.");
   if (at == std::string::npos) fail("this Python does not say its version");
-  return static_cast<int>(std::strtol(&binary.path[at + std::string_view("python3.").size()], nullptr, 10));
+  return static_cast<int>(
+      std::strtol(&binary.path[at + std::string_view("python3.").size()], nullptr, 10));
 }
 
 RuntimeMaker recognise(const Binary& binary) {
@@ -140,24 +155,56 @@ RuntimeMaker recognise(const Binary& binary) {
   const int minor = find_minor_version(binary);
   Offsets at(kOffsets, "Python", fmt::format("3.{}", minor));
   // From 3.13, the runtime starts with a table of the offsets that a patch release may move.
-  if (const Bytes table = binary.file.read_at(runtime->start, 1024); as_text(table).starts_with("xdebugpy")) {
-    if (read_from<std::uint64_t>(table, 16) != 0) fail("Python 3.{} without the GIL is not a version that we know", minor);
-    for (const std::string name : {"interpreters", "interpreter_next", "interpreter_threads", "thread_next", "thread_id", "thread_frame"})
+  if (const Bytes table = binary.file.read_at(runtime->start, 1024);
+      as_text(table).starts_with("xdebugpy")) {
+    if (read_from<std::uint64_t>(table, 16) != 0)
+      fail("Python 3.{} without the GIL is not a version that we know", minor);
+    for (const std::string name : {"interpreters", "interpreter_next", "interpreter_threads",
+                                   "thread_next", "thread_id", "thread_frame"})
       at.set(name, read_from<std::uint64_t>(table, at["published_" + name]));
   }
-  const auto build = std::make_shared<Build>(Build{minor, std::move(at), runtime->start, {binary, *evaluator}});
+  const auto build =
+      std::make_shared<Build>(Build{minor, std::move(at), runtime->start, {binary, *evaluator}});
   return [build](RuntimeHome home) { return std::make_unique<PythonRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {
-  return starts_with_any(function, {"_PyEval_", "PyEval_", "_PyFunction_Vectorcall", "_PyObject_Call", "PyObject_Call", "_PyObject_FastCall",
-      "_PyObject_MakeTpCall", "_PyObject_Vectorcall", "PyObject_Vectorcall", "PyVectorcall_", "_PyVectorcall_", "_PyCFunction_", "_PyMethodDef_",
-      "_Py_VectorCall", "_Py_Call", "_Py_Builtin", "PyCFunction_Call", "call_function", "do_call_core", "function_code_fastcall", "method_vectorcall", "cfunction_", "object_vacall",
-      "vectorcall_", "slot_", "gen_send", "gen_iternext", "_TAIL_CALL_"});
+  return starts_with_any(function, {"_PyEval_",
+                                    "PyEval_",
+                                    "_PyFunction_Vectorcall",
+                                    "_PyObject_Call",
+                                    "PyObject_Call",
+                                    "_PyObject_FastCall",
+                                    "_PyObject_MakeTpCall",
+                                    "_PyObject_Vectorcall",
+                                    "PyObject_Vectorcall",
+                                    "PyVectorcall_",
+                                    "_PyVectorcall_",
+                                    "_PyCFunction_",
+                                    "_PyMethodDef_",
+                                    "_Py_VectorCall",
+                                    "_Py_Call",
+                                    "_Py_Builtin",
+                                    "PyCFunction_Call",
+                                    "call_function",
+                                    "do_call_core",
+                                    "function_code_fastcall",
+                                    "method_vectorcall",
+                                    "cfunction_",
+                                    "object_vacall",
+                                    "vectorcall_",
+                                    "slot_",
+                                    "gen_send",
+                                    "gen_iternext",
+                                    "_TAIL_CALL_"});
 }
 
 }  // namespace
 
-extern const Language kPython{.name = "python", .recognise = recognise, .heap_walker = "walk_python", .needs_thread_pointer = true, .is_dispatch = is_dispatch};
+extern const Language kPython{.name = "python",
+                              .recognise = recognise,
+                              .heap_walker = "walk_python",
+                              .needs_thread_pointer = true,
+                              .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

@@ -32,34 +32,44 @@ std::uint64_t count_entries(Memory& memory, std::uint64_t index, std::uint64_t p
   };
   if (position < kCounted) return memory.word(index + position / 9 * 8) >> position % 9 * 7 & 0x7f;
   const std::uint64_t bit = (position - kCounted) % 512;
-  const auto block = memory.read<Block>(index + kCounted / 9 * 8 + (position - kCounted) / 512 * sizeof(Block));
+  const auto block =
+      memory.read<Block>(index + kCounted / 9 * 8 + (position - kCounted) / 512 * sizeof(Block));
   const std::uint64_t word = bit / 64;
-  return block.before + (word == 0 ? 0 : block.before_words >> (word - 1) * 9 & 0x1ff) + std::popcount(block.bits[word] << (63 - bit % 64));
+  return block.before + (word == 0 ? 0 : block.before_words >> (word - 1) * 9 & 0x1ff) +
+         std::popcount(block.bits[word] << (63 - bit % 64));
 }
 
 class RubyRuntime final : public Runtime {
  public:
-  RubyRuntime(std::shared_ptr<const Build> build, RuntimeHome home) : build_(std::move(build)), at_(build_->at), home_(home), memory_(home.memory) {}
+  RubyRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
+      : build_(std::move(build)), at_(build_->at), home_(home), memory_(home.memory) {}
 
   void describe(bpf::process& process) override {
-    set_facts(process, ruby_facts{build_->context.locate(home_), at_["context_stack"], at_["context_stack_words"], at_["context_frame"],
-        at_["frame_bytes"], at_["frame_pc"], at_["frame_code"], at_["frame_environment"], at_["code_body"], at_["body_label"], at_["method_name"]});
+    set_facts(process,
+              ruby_facts{build_->context.locate(home_), at_["context_stack"],
+                         at_["context_stack_words"], at_["context_frame"], at_["frame_bytes"],
+                         at_["frame_pc"], at_["frame_code"], at_["frame_environment"],
+                         at_["code_body"], at_["body_label"], at_["method_name"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
     if (frame.words.size() == 1) return name_method(frame.words[0]);
     if (frame.address == 0 || frame.words[0] == 0) return {};  // It is being set up.
-    return {lines_.get({frame.address, frame.words[0], frame.words[1]}, [&] { return read_line(frame); })};
+    return {lines_.get({frame.address, frame.words[0], frame.words[1]},
+                       [&] { return read_line(frame); })};
   }
 
-  bool is_dispatcher(std::uint64_t address) const override { return build_->executor.holds(address); }
+  bool is_dispatcher(std::uint64_t address) const override {
+    return build_->executor.holds(address);
+  }
 
  private:
   std::string read_string(std::uint64_t object) const {
     constexpr std::uint64_t kOutsideAt = 24;
     const std::uint64_t flags = memory_.word(object);
     if ((flags & kTypeBits) != kString) fail("this is no string");
-    return memory_.c_string((flags & kFirstUserFlag) != 0 ? memory_.word(object + kOutsideAt) : object + at_["string_contents"]);
+    return memory_.c_string((flags & kFirstUserFlag) != 0 ? memory_.word(object + kOutsideAt)
+                                                          : object + at_["string_contents"]);
   }
 
   std::uint64_t element(std::uint64_t array, std::uint64_t index) const {
@@ -67,19 +77,29 @@ class RubyRuntime final : public Runtime {
     constexpr std::uint64_t kOutsideAt = 32;
     const std::uint64_t flags = memory_.word(array);
     if ((flags & kTypeBits) != kArray) fail("this is no array");
-    return memory_.word(((flags & kFirstUserFlag) != 0 ? array + kInsideAt : memory_.word(array + kOutsideAt)) + 8 * index);
+    return memory_.word(
+        ((flags & kFirstUserFlag) != 0 ? array + kInsideAt : memory_.word(array + kOutsideAt)) +
+        8 * index);
   }
 
   Line read_line(const TraceFrame& frame) const {
     const std::uint64_t body = frame.address;
-    const std::uint64_t position = (frame.words[0] - memory_.word(body + at_["body_instructions"])) / 8;
-    if (memory_.word(body + at_["body_label"]) != frame.words[1] || position > UINT32_MAX) fail("the code has been freed");
+    const std::uint64_t position =
+        (frame.words[0] - memory_.word(body + at_["body_instructions"])) / 8;
+    if (memory_.word(body + at_["body_label"]) != frame.words[1] || position > UINT32_MAX)
+      fail("the code has been freed");
     const std::uint64_t path = memory_.word(body + at_["body_path"]);
-    Line line{read_string(frame.words[1]), read_string((memory_.word(path) & kTypeBits) == kArray ? element(path, 0) : path)};
+    Line line{read_string(frame.words[1]),
+              read_string((memory_.word(path) & kTypeBits) == kArray ? element(path, 0) : path)};
     const auto count = memory_.read<std::uint32_t>(body + at_["body_line_count"]);
     // The position is that after the instruction.
-    const std::uint64_t entry = count > 1 && position > 0 ? count_entries(memory_, memory_.word(body + at_["body_line_index"]), position - 1) - 1 : 0;
-    if (entry < count) line.number = memory_.read<std::uint32_t>(memory_.word(body + at_["body_lines"]) + entry * at_["line_bytes"]);
+    const std::uint64_t entry =
+        count > 1 && position > 0
+            ? count_entries(memory_, memory_.word(body + at_["body_line_index"]), position - 1) - 1
+            : 0;
+    if (entry < count)
+      line.number = memory_.read<std::uint32_t>(memory_.word(body + at_["body_lines"]) +
+                                                entry * at_["line_bytes"]);
     return line;
   }
 
@@ -91,12 +111,14 @@ class RubyRuntime final : public Runtime {
 
   // No symbol leads to the array of names, but an operator's id is its character.
   std::uint64_t find_names() const {
-    const Bytes data = memory_.read(home_.bias + build_->data.start, build_->data.end - build_->data.start);
+    const Bytes data =
+        memory_.read(home_.bias + build_->data.start, build_->data.end - build_->data.start);
     for (std::size_t at = 0; at + 8 <= data.size(); at += 8) {
       const auto word = read_from<std::uint64_t>(data, at);
       std::uint64_t flags = 0;
       std::string plus;
-      if (word > UINT16_MAX && memory_.try_read(word, mutable_bytes_of(flags)) && (flags & kTypeBits) == kArray)
+      if (word > UINT16_MAX && memory_.try_read(word, mutable_bytes_of(flags)) &&
+          (flags & kTypeBits) == kArray)
         ignoring_damage([&] { plus = read_name(word, '+'); });
       if (plus == "+") return word;
     }
@@ -126,16 +148,26 @@ RuntimeMaker recognise(const Binary& binary) {
   const std::optional<AddressRange> executor = find_symbol(binary, "rb_vm_exec");
   const elf::NativeSection* data = binary.file.find_section(".data");
   if (!executor || data == nullptr) fail("Ruby {} is stripped of symbols that we need", version);
-  const auto build = std::make_shared<Build>(Build{std::move(at), {binary, "ruby_current_ec"}, {binary, *executor}, {data->address, data->address + data->bytes}});
+  const auto build = std::make_shared<Build>(Build{std::move(at),
+                                                   {binary, "ruby_current_ec"},
+                                                   {binary, *executor},
+                                                   {data->address, data->address + data->bytes}});
   return [build](RuntimeHome home) { return std::make_unique<RubyRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {
-  return starts_with_any(function, {"vm_", "rb_vm_", "rb_yield", "rb_funcall", "rb_call0", "invoke_", "ractor_safe_call_cfunc", "call_cfunc", "rb_ec_exec_node", "yield_"});
+  return starts_with_any(function,
+                         {"vm_", "rb_vm_", "rb_yield", "rb_funcall", "rb_call0", "invoke_",
+                          "ractor_safe_call_cfunc", "call_cfunc", "rb_ec_exec_node", "yield_"});
 }
 
 }  // namespace
 
-extern const Language kRuby{.name = "ruby", .recognise = recognise, .heap_walker = "walk_ruby", .needs_thread_pointer = true, .is_dispatch = is_dispatch, .dispatcher_has_core = true};
+extern const Language kRuby{.name = "ruby",
+                            .recognise = recognise,
+                            .heap_walker = "walk_ruby",
+                            .needs_thread_pointer = true,
+                            .is_dispatch = is_dispatch,
+                            .names_builtins = true};
 
 }  // namespace skep::profile
