@@ -1,13 +1,13 @@
-// Usage: skep-bench-target SECONDS DEPTH. Does equal rounds of work, and says how much they were
-// held up, how much CPU time it took, and when it ended.
+// Usage: skep-bench-target SECONDS DEPTH. Watches the clock, and says for what share of the time it
+// was held up, how much CPU time it took, and when it ended.
 
 #include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <iomanip>
 #include <iostream>
-#include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -18,27 +18,19 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// Each batch has its own median, so that a drift in the machine's speed is no delay. Other work
-// on the machine only adds delay, so the lower quartile of the batches is taken.
+// Each period has one sample, so its longest stall is at least what that sample cost.
 [[gnu::noinline]] double measure_delay(double seconds) {
-  constexpr std::size_t kRounds = 2000;
-  std::vector<double> times(kRounds);
-  std::vector<double> delays;
-  for (const double end = now() + seconds; now() < end;) {
-    double last = now();
-    for (double& time : times) {
-      unsigned value = sink | 1;
-      for (int i = 0; i < 40'000; ++i) value = (value ^ value >> 15) * 2654435761U;
-      sink = value;
-      time = now() - last;
-      last += time;
+  constexpr double kPeriod = 1.0 / 99;
+  std::vector<double> stalls(static_cast<std::size_t>(seconds / kPeriod));
+  double last = now();
+  for (double& longest : stalls) {
+    for (const double end = last + kPeriod; last < end;) {
+      const double before = std::exchange(last, now());
+      longest = std::max(longest, last - before);
     }
-    std::ranges::sort(times);
-    delays.push_back(
-        std::accumulate(times.begin(), times.end(), 0.0) / kRounds / times[kRounds / 2] - 1);
   }
-  std::ranges::sort(delays);
-  return delays[delays.size() / 4];
+  std::ranges::sort(stalls);
+  return stalls[stalls.size() / 2] / kPeriod;
 }
 
 [[gnu::noinline]] double descend(int depth, double seconds) {

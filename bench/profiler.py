@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measure what profiling costs at 99 Hz, beside `perf record --call-graph dwarf`.
 
-The target times each of its rounds of work, and its overhead is by how much their mean exceeds
-their median: a sample delays just the round that it falls in. That sees a tenth of a percent on a
-machine whose speed drifts by more. It is net of the same figure without a profiler.
+The overhead is the target's longest stall in each period, as the median share of that period.
+That sees a tenth of a percent on a machine whose speed drifts by more. The row without a
+profiler shows the machine's own stalls, which hide any shorter ones.
 """
 
 import os
@@ -79,9 +79,9 @@ def take_medians(runs: list[Run]) -> Run:
     return Run(*(statistics.median(vars(run)[field] for run in runs) for field in vars(runs[0])))
 
 
-def show(name: str, run: Run, floor: float) -> None:
-    costs = f"{100 * (run.delay - floor):.2f}% | {run.own_cpu_seconds:.2f} s | {run.peak_mb:.0f} MB"
-    print(f"| {name} | {costs} | {run.bytes_a_sample:.0f} | {run.seconds_after_end:.2f} s |")
+def show(name: str, run: Run) -> None:
+    costs = f"{100 * run.delay:.2f}% | {run.own_cpu_seconds:.2f} s | {run.peak_mb:.0f} MB"
+    print(f"| {name} | {costs} | {run.bytes_a_sample:.1f} | {run.seconds_after_end:.2f} s |")
 
 
 def compare(depth: int) -> None:
@@ -90,14 +90,13 @@ def compare(depth: int) -> None:
         for name, profiler in PROFILERS.items():
             runs[name].append(measure(profiler, SECONDS, depth))
     middle = {name: take_medians(each) for name, each in runs.items()}
-    floor = middle.pop("none").delay
     print(f"| {depth} frames | overhead | own CPU | peak memory | bytes a sample | file after |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, run in middle.items():
-        show(name, run, floor)
+        show(name, run)
     for name in PROFILERS:
         if name.startswith("skep"):
-            show(f"{name}, ten times as long", measure(PROFILERS[name], 10 * SECONDS, depth), floor)
+            show(f"{name}, ten times as long", measure(PROFILERS[name], 10 * SECONDS, depth))
 
 
 if __name__ == "__main__":

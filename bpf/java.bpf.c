@@ -14,7 +14,8 @@ INLINE const struct java_code_heap* find_heap(const struct java_facts* at, __u64
 }
 
 // 0 for free space.
-INLINE __u64 find_blob(const struct java_facts* at, const struct java_code_heap* heap, __u64 address) {
+INLINE __u64 find_blob(const struct java_facts* at, const struct java_code_heap* heap,
+                       __u64 address) {
   enum { MOST_HOPS = 12 };
   __u64 segment = (address - heap->start) >> at->segment_bits;
 #pragma unroll
@@ -45,14 +46,19 @@ INLINE long measure_partial_frame(struct walk* walk, int is_entering) {
   read_user(walk->scratch, 16, walk->registers.pc - 1);
   const __u32 start = code[0] | code[1] << 8 | code[2] << 16;
   if (is_entering) {
-    const int has_made_room = code[-1] != 0x55 && (start == 0x6c8948 || start == 0xac8948 || start == 0x7f8141 || code[0] == 0x74 || code[0] == 0xe8);
-    if (has_made_room || (start & 0xffff) == 0x850f) return -1;  // It saves rbp, or is at its entry barrier.
-    return code[-1] == 0x55 ? 8 : 0;                         // push rbp
+    const int has_made_room =
+        code[-1] != 0x55 && (start == 0x6c8948 || start == 0xac8948 || start == 0x7f8141 ||
+                             code[0] == 0x74 || code[0] == 0xe8);
+    if (has_made_room || (start & 0xffff) == 0x850f)
+      return -1;                      // It saves rbp, or is at its entry barrier.
+    return code[-1] == 0x55 ? 8 : 0;  // push rbp
   }
   if (code[0] == 0x5d) return 8;  // pop rbp
   // ret, and the polls for a safepoint before it
-  const int is_leaving = code[0] == 0xc3 || (start == 0x028541 && code[3] == 0xc3) || ((start & 0xffff) == 0x870f && code[6] == 0xc3) ||
-                         (start == 0x978b4d && code[10] == 0xc3) || (start == 0x673b49 && code[10] == 0xc3) || (start == 0xa73b49 && code[13] == 0xc3);
+  const int is_leaving =
+      code[0] == 0xc3 || (start == 0x028541 && code[3] == 0xc3) ||
+      ((start & 0xffff) == 0x870f && code[6] == 0xc3) || (start == 0x978b4d && code[10] == 0xc3) ||
+      (start == 0x673b49 && code[10] == 0xc3) || (start == 0xa73b49 && code[13] == 0xc3);
   return is_leaving ? 0 : -1;
 }
 
@@ -78,8 +84,10 @@ INLINE enum outcome step_java(struct walk* walk, int may_be_partial) {
     return return_to(walk, sp + 8, sp);
   }
   if (may_be_partial) {
-    const __u64 code = at->blob_code_is_offset ? blob + user_half(blob + at->blob_code) : user_word(blob + at->blob_code);
-    const long bytes = measure_partial_frame(walk, (__s64)(address - code) < (__s16)user_half(blob + at->blob_frame_complete));
+    const __u64 code = at->blob_code_is_offset ? blob + user_half(blob + at->blob_code)
+                                               : user_word(blob + at->blob_code);
+    const long bytes = measure_partial_frame(
+        walk, (__s64)(address - code) < (__s16)user_half(blob + at->blob_frame_complete));
     restore(walk, &general[RBP], sp - 8, bytes > 0 ? bytes : 0);
     if (bytes >= 0) return return_to(walk, sp + bytes + 8, sp + bytes);
   }

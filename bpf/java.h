@@ -9,8 +9,8 @@ struct java_code_heap {
   __u64 segment_map;  // For each segment, how many to go back towards the start of its blob.
 };
 
-// A compiled frame is its address, its blob, and that blob's compile id. An interpreted one is 0, its
-// method and its place in the bytecode. Fields are offsets, unless they say otherwise.
+// A compiled frame is its address, its blob, and that blob's compile id. An interpreted one is 0,
+// its method and its place in the bytecode. Fields are offsets, unless they say otherwise.
 struct java_facts {
   struct java_code_heap heaps[JAVA_CODE_HEAPS];
   __u64 interpreter_start, interpreter_bytes;

@@ -92,9 +92,9 @@ enum { NATIVE_WALKER, SAMPLE_FINISHER, REQUEST_FINISHER, FIRST_FREE_SLOT, PROGRA
 enum { FACT_WORDS = 32 };
 
 struct process {
-  __u32 regions;      // The top page.
-  __u32 generation;   // Changes with every update.
-  __u16 heap_walker;  // For frames that a runtime keeps off the stack; 0 if it has none.
+  __u32 regions;       // The top page.
+  __u32 generation;    // Changes with every update.
+  __u16 heap_walker;   // For frames that a runtime keeps off the stack; 0 if it has none.
   __u16 stack_walker;  // NATIVE_WALKER, or one that knows a runtime's compiled code too.
   __u16 is_go;
   __u16 has_hidden_frames;  // Which do not count against the user's limit.
@@ -128,9 +128,9 @@ enum outcome {
 enum frame_kind {
   NATIVE_FRAME,
   COMPILED_FRAME,  // A runtime's, on the stack.
-  HEAP_FRAME,  // An interpreter's.
-  HEAP_ENTRY,  // The heap frames since the last of these were run by one native frame.
-  LABEL_TEXT,  // Its address is its length. Names and values take turns.
+  HEAP_FRAME,      // An interpreter's.
+  HEAP_ENTRY,      // The heap frames since the last of these were run by one native frame.
+  LABEL_TEXT,      // Its address is its length. Names and values take turns.
 };
 
 enum { FRAME_COUNT_SHIFT = 48, FRAME_KIND_SHIFT = 56, MOST_FRAME_WORDS = 32 };

@@ -1,5 +1,7 @@
 #include "btf/btf.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 
@@ -72,6 +74,15 @@ void for_each_item(std::span<std::uint32_t> words, int position, const WordVisit
 [[noreturn]] void fail_too_deep(TypeId id) {
   fail("type {} contains itself, or is nested deeper than the limit of {}", index_of(id),
        limits::kTypeDepth);
+}
+
+// A kernel's types fill a thousand pages, which are cheaper to take at once than a fault at a time.
+void reserve_pages(auto& container, std::size_t count) {
+  constexpr std::uint64_t kPageBytes = 4096;
+  container.reserve(count);
+  const std::uint64_t start = round_up(address_of(container.data()), kPageBytes);
+  const std::uint64_t end = address_of(container.data() + count) / kPageBytes * kPageBytes;
+  if (start < end) madvise(pointer_to(start), end - start, MADV_POPULATE_WRITE);
 }
 
 }  // namespace
@@ -196,6 +207,8 @@ Btf Btf::parse(ByteView bytes, std::shared_ptr<const Btf> base) {
     btf.first_string_ = base->first_string_ + base->strings_.size();
     btf.base_ = std::move(base);
   }
+  reserve_pages(btf.words_, types.size() / sizeof(std::uint32_t));
+  reserve_pages(btf.strings_, strings.size());
   btf.words_.resize(types.size() / sizeof(std::uint32_t));
   std::ranges::copy(types, reinterpret_cast<std::uint8_t*>(btf.words_.data()));
   btf.strings_ = as_text(strings);

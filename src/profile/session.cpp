@@ -164,7 +164,9 @@ bool Session::run(std::optional<double> seconds) {
     if (clock_ns() >= pause_ns) return true;
     const std::uint64_t due_ns = sampler_->advance();
     // A thread that was asked to stop will in a moment, and would wait for us to wake up.
-    for (const std::uint64_t patience_ns = clock_ns() + 100'000; !sampler_->is_finished() && clock_ns() < patience_ns; sched_yield()) reap();
+    for (const std::uint64_t patience_ns = clock_ns() + 100'000;
+         !sampler_->is_finished() && clock_ns() < patience_ns; sched_yield())
+      reap();
     wait_until(std::min({due_ns, pause_ns, end_ns_}));
   }
   let_go();

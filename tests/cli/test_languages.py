@@ -1,4 +1,4 @@
-"""Interpreters' frames. SKEP_RUNTIMES lists other versions' programs, as PATH lists folders."""
+"""Languages' frames. SKEP_RUNTIMES lists other versions' programs, as PATH lists folders."""
 
 import os
 import re
@@ -57,7 +57,19 @@ deep(400); cross(100); foreach (lazy() as $x); (new Fiber("work"))->start();
 }
 DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
 RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
-each_runtime = pytest.mark.parametrize("runtime", RUNTIMES)
+JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
+each_runtime = pytest.mark.parametrize("runtime", [each for each in RUNTIMES if each not in JAVAS])
+JAVA = """class Script { static volatile long sink;
+  static void größe(long end) {
+    while (System.nanoTime() < end) for (int i = 0; i < 9999; i++) sink += i; }
+  static void spin() { for (int i = 0; i < 100; i++) größe(System.nanoTime() + 4_000_000); }
+  static void deep(int n) { if (n > 1) deep(n - 1); else spin(); }
+  static void work() { spin(); }
+  public static void main(String[] arguments) throws Exception {
+    deep(400);
+    Script.class.getDeclaredMethod("work").invoke(null);
+    new Thread(Script::work).start(); } }
+"""
 
 
 def language_of(runtime: str) -> str:
@@ -95,6 +107,23 @@ def test_a_running_one_is_attached_to(desk: Desk, sampler: list[str], runtime: s
         whole, cut = profile(desk, *attach), profile(desk, *attach, "--max-stack", "50")
     assert whole.share(f"^_start;.*;({frame('deep')}){{400}}") > 0.98
     assert cut.share(rf"^\[incomplete: too deep\];({frame('deep')}){{30,48}}{frame('spin')}") > 0.9
+
+
+@pytest.mark.parametrize("tier", ["-Xint", "-XX:TieredStopAtLevel=1", "-Xmixed"])
+@pytest.mark.parametrize("java", JAVAS)
+def test_java_is_followed_in_every_tier(
+    desk: Desk, sampler: list[str], java: str, tier: str
+) -> None:
+    desk.tool("javac", "-encoding", "UTF-8", "--release", "11", desk.write("Script.java", JAVA))
+    stacks = profile(desk, *sampler, "--", java, tier, "-cp", ".", "Script")
+    leaf = r"Script.spin \(Script.java:4\);Script.größe \(Script.java:[23]\)"
+    for callers in (
+        r"Script.main \(Script.java:8\);(Script.deep \(Script.java:5\);){400}",
+        r"Script.main \(Script.java:9\);.*;Script.work[^;]*;",
+        r"java.lang.Thread.run.*;Script.work[^;]*;",
+    ):
+        assert stacks.share(callers + leaf) > 0.15, callers
+    assert stacks.share("incomplete|has gone") < 0.1
 
 
 def test_dispatch_frames_are_kept_on_request(desk: Desk) -> None:

@@ -77,8 +77,10 @@ TaskStatus parse_status(std::string_view stat) {
     return {};
   const std::vector<std::string_view> fields = split(stat.substr(close + 2), ' ');
   if (fields.size() <= kMemoryBytes) return {};
-  return {std::string(stat.substr(open + 1, close - open - 1)), fields[0].front(), static_cast<int>(parse_unsigned(fields[1]).value_or(0)),
-          fmt::format("{} {} {}", fields[kMinorFaults], fields[kMajorFaults], fields[kMemoryBytes])};
+  return {
+      std::string(stat.substr(open + 1, close - open - 1)), fields[0].front(),
+      static_cast<int>(parse_unsigned(fields[1]).value_or(0)),
+      fmt::format("{} {} {}", fields[kMinorFaults], fields[kMajorFaults], fields[kMemoryBytes])};
 }
 
 std::string find_container(std::string_view cgroups) {

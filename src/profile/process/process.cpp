@@ -110,8 +110,10 @@ bpf::process Process::describe() {
   is_runtime_starting_ = runtime_ && !ignoring_damage([&] { runtime_->describe(described); });
   if (!runtime_ || is_runtime_starting_) return {};
   const Language& language = *runtime_image_->language;
-  if (!language.heap_walker.empty()) described.heap_walker = unwinder_.slot_of(language.heap_walker);
-  if (!language.stack_walker.empty()) described.stack_walker = unwinder_.slot_of(language.stack_walker);
+  if (!language.heap_walker.empty())
+    described.heap_walker = unwinder_.slot_of(language.heap_walker);
+  if (!language.stack_walker.empty())
+    described.stack_walker = unwinder_.slot_of(language.stack_walker);
   described.has_hidden_frames = language.is_dispatch != nullptr ? 1 : 0;
   return described;
 }

@@ -170,7 +170,8 @@ class PtraceSampler final : public Sampler {
 
     TaskStatus status = parse_status(read_again(task.status_file.get()));
     task.name = std::move(status.name);
-    if (std::exchange(task.memory_mark, status.memory_mark) != status.memory_mark) task.may_have_new_code = true;
+    if (std::exchange(task.memory_mark, status.memory_mark) != status.memory_mark)
+      task.may_have_new_code = true;
     const bool is_blocked = status.state == 'S' || status.state == 'D';
     if (is_blocked && parts_.events[bpf::OFF_CPU]) return look_at_blocked(task, now_ns);
     end_wait(task, now_ns);
@@ -223,7 +224,8 @@ class PtraceSampler final : public Sampler {
   Process& refresh(Task& task) {
     Process& process = parts_.processes.get(task.pid);
     process.task = task.tid;
-    if (std::exchange(task.may_have_new_code, false) && refreshed_.insert(task.pid).second) process.read_maps();
+    if (std::exchange(task.may_have_new_code, false) && refreshed_.insert(task.pid).second)
+      process.read_maps();
     process.prepare_all();
     process.publish(task.pid);
     return process;

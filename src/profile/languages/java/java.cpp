@@ -33,7 +33,8 @@ struct Safepoint {
 
 class JavaRuntime final : public Runtime {
  public:
-  JavaRuntime(VmStructs::Exports exports, RuntimeHome home) : exports_(std::move(exports)), home_(home), memory_(home.memory) {}
+  JavaRuntime(VmStructs::Exports exports, RuntimeHome home)
+      : exports_(std::move(exports)), home_(home), memory_(home.memory) {}
 
   void describe(bpf::process& process) override {
     if (!structs_) structs_.emplace(exports_, home_);
@@ -42,13 +43,15 @@ class JavaRuntime final : public Runtime {
     const std::uint64_t interpreter = memory_.word(at["AbstractInterpreter::_code"]);
     java_facts facts{
         .interpreter_start = memory_.word(interpreter + at["StubQueue::_stub_buffer"]),
-        .interpreter_bytes = memory_.read<std::uint32_t>(interpreter + at["StubQueue::_buffer_limit"]),
+        .interpreter_bytes =
+            memory_.read<std::uint32_t>(interpreter + at["StubQueue::_buffer_limit"]),
         .call_stub_return = memory_.word(at["StubRoutines::_call_stub_return_address"]),
         .block_header_bytes = offset("HeapBlock"),
         .blob_frame_words = offset("CodeBlob::_frame_size"),
         .blob_frame_complete = offset("CodeBlob::_frame_complete_offset"),
         .blob_compile_id = offset("nmethod::_compile_id"),
-        .blob_code = offset(at.has("CodeBlob::_code_begin") ? "CodeBlob::_code_begin" : "CodeBlob::_code_offset"),
+        .blob_code = offset(at.has("CodeBlob::_code_begin") ? "CodeBlob::_code_begin"
+                                                            : "CodeBlob::_code_offset"),
         .blob_code_is_offset = at.has("CodeBlob::_code_begin") ? 0U : 1U};
     if (facts.call_stub_return == 0) fail("it has no stubs yet");
     describe_heaps(facts);
@@ -56,9 +59,13 @@ class JavaRuntime final : public Runtime {
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
-    if (frame.address != 0) return compiled_.get({frame.address, frame.words[0], frame.words[1]}, [&] { return name_compiled(frame); });
+    if (frame.address != 0)
+      return compiled_.get({frame.address, frame.words[0], frame.words[1]},
+                           [&] { return name_compiled(frame); });
     const Method& method = find_method(frame.words[0]);
-    return {method.line_at(method.bytecode.holds(frame.words[1]) ? static_cast<std::int64_t>(frame.words[1] - method.bytecode.start) : 0)};
+    return {method.line_at(method.bytecode.holds(frame.words[1])
+                               ? static_cast<std::int64_t>(frame.words[1] - method.bytecode.start)
+                               : 0)};
   }
 
  private:
@@ -72,7 +79,8 @@ class JavaRuntime final : public Runtime {
   void describe_heaps(java_facts& facts) const {
     const VmStructs& at = *structs_;
     const std::uint64_t list = memory_.word(at["CodeCache::_heaps"]);
-    const auto count = memory_.read<std::uint32_t>(list + at.first_of({"GrowableArrayBase::_len", "GenericGrowableArray::_len"}));
+    const auto count = memory_.read<std::uint32_t>(
+        list + at.first_of({"GrowableArrayBase::_len", "GenericGrowableArray::_len"}));
     std::ranges::fill(facts.heaps, java_code_heap{.start = INT64_MAX});
     for (std::uint64_t i = 0; i < std::min<std::uint64_t>(count, JAVA_CODE_HEAPS); ++i) {
       const std::uint64_t heap = memory_.word(field(list, "GrowableArray<int>::_data") + 8 * i);
@@ -105,14 +113,17 @@ class JavaRuntime final : public Runtime {
   }
 
   std::string read_symbol(std::uint64_t symbol) const {
-    return std::string(as_text(memory_.read(symbol + offset("Symbol::_body"), field<std::uint16_t>(symbol, "Symbol::_length"))));
+    return std::string(as_text(memory_.read(symbol + offset("Symbol::_body"),
+                                            field<std::uint16_t>(symbol, "Symbol::_length"))));
   }
 
   void read_lines(std::uint64_t fixed, Method& method) const {
     constexpr std::uint8_t kLongPair = 0xff;
-    const auto flags = memory_.read<std::uint8_t>(fixed + structs_->first_of({"ConstMethod::_flags._flags", "ConstMethod::_flags"}));
+    const auto flags = memory_.read<std::uint8_t>(
+        fixed + structs_->first_of({"ConstMethod::_flags._flags", "ConstMethod::_flags"}));
     if (flags % 2 == 0) return;
-    const std::uint64_t end = fixed + std::uint64_t{8} * field<std::uint32_t>(fixed, "ConstMethod::_constMethod_size");
+    const std::uint64_t end =
+        fixed + std::uint64_t{8} * field<std::uint32_t>(fixed, "ConstMethod::_constMethod_size");
     const Bytes table = memory_.read(method.bytecode.end, end - method.bytecode.end);
     Cursor cursor(table);
     const auto read_signed = [&] {
@@ -132,14 +143,21 @@ class JavaRuntime final : public Runtime {
     const std::uint64_t fixed = field(address, "Method::_constMethod");
     const std::uint64_t pool = field(fixed, "ConstMethod::_constants");
     return methods_.get({address, fixed, pool}, [&] {
-      const auto constant = [&](std::uint64_t index) { return read_symbol(memory_.word(pool + offset("ConstantPool") + 8 * index)); };
+      const auto constant = [&](std::uint64_t index) {
+        return read_symbol(memory_.word(pool + offset("ConstantPool") + 8 * index));
+      };
       const std::uint64_t holder = field(pool, "ConstantPool::_pool_holder");
-      const std::uint16_t file = structs_->has("ConstantPool::_source_file_name_index") ? field<std::uint16_t>(pool, "ConstantPool::_source_file_name_index")
-                                                                                     : field<std::uint16_t>(holder, "InstanceKlass::_source_file_name_index");
+      const std::uint16_t file =
+          structs_->has("ConstantPool::_source_file_name_index")
+              ? field<std::uint16_t>(pool, "ConstantPool::_source_file_name_index")
+              : field<std::uint16_t>(holder, "InstanceKlass::_source_file_name_index");
       const std::uint64_t start = fixed + offset("ConstMethod");
-      Method method{read_symbol(field(holder, "Klass::_name")), file == 0 ? "" : constant(file), {start, start + field<std::uint16_t>(fixed, "ConstMethod::_code_size")}};
+      Method method{read_symbol(field(holder, "Klass::_name")),
+                    file == 0 ? "" : constant(file),
+                    {start, start + field<std::uint16_t>(fixed, "ConstMethod::_code_size")}};
       // A hidden class's name ends in its address, which differs from run to run.
-      method.name.resize(std::min({method.name.size(), method.name.find("+0x"), method.name.find("/0x")}));
+      method.name.resize(
+          std::min({method.name.size(), method.name.find("+0x"), method.name.find("/0x")}));
       std::ranges::replace(method.name, '/', '.');
       method.name += '.' + constant(field<std::uint16_t>(fixed, "ConstMethod::_name_index"));
       ignoring_damage([&] { read_lines(fixed, method); });
@@ -156,16 +174,25 @@ class JavaRuntime final : public Runtime {
 
   // Java 23 moved the debug information out of the blob, and 25 the methods too.
   Scopes find_scopes(std::uint64_t blob) const {
-    const auto part = [&](std::uint64_t base, std::string_view name) { return base + field<std::int32_t>(blob, name); };
+    const auto part = [&](std::uint64_t base, std::string_view name) {
+      return base + field<std::int32_t>(blob, name);
+    };
     if (!structs_->has("nmethod::_immutable_data")) {
-      return {field(blob, "CodeBlob::_code_begin"), {part(blob, "nmethod::_scopes_pcs_offset"), part(blob, "nmethod::_dependencies_offset")},
-              field(blob, "CompiledMethod::_scopes_data_begin"), part(blob, "nmethod::_metadata_offset")};
+      return {
+          field(blob, "CodeBlob::_code_begin"),
+          {part(blob, "nmethod::_scopes_pcs_offset"), part(blob, "nmethod::_dependencies_offset")},
+          field(blob, "CompiledMethod::_scopes_data_begin"),
+          part(blob, "nmethod::_metadata_offset")};
     }
     const std::uint64_t data = field(blob, "nmethod::_immutable_data");
     const std::uint64_t scopes = part(data, "nmethod::_scopes_data_offset");
-    return {part(blob, "CodeBlob::_code_offset"), {part(data, "nmethod::_scopes_pcs_offset"), scopes}, scopes,
-            structs_->has("CodeBlob::_mutable_data") ? part(field(blob, "CodeBlob::_mutable_data"), "CodeBlob::_relocation_size")
-                                                     : part(blob, "CodeBlob::_data_offset") + field<std::uint16_t>(blob, "nmethod::_metadata_offset")};
+    return {part(blob, "CodeBlob::_code_offset"),
+            {part(data, "nmethod::_scopes_pcs_offset"), scopes},
+            scopes,
+            structs_->has("CodeBlob::_mutable_data")
+                ? part(field(blob, "CodeBlob::_mutable_data"), "CodeBlob::_relocation_size")
+                : part(blob, "CodeBlob::_data_offset") +
+                      field<std::uint16_t>(blob, "nmethod::_metadata_offset")};
   }
 
   // Only safepoints and calls are described, so an instruction goes with the next of those.
@@ -173,9 +200,11 @@ class JavaRuntime final : public Runtime {
     constexpr std::size_t kDeepest = 100;
     constexpr std::uint64_t kScopeBytes = 15;
     const Scopes found = find_scopes(blob);
-    const Bytes safepoints = memory_.read(found.safepoints.start, found.safepoints.end - found.safepoints.start);
+    const Bytes safepoints =
+        memory_.read(found.safepoints.start, found.safepoints.end - found.safepoints.start);
     std::uint32_t scope = 0;
-    for (Cursor cursor(safepoints); scope == 0 && cursor.position() + sizeof(Safepoint) <= safepoints.size();) {
+    for (Cursor cursor(safepoints);
+         scope == 0 && cursor.position() + sizeof(Safepoint) <= safepoints.size();) {
       const auto each = cursor.read<Safepoint>();
       if (each.offset > static_cast<std::int64_t>(address - found.code)) scope = each.scope;
     }
@@ -184,7 +213,8 @@ class JavaRuntime final : public Runtime {
       const Bytes bytes = read_up_to(found.scopes + scope, kScopeBytes);
       Cursor cursor(bytes);
       scope = read_packed(cursor);
-      const Method& method = find_method(memory_.word(found.methods + 8 * (std::uint64_t{read_packed(cursor)} - 1)));
+      const Method& method =
+          find_method(memory_.word(found.methods + 8 * (std::uint64_t{read_packed(cursor)} - 1)));
       lines.push_back(method.line_at(std::int64_t{read_packed(cursor)} - 1));
     }
     return lines;
@@ -196,8 +226,12 @@ class JavaRuntime final : public Runtime {
     if (!kind.ends_with("nmethod")) return {{fmt::format("[{}]", kind)}};
     std::vector<Line> lines;
     if (kind == "nmethod") ignoring_damage([&] { lines = name_inlined(blob, frame.address); });
-    if (lines.empty()) lines = {find_method(memory_.word(blob + structs_->first_of({"nmethod::_method", "CompiledMethod::_method"}))).line_at(0)};
-    if (field<std::uint32_t>(blob, "nmethod::_compile_id") != frame.words[1]) fail("the code has been freed");
+    if (lines.empty())
+      lines = {find_method(memory_.word(blob + structs_->first_of({"nmethod::_method",
+                                                                   "CompiledMethod::_method"})))
+                   .line_at(0)};
+    if (field<std::uint32_t>(blob, "nmethod::_compile_id") != frame.words[1])
+      fail("the code has been freed");
     return lines;
   }
 
@@ -219,10 +253,15 @@ RuntimeMaker recognise(const Binary& binary) {
   return [exports](RuntimeHome home) { return std::make_unique<JavaRuntime>(exports, home); };
 }
 
-bool is_dispatch(std::string_view function) { return starts_with_any(function, {"JavaCalls::", "jni_invoke_"}); }
+bool is_dispatch(std::string_view function) {
+  return starts_with_any(function, {"JavaCalls::", "jni_invoke_"});
+}
 
 }  // namespace
 
-extern const Language kJava{.name = "java", .recognise = recognise, .stack_walker = "walk_java", .is_dispatch = is_dispatch};
+extern const Language kJava{.name = "java",
+                            .recognise = recognise,
+                            .stack_walker = "walk_java",
+                            .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

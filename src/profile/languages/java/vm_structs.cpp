@@ -10,19 +10,23 @@ VmStructs::VmStructs(const Exports& exports, RuntimeHome home) {
   memory.start(home.memory);
   for (const std::string table : {"Struct", "Type"}) {
     const auto exported = [&](const std::string& name) {
-      const auto found = exports.find("gHotSpotVM" + table + name);
+      const auto found = exports.find(fmt::format("gHotSpotVM{}{}", table, name));
       if (found == exports.end()) fail("it does not export gHotSpotVM{}{}", table, name);
       return memory.word(home.bias + found->second);
     };
     std::uint64_t entry = exported("s");
-    const auto column = [&](const std::string& name) { return entry + exported("Entry" + name + "Offset"); };
-    for (; memory.word(column("TypeName")) != 0 && values_.size() < kMostEntries; entry += exported("EntryArrayStride")) {
+    const auto column = [&](const std::string& name) {
+      return entry + exported("Entry" + name + "Offset");
+    };
+    for (; memory.word(column("TypeName")) != 0 && values_.size() < kMostEntries;
+         entry += exported("EntryArrayStride")) {
       const std::string type = memory.c_string(memory.word(column("TypeName")));
       if (table == "Type") {
         values_[type] = memory.word(column("Size"));
       } else {
         const bool is_static = memory.read<std::int32_t>(column("IsStatic")) != 0;
-        values_[type + "::" + memory.c_string(memory.word(column("FieldName")))] = memory.word(column(is_static ? "Address" : "Offset"));
+        values_[type + "::" + memory.c_string(memory.word(column("FieldName")))] =
+            memory.word(column(is_static ? "Address" : "Offset"));
       }
       if (exported("EntryArrayStride") == 0) fail("its tables are not filled in yet");
     }

@@ -45,7 +45,7 @@ class PerlRuntime final : public Runtime {
  private:
   // A key is in Latin-1 unless the flags after it say otherwise.
   std::string read_key(std::uint64_t key) const {
-    const std::string text = memory_.c_string(key + at_["key_text"]);
+    std::string text = memory_.c_string(key + at_["key_text"]);
     if ((memory_.read<std::uint8_t>(key + at_["key_text"] + text.size() + 1) & 1) != 0) return text;
     std::string wide;
     for (const unsigned char letter : text) append_utf8(wide, letter);

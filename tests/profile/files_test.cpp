@@ -1,0 +1,79 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "base/files.h"
+#include "profile/cursor.h"
+#include "profile/process/process.h"
+#include "profile/symbols/namer.h"
+
+namespace skep::profile {
+namespace {
+
+const std::string kShapes = SKEP_TEST_OBJECTS "/shapes";
+
+void ignore(std::string_view /*notice*/) {}
+
+TEST(Profiler, TablesAreSharedAndFreedWithTheirLastUser) {
+  Unwinder unwinder({});
+  Images images(unwinder.tables(), ignore);
+  std::shared_ptr<Image> first = images.adopt("a", elf::NativeFile(open_for_reading(kShapes)));
+  std::shared_ptr<Image> second = images.adopt("b", elf::NativeFile(open_for_reading(kShapes)));
+  images.prepare(*first);
+  const std::size_t pages = unwinder.tables().pages_used();
+  images.prepare(*second);
+  first = nullptr;
+  EXPECT_GT(pages, 0);
+  EXPECT_EQ(unwinder.tables().pages_used(), pages);
+  second = nullptr;
+  EXPECT_EQ(unwinder.tables().pages_used(), 0);
+}
+
+TEST(Profiler, ANewRegionReplacesJustWhatItOverlaps) {
+  Unwinder unwinder({});
+  Processes processes(unwinder, ignore);
+  Process& process = processes.start(1);
+  process.map(Region{{.range = {0x1000, 0x5000}}, 1});
+  process.map(Region{{.range = {0x2000, 0x3000}}, 2});
+  EXPECT_EQ(process.find_region(0x1fff)->bias, 1);
+  EXPECT_EQ(process.find_region(0x2000)->bias, 2);
+  EXPECT_EQ(process.find_region(0x3000)->bias, 1);
+  EXPECT_EQ(process.find_region(0x5000), nullptr);
+}
+
+TEST(Profiler, ADamagedFileStillGivesEveryAddressAName) {
+  const Bytes whole = read_file(kShapes, SIZE_MAX);
+  const elf::NativeSection text = *elf::NativeFile(open_for_reading(kShapes)).find_section(".text");
+  int opened = 0;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 chance(seed);
+    Bytes image = whole;
+    for (int count = 0; count < 200; ++count) image[chance() % image.size()] = chance();
+    std::shared_ptr<const Binary> binary;
+    if (!ignoring_damage([&] {
+          binary = std::make_shared<Binary>(
+              Binary{"damaged", elf::NativeFile(elf::make_memory_file(image))});
+        }))
+      continue;
+    ++opened;
+    const Rows rows = read_rows(*binary);
+    ASSERT_TRUE(std::ranges::is_sorted(rows.rows()) && key_of(rows.rows().front()) == 0) << seed;
+    Profile profile;
+    for (std::uint64_t at = 0; at < text.bytes; at += 64)
+      profile.locations.add(
+          {text.address + at, profile.modules.add({"damaged", binary}), std::string(kNative)});
+    Namer().name(profile);
+    for (const Location& location : profile.locations.all())
+      ASSERT_NE(location.lines.at(0).function, "") << seed;
+  }
+  EXPECT_GT(opened, 200);
+}
+
+TEST(Profiler, AContainerIsKnownByItsCgroup) {
+  const std::string id(64, 'a');
+  EXPECT_EQ(find_container("0::/kubepods/pod12-34/cri-containerd-" + id + ".scope\n"), id);
+  EXPECT_EQ(find_container("0::/user.slice/" + id + "a\n"), "");
+}
+
+}  // namespace
+}  // namespace skep::profile
