@@ -94,7 +94,8 @@ INLINE void restore(struct walk* walk, __u64* saved, __u64 base, __s64 offset) {
   read_stack(walk, saved, bytes * sizeof *saved, base + offset);
 }
 
-INLINE enum outcome step_native(struct walk* walk) {
+// `step_without_rule` comes after the native frame has been added.
+INLINE enum outcome step_by_rules(struct walk* walk, enum outcome (*step_without_rule)(struct walk*, const struct region*)) {
   enum { SIGNAL_CONTEXT_REGISTERS = 40 };
   __u64* general = walk->registers.general;
   const __u64 address = running_address(walk);
@@ -114,7 +115,7 @@ INLINE enum outcome step_native(struct walk* walk) {
   __u64 bp_base = top;
   if (rule->kind != RULE_OFFSET) {
     if (rule->kind == RULE_END) return COMPLETE;
-    if (rule->kind == RULE_NONE) return follow_frame_pointer(walk);
+    if (rule->kind == RULE_NONE) return step_without_rule(walk, region);
     if (rule->kind == RULE_SIGNAL) {
       walk->was_interrupted = 1;
       return read_stack(walk, general, (GENERAL_REGISTERS + 1) * sizeof(__u64),
@@ -144,3 +145,7 @@ INLINE enum outcome step_native(struct walk* walk) {
   walk->was_interrupted = (rule->flags / CALLER_WAS_INTERRUPTED) % 2;
   return outcome;
 }
+
+INLINE enum outcome guess_caller(struct walk* walk, const struct region* region) { return follow_frame_pointer(walk); }
+
+INLINE enum outcome step_native(struct walk* walk) { return step_by_rules(walk, guess_caller); }

@@ -3,7 +3,7 @@
 #include "thread_local.h"
 
 // A frame is its sub, or 0 for the top level, or 1 for a sort block; and then that sub's name, its
-// file and its line. Fields are offsets, unless they say otherwise.
+// file, and its line below the file's first bytes. Fields are offsets, unless they say otherwise.
 struct perl_facts {
   struct thread_local_place interpreter;
   __u32 interpreter_statement, interpreter_stack;

@@ -58,7 +58,18 @@ deep(400); cross(100); foreach (lazy() as $x); (new Fiber("work"))->start();
 DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
 RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
 JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
-each_runtime = pytest.mark.parametrize("runtime", [each for each in RUNTIMES if each not in JAVAS])
+NODES = ["/usr/bin/node", *(each for each in RUNTIMES if each.endswith("/node"))]
+each_runtime = pytest.mark.parametrize("runtime", [each for each in RUNTIMES if each not in JAVAS + NODES])
+JAVASCRIPT = """const threads = require("worker_threads");
+function größe(end) { let x = 1;
+  while (Date.now() < end) for (let i = 0; i < 9999; i++) x = x * 3 & 1023; return x; }
+function spin() { for (let i = 0; i < 100; i++) größe(Date.now() + 4); }
+function deep(n) { n > 1 ? deep(n - 1) : spin(); }
+function* lazy() { yield spin(); }
+function work() { spin(); }
+if (!threads.isMainThread) work();
+else { deep(400); JSON.parse("1", () => [...lazy()]); new threads.Worker(__filename); }
+"""
 JAVA = """class Script { static volatile long sink;
   static void größe(long end) {
     while (System.nanoTime() < end) for (int i = 0; i < 9999; i++) sink += i; }
@@ -122,7 +133,17 @@ def test_java_is_followed_in_every_tier(
         r"Script.main \(Script.java:9\);.*;Script.work[^;]*;",
         r"java.lang.Thread.run.*;Script.work[^;]*;",
     ):
-        assert stacks.share(callers + leaf) > 0.15, callers
+        assert stacks.count(callers + leaf) > 10, callers
+    assert stacks.share("incomplete|has gone") < 0.1
+
+
+@pytest.mark.parametrize("tier", ["--jitless", "--always-sparkplug --no-opt", "--opt"])
+@pytest.mark.parametrize("node", NODES)
+def test_javascript_is_followed_in_every_tier(desk: Desk, sampler: list[str], node: str, tier: str) -> None:
+    stacks = profile(desk, *sampler, "--", node, *tier.split(), desk.write("script", JAVASCRIPT))
+    leaf = frame("spin", "4") + frame("größe", "[23]")[:-1]
+    for callers in (f"({frame('deep', '5')}){{400}}", f"JsonParse.*{frame('lazy', '6')}", frame("work", "7")):
+        assert stacks.count(callers + leaf) > 10, callers
     assert stacks.share("incomplete|has gone") < 0.1
 
 

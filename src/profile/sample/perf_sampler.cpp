@@ -44,7 +44,7 @@ class PerfSampler final : public Sampler {
     auto record = waiting_.begin();
     for (; record != waiting_.end() && record->origin.time_ns < now_ns; ++record) handle(*record);
     waiting_.erase(waiting_.begin(), record);
-    return now_ns + (std::exchange(has_seen_change_, false) ? kBusyNs : kCalmNs);
+    return now_ns + (std::exchange(must_keep_up_, false) ? kBusyNs : kCalmNs);
   }
 
   void stop() override {
@@ -105,7 +105,7 @@ class PerfSampler final : public Sampler {
                   makedev(fields.major, fields.minor),
                   fields.inode,
                   std::string(as_c_string(body.take(body.remaining())))});
-    has_seen_change_ = true;
+    must_keep_up_ = true;
   }
 
   void on_name(ByteReader& body, bool is_exec) {
@@ -151,6 +151,7 @@ class PerfSampler final : public Sampler {
     if (origin.pid != 0 && trace.header.outcome != bpf::NO_USER_STACK) {
       process.task = origin.tid;
       complete(trace, process);
+      must_keep_up_ = must_keep_up_ || process.runtime() != nullptr;
     }
     parts_.unwinder.release_stash(trace);
     const SampleKey key = parts_.recorder.add_stack(
@@ -166,7 +167,7 @@ class PerfSampler final : public Sampler {
   SamplerParts parts_;
   PerfEvents events_;
   std::vector<Record> waiting_;
-  bool has_seen_change_ = true;
+  bool must_keep_up_ = true;  // With files and names that may soon be gone.
   bool has_lost_ = false;
 };
 

@@ -31,7 +31,8 @@ class PerlRuntime final : public Runtime {
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
-    Line line = subs_.get({frame.address, frame.words[0], frame.words[1]}, [&] {
+    Line line = subs_.get({frame.address, frame.words[0], frame.words[1], frame.words[2] >> 32}, [&] {
+      if (frame.words[1] != 0 && memory_.read<std::uint32_t>(frame.words[1]) != frame.words[2] >> 32) fail("the file's name has been freed");
       const std::string file = frame.words[1] == 0 ? "" : memory_.c_string(frame.words[1]);
       if (frame.address <= 1) return Line{frame.address == 0 ? "<main>" : "<sort>", file};
       return Line{name_sub(frame.address, frame.words[0]), file};
@@ -74,7 +75,7 @@ class PerlRuntime final : public Runtime {
   const Offsets& at_;
   RuntimeHome home_;
   Memory& memory_;
-  Cache<std::array<std::uint64_t, 3>, Line> subs_;
+  Cache<std::array<std::uint64_t, 4>, Line> subs_;
 };
 
 RuntimeMaker recognise(const Binary& binary) {

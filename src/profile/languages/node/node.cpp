@@ -1,0 +1,215 @@
+#include "bpf/node.h"
+
+#include <elf.h>
+
+#include <algorithm>
+
+#include "profile/cursor.h"
+#include "profile/languages/node/heap.h"
+#include "profile/languages/runtime_file.h"
+
+namespace skep::profile {
+namespace {
+
+// A place in a script, in the function that was inlined as `inlining`; -1 stands for none.
+struct Position {
+  std::int64_t offset;
+  std::int64_t inlining;
+
+  static Position unpack(std::uint64_t bits) {
+    return {bits % 2 != 0 ? -1 : static_cast<std::int64_t>(bits >> 1 & low_bits(30)) - 1, static_cast<std::int64_t>(bits >> 31 & low_bits(16)) - 1};
+  }
+};
+
+// The table has changes of offset in the code, whose sign marks a statement, and of position.
+Position find_position(ByteView table, std::int64_t wanted) {
+  Cursor cursor(table);
+  const auto read_signed = [&] {
+    const std::uint64_t zigzag = cursor.varint();
+    return static_cast<std::int64_t>((zigzag >> 1) ^ -(zigzag & 1));
+  };
+  std::uint64_t bits = 0;
+  while (!cursor.is_done()) {
+    const std::int64_t change = read_signed();
+    wanted -= std::min<std::int64_t>(change < 0 ? ~change : change, INT32_MAX);
+    if (wanted < 0 && bits != 0) break;
+    bits += read_signed();
+  }
+  return Position::unpack(bits);
+}
+
+class NodeRuntime final : public Runtime {
+ public:
+  NodeRuntime(std::shared_ptr<const V8Heap::Constants> constants, RuntimeHome home)
+      : constants_(std::move(constants)), memory_(home.memory), heap_(*constants_, memory_),
+        facts_{heap_.constant({"class_JSFunction__shared"}), heap_.constant({"class_SharedFunctionInfo__name_or_scope_info"}), heap_.constant({"class_SharedFunctionInfo__length"})},
+        has_trusted_objects_(heap_.has("class_Code__wrapper")) {}
+
+  void describe(bpf::process& process) override { set_facts(process, facts_); }
+
+  std::vector<Line> name(const TraceFrame& frame) override {
+    const bool is_generated = frame.address != 0;
+    return lines_.get({is_generated ? frame.address : frame.words[2], frame.words[0], frame.words[1], frame.words[3]}, [&] {
+      const std::uint64_t shared = frame.words[0];
+      std::vector<Line> lines;
+      ignoring_damage([&] { lines = is_generated ? name_optimised(frame) : name_interpreted(frame); });
+      if (lines.empty()) lines = {name_function(shared, -1)};
+      if ((memory_.word(shared + facts_.shared_name) ^ memory_.word(shared + facts_.shared_counts) << 16) != frame.words[1]) fail("the function has moved");
+      return lines;
+    });
+  }
+
+ private:
+  std::uint64_t field(std::uint64_t object, std::initializer_list<std::string_view> names) const {
+    return heap_.object_at(object + heap_.constant(names));
+  }
+
+  // Returns where the function starts. Its name comes after the names and kinds of its variables.
+  std::int64_t read_scope(std::uint64_t scope, std::string& name) const {
+    constexpr std::uint64_t kMostInlineNames = 75;
+    const auto slot = [&](std::uint64_t index) { return scope + 8 + 8 * index; };
+    const std::uint64_t first = heap_.constant({"scopeinfo_idx_first_vars"});
+    const std::uint64_t variables = heap_.integer_at(slot(heap_.constant({"scopeinfo_idx_ncontextlocals"})));
+    const std::uint64_t own = first + variables + (variables < kMostInlineNames ? variables : 1);
+    for (const std::uint64_t index : {own, own + 2}) {  // The second is one that V8 has inferred.
+      if (name.empty() && heap_.holds_string(slot(index))) name = heap_.text_of(heap_.object_at(slot(index)));
+    }
+    return heap_.integer_at(slot(first > 3 ? 3 : own + 3));
+  }
+
+  std::uint32_t find_line(std::uint64_t script, const std::string& file, std::int64_t offset) {
+    const std::uint64_t source = field(script, {"class_Script__source"});
+    const std::vector<std::uint32_t>& ends = line_ends_.get({file, memory_.word(source + 8)}, [&] {
+      const std::u16string text = heap_.units_of(source);
+      std::vector<std::uint32_t> found;
+      for (std::size_t at = 0; (at = text.find(u'\n', at)) != std::u16string::npos; ++at) found.push_back(at);
+      return found;
+    });
+    return std::ranges::lower_bound(ends, offset) - ends.begin() + 1;
+  }
+
+  // At its start, if the offset is negative.
+  Line name_function(std::uint64_t shared, std::int64_t offset) {
+    if (!heap_.is(shared, "type_SharedFunctionInfo")) fail("this is no function");
+    Line line;
+    const std::uint64_t place = shared + facts_.shared_name;
+    ignoring_damage([&] {
+      if (heap_.holds_string(place)) line.function = heap_.text_of(heap_.object_at(place));
+      if (!heap_.is(heap_.object_at(place), "type_ScopeInfo")) return;
+      const std::int64_t start = read_scope(heap_.object_at(place), line.function);
+      if (offset < 0) offset = start;
+    });
+    if (line.function.empty()) line.function = "<anonymous>";
+    ignoring_damage([&] {
+      const std::uint64_t script = field(shared, {"class_SharedFunctionInfo__script", "class_SharedFunctionInfo__script_or_debug_info"});
+      if (!heap_.is(script, "type_Script")) return;
+      line.file = heap_.text_of(field(script, {"class_Script__name"}));
+      if (offset >= 0) line.number = find_line(script, line.file, offset);
+    });
+    return line;
+  }
+
+  std::vector<Line> name_interpreted(const TraceFrame& frame) {
+    const std::uint64_t bytecode = frame.words[2] - 1;
+    if (!heap_.is(bytecode, "type_BytecodeArray")) return {};
+    const std::int64_t offset = static_cast<std::int64_t>(frame.words[3] >> 32) + 1 - heap_.constant({"class_BytecodeArray__data"});
+    const Bytes table = heap_.bytes_of(heap_.object_at(bytecode + (has_trusted_objects_ ? 24 : 32)));
+    return {name_function(frame.words[0], find_position(table, offset).offset)};
+  }
+
+  struct Code {
+    std::uint64_t object;
+    std::uint64_t start;
+  };
+
+  // Until Node 20 instructions lie in their Code. Since then their own object points to that.
+  std::optional<Code> read_header(std::uint64_t header) const {
+    constexpr std::uint64_t kStreamInCode = 32;
+    if (!heap_.has("class_InstructionStream__instruction_start")) {
+      if (!heap_.is(header, "type_Code")) return std::nullopt;
+      return Code{header, header + heap_.constant({"class_Code__instruction_start"})};
+    }
+    const std::uint64_t code = heap_.object_at(header + 8);
+    if (heap_.object_at(code + kStreamInCode) != header) return std::nullopt;
+    return Code{code, memory_.word(code + kStreamInCode + 8)};
+  }
+
+  Code find_code(std::uint64_t address) {
+    constexpr std::uint64_t kLongest = 1 << 20;
+    pages_.start(memory_);
+    for (std::uint64_t header = address / 8 * 8; address - header < kLongest; header -= 8) {
+      std::uint64_t map = 0;
+      if (!pages_.try_read(header, mutable_bytes_of(map))) break;
+      if (header_map_ != 0 ? map != header_map_ : map % 8 != 1 || map >> bpf::USER_ADDRESS_BITS != 0) continue;
+      std::optional<Code> code;
+      ignoring_damage([&] { code = read_header(header); });
+      if (code) header_map_ = map;
+      if (code) return *code;
+    }
+    fail("no code holds this address");
+  }
+
+  // Empty for baseline code, whose tables are of other kinds.
+  std::vector<Line> name_optimised(const TraceFrame& frame) {
+    constexpr std::size_t kDeepest = 100;
+    constexpr std::uint64_t kInliningBytes = 16;
+    const Code code = find_code(frame.address);
+    const std::uint64_t data_at = code.object + (has_trusted_objects_ ? 8 : 16);
+    const std::uint64_t data = heap_.object_at(data_at);
+    if (heap_.is(data, "type_BytecodeArray")) return {};
+    const auto entry = [&](std::string_view name, std::uint64_t in_node_18) {
+      return heap_.element(data, heap_.has(name) ? heap_.constant({name}) : in_node_18);
+    };
+    Position position = find_position(heap_.bytes_of(heap_.object_at(data_at + 8)), static_cast<std::int64_t>(frame.address - code.start));
+    std::vector<Line> lines;
+    const Bytes inlinings = position.inlining < 0 ? Bytes() : heap_.bytes_of(entry("DeoptimizationDataInliningPositionsIndex", 7));
+    while (position.inlining >= 0 && lines.size() < kDeepest) {
+      const std::uint64_t at = position.inlining * kInliningBytes;
+      const auto index = read_from<std::int32_t>(inlinings, at + 8);
+      lines.push_back(name_function(index < 0 ? frame.words[0] : heap_.element(entry("DeoptimizationDataLiteralArrayIndex", 2), index), position.offset));
+      position = Position::unpack(read_from<std::uint64_t>(inlinings, at));
+    }
+    lines.push_back(name_function(frame.words[0], position.offset));
+    if (memory_.word(frame.address - 8) != frame.words[3]) fail("the code has been replaced");
+    return lines;
+  }
+
+  std::shared_ptr<const V8Heap::Constants> constants_;
+  Memory& memory_;
+  V8Heap heap_;
+  node_facts facts_;
+  bool has_trusted_objects_;
+  CachedMemory pages_;
+  std::uint64_t header_map_ = 0;
+  Cache<std::array<std::uint64_t, 4>, std::vector<Line>> lines_;
+  Cache<std::pair<std::string, std::uint64_t>, std::vector<std::uint32_t>> line_ends_;
+};
+
+RuntimeMaker recognise(const Binary& binary) {
+  constexpr std::string_view kPrefix = "v8dbg_";
+  const auto constants = std::make_shared<V8Heap::Constants>();
+  binary.file.for_each_symbol(SHT_DYNSYM, [&](const elf::NativeSymbol& symbol) {
+    if (!symbol.name.starts_with(kPrefix)) return;
+    const std::string_view name = symbol.name.substr(kPrefix.size());
+    const Bytes value = binary.file.read_at(symbol.address, 4);  // A zero takes no room in the file.
+    constants->emplace(name.substr(0, name.rfind("__")), value.empty() ? 0 : read_from<std::int32_t>(value, 0));
+  });
+  if (constants->empty()) return nullptr;
+  const auto pointer_bytes = constants->find("TaggedSize");
+  for (const char* name : {"class_JSFunction__shared", "class_SharedFunctionInfo__name_or_scope_info", "class_SharedFunctionInfo__length"}) {
+    if (!constants->contains(name) || (pointer_bytes != constants->end() && pointer_bytes->second != 8)) fail("this build of V8 is not a version that we know");
+  }
+  return [constants](RuntimeHome home) { return std::make_unique<NodeRuntime>(constants, home); };
+}
+
+bool is_dispatch(std::string_view function) {
+  return (function.starts_with("Builtins_") && function.ends_with("Handler")) ||
+         starts_with_any(function, {"Builtins_Interpreter", "Builtins_Baseline", "Builtins_Call", "Builtins_Construct", "Builtins_JS", "Builtins_CEntry",
+                                    "v8::internal::Execution::", "v8::internal::(anonymous namespace)::Invoke"});
+}
+
+}  // namespace
+
+extern const Language kNode{.name = "v8js", .recognise = recognise, .stack_walker = "walk_node", .is_dispatch = is_dispatch};
+
+}  // namespace skep::profile
