@@ -30,7 +30,7 @@ START = r"(^|;)_start;.*;main;"
         ("plain", START + "plain;leaf;spin"),
         ("descend 1000", START + "(descend;){1000}leaf"),
         ("realigned 100", START + "realigned;leaf"),
-        ("alternate", START + "alternate;.*;plain;leaf"),
+        ("alternate", START + r"alternate;.*;\[signal frame\];plain;leaf"),
         ("clocks", START + "clocks;.*(vdso|clock_gettime)"),
         ("threads", r"clone.*;worker;plain;leaf|^\[libc[^;]*;\[libc[^;]*;worker;plain;leaf"),
         ("children 20", START + "plain;leaf"),

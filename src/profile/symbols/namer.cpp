@@ -70,6 +70,7 @@ class Namer::File : Pinned {
     // The symbol is what callers know it by, whatever its source calls it.
     const std::string_view symbol = symbols_.find(location.address);
     if (!symbol.empty()) location.lines.back().function = readable_name(symbol);
+    if (location.lines.back().function.empty() && returns_from_signal(location.address)) location.lines = {{"[signal frame]"}};
     for (Line& line : location.lines) {
       if (line.function.empty())
         line.function = name_by_address(binary_->path, find_start(location.address));
@@ -84,6 +85,13 @@ class Namer::File : Pinned {
         debug_file_ && has_dwarf(*debug_file_) ? *debug_file_ : binary_->file;
     if (!std::exchange(has_tried_dwarf_, true) && has_dwarf(file)) dwarf_.emplace(file);
     return dwarf_ ? dwarf_->find(address) : std::vector<elf::SourcePlace>();
+  }
+
+  bool returns_from_signal(std::uint64_t address) const {
+    constexpr std::string_view kCode("\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9);  // rt_sigreturn
+    Bytes code;
+    ignoring_damage([&] { code = binary_->file.read_at(address, kCode.size() + 1); });
+    return as_text(code).starts_with(kCode) || as_text(code).ends_with(kCode);
   }
 
   // So that all samples in one nameless function add up.
