@@ -95,7 +95,9 @@ INLINE void restore(struct walk* walk, __u64* saved, __u64 base, __s64 offset) {
 }
 
 // `step_without_rule` comes after the native frame has been added.
-INLINE enum outcome step_by_rules(struct walk* walk, enum outcome (*step_without_rule)(struct walk*, const struct region*)) {
+INLINE enum outcome step_by_rules(struct walk* walk,
+                                  enum outcome (*step_without_rule)(struct walk*,
+                                                                    const struct region*)) {
   enum { SIGNAL_CONTEXT_REGISTERS = 40 };
   __u64* general = walk->registers.general;
   const __u64 address = running_address(walk);
@@ -146,6 +148,8 @@ INLINE enum outcome step_by_rules(struct walk* walk, enum outcome (*step_without
   return outcome;
 }
 
-INLINE enum outcome guess_caller(struct walk* walk, const struct region* region) { return follow_frame_pointer(walk); }
+INLINE enum outcome guess_caller(struct walk* walk, const struct region* region) {
+  return follow_frame_pointer(walk);
+}
 
 INLINE enum outcome step_native(struct walk* walk) { return step_by_rules(walk, guess_caller); }

@@ -10,17 +10,22 @@ INLINE enum outcome step_generated(struct walk* walk, const struct region* regio
   const __u64 address = running_address(walk);
   // Of a builtin, the native frame stays if it is the innermost.
   walk->trace.header.length -= 1 - (walk->was_interrupted & (region->rules != 0));
-  if (stack_word(walk, bp + CONTEXT_OR_KIND) & TAG && walk->registers.general[RSP] <= bp + FUNCTION) {
-    const __u64 shared = user_word(stack_word(walk, bp + FUNCTION) - TAG + at->function_shared) - TAG;
+  if (stack_word(walk, bp + CONTEXT_OR_KIND) & TAG &&
+      walk->registers.general[RSP] <= bp + FUNCTION) {
+    const __u64 shared =
+        user_word(stack_word(walk, bp + FUNCTION) - TAG + at->function_shared) - TAG;
     __u64* words = add_frame(walk, COMPILED_FRAME, region->rules ? 0 : address, 4);
     words[0] = shared;
     words[1] = user_word(shared + at->shared_name) ^ user_word(shared + at->shared_counts) << 16;
     words[2] = stack_word(walk, bp + BYTECODE);
-    words[3] = region->rules ? stack_word(walk, bp + BYTECODE_OFFSET) : user_word(address - sizeof(__u64));
+    words[3] =
+        region->rules ? stack_word(walk, bp + BYTECODE_OFFSET) : user_word(address - sizeof(__u64));
   }
   return follow_frame_pointer(walk);
 }
 
 INLINE enum outcome step(struct walk* walk) { return step_by_rules(walk, step_generated); }
 
-SECTION("perf_event") int walk_node(void* context) { return walk_stack(context, step, FRAMES_IN_A_CALL / 2); }
+SECTION("perf_event") int walk_node(void* context) {
+  return walk_stack(context, step, FRAMES_IN_A_CALL / 2);
+}

@@ -20,7 +20,8 @@ INLINE void add_sub(struct walk* walk, const struct perl_facts* at, __u64 sub) {
   __u64* words = add_frame(walk, HEAP_FRAME, sub, 3);
   words[0] = user_word(user_word(sub) + at->sub_name);
   words[1] = user_word(walk->cursor[STATEMENT] + at->statement_file);
-  words[2] = user_half(walk->cursor[STATEMENT] + at->statement_line) | (__u64)user_half(words[1]) << 32;
+  words[2] = user_half(walk->cursor[STATEMENT] + at->statement_line) | (__u64)user_half(words[1])
+                                                                           << 32;
 }
 
 INLINE enum outcome step(struct walk* walk) {

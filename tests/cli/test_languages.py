@@ -59,7 +59,10 @@ DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
 RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
 JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
 NODES = ["/usr/bin/node", *(each for each in RUNTIMES if each.endswith("/node"))]
-each_runtime = pytest.mark.parametrize("runtime", [each for each in RUNTIMES if each not in JAVAS + NODES])
+DOTNETS = [each for each in RUNTIMES if each.endswith("/dotnet")]
+each_runtime = pytest.mark.parametrize(
+    "runtime", [each for each in RUNTIMES if each not in JAVAS + NODES + DOTNETS]
+)
 JAVASCRIPT = """const threads = require("worker_threads");
 function größe(end) { let x = 1;
   while (Date.now() < end) for (let i = 0; i < 9999; i++) x = x * 3 & 1023; return x; }
@@ -139,12 +142,41 @@ def test_java_is_followed_in_every_tier(
 
 @pytest.mark.parametrize("tier", ["--jitless", "--always-sparkplug --no-opt", "--opt"])
 @pytest.mark.parametrize("node", NODES)
-def test_javascript_is_followed_in_every_tier(desk: Desk, sampler: list[str], node: str, tier: str) -> None:
+def test_javascript_is_followed_in_every_tier(
+    desk: Desk, sampler: list[str], node: str, tier: str
+) -> None:
     stacks = profile(desk, *sampler, "--", node, *tier.split(), desk.write("script", JAVASCRIPT))
     leaf = frame("spin", "4") + frame("größe", "[23]")[:-1]
-    for callers in (f"({frame('deep', '5')}){{400}}", f"JsonParse.*{frame('lazy', '6')}", frame("work", "7")):
+    for callers in (
+        f"({frame('deep', '5')}){{400}}",
+        f"JsonParse.*{frame('lazy', '6')}",
+        frame("work", "7"),
+    ):
         assert stacks.count(callers + leaf) > 10, callers
     assert stacks.share("incomplete|has gone") < 0.1
+
+
+@pytest.mark.skipif(
+    not DOTNETS or not SHARED.is_dir(), reason="it needs ../shared, and dotnet in SKEP_RUNTIMES"
+)
+def test_dotnets_compiled_and_ready_code_is_named(desk: Desk, sampler: list[str]) -> None:
+    for dotnet in DOTNETS:
+        build: list[str | Path] = [
+            "env",
+            f"DOTNET_ROOT={Path(dotnet).parent}",
+            SHARED / "targets/build-dotnet.sh",
+            desk.folder,
+        ]
+        compiler = profile(desk, *sampler, "--", *build)
+        assert (
+            compiler.count("Microsoft.CodeAnalysis.CSharp.Binder.Bind")
+            and compiler.share("incomplete") < 0.05
+        )
+        stacks = profile(desk, *sampler, "--", dotnet, "Target.dll", "2")
+        callers = "Target.Main [^;]*;(Target.entry [^;]*;)+Target.middle [^;]*;"
+        assert (
+            2 < stacks.count(callers + "Target.hot") / stacks.count(callers + "Target.warm") < 4.5
+        )
 
 
 def test_dispatch_frames_are_kept_on_request(desk: Desk) -> None:

@@ -21,6 +21,8 @@ std::string escape(std::string text) {
 std::string label(const Location& location, const Line& line, bool with_lines) {
   if (location.kind == kKernel) return line.function + std::string(kKernelMark);
   if (line.file.empty() || !with_lines) return line.function;
+  if (line.number == 0)
+    return fmt::format("{} ({})", line.function, line.file.substr(line.file.rfind('/') + 1));
   return fmt::format("{} ({}:{})", line.function, line.file.substr(line.file.rfind('/') + 1),
                      line.number);
 }

@@ -4,10 +4,11 @@
 
 namespace skep::profile {
 
-extern const Language kGo, kJava, kNode, kPerl, kPhp, kPython, kRuby;
+extern const Language kDotnet, kGo, kJava, kNode, kPerl, kPhp, kPython, kRuby;
 
 std::span<const Language* const> all_languages() {
-  static constexpr auto kAll = std::to_array({&kGo, &kJava, &kNode, &kPerl, &kPhp, &kPython, &kRuby});
+  static constexpr auto kAll =
+      std::to_array({&kDotnet, &kGo, &kJava, &kNode, &kPerl, &kPhp, &kPython, &kRuby});
   return kAll;
 }
 

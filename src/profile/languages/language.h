@@ -31,6 +31,7 @@ class Runtime : Pinned {
 struct RuntimeHome {
   std::uint64_t bias;
   Memory& memory;
+  const int& task;  // A living thread, for /proc.
 };
 
 using RuntimeMaker = std::function<std::unique_ptr<Runtime>(RuntimeHome)>;

@@ -100,7 +100,7 @@ void Process::find_runtime(const Region& region) {
         language.name));
     return;
   }
-  runtime_ = region.image->make_runtime({region.bias, *memory_});
+  runtime_ = region.image->make_runtime({region.bias, *memory_, task});
   runtime_image_ = region.image;
   runtime_bias_ = region.bias;
 }

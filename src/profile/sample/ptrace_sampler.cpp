@@ -116,7 +116,8 @@ class PtraceSampler final : public Sampler {
       trace = Trace{{.event = static_cast<std::uint8_t>(*event), .outcome = bpf::NOT_64_BIT}};
     }
     // A runtime's frames are named from its memory, which must hold still for that.
-    if (trace && parts_.processes.get(found->second.pid).runtime() != nullptr) record(found->second, *std::exchange(trace, {}));
+    if (trace && parts_.processes.get(found->second.pid).runtime() != nullptr)
+      record(found->second, *std::exchange(trace, {}));
     ptrace(PTRACE_DETACH, tid, nullptr, signal);
     if (trace) record(found->second, *trace);
   }

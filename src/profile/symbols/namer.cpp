@@ -70,7 +70,8 @@ class Namer::File : Pinned {
     // The symbol is what callers know it by, whatever its source calls it.
     const std::string_view symbol = symbols_.find(location.address);
     if (!symbol.empty()) location.lines.back().function = readable_name(symbol);
-    if (location.lines.back().function.empty() && returns_from_signal(location.address)) location.lines = {{"[signal frame]"}};
+    if (location.lines.back().function.empty() && returns_from_signal(location.address))
+      location.lines = {{"[signal frame]"}};
     for (Line& line : location.lines) {
       if (line.function.empty())
         line.function = name_by_address(binary_->path, find_start(location.address));

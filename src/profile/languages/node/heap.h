@@ -7,7 +7,8 @@
 
 namespace skep::profile {
 
-// Reads V8's objects, by the constants that it exports for debuggers. Objects are untagged addresses.
+// Reads V8's objects, by the constants that it exports for debuggers. Objects are untagged
+// addresses.
 class V8Heap {
  public:
   // Without "v8dbg_", and a field's without its type: "class_Script__name".
@@ -24,7 +25,9 @@ class V8Heap {
   std::int32_t integer_at(std::uint64_t place) const;
 
   std::uint16_t type_of(std::uint64_t object) const;
-  bool is(std::uint64_t object, std::string_view type) const { return type_of(object) == constant({type}); }
+  bool is(std::uint64_t object, std::string_view type) const {
+    return type_of(object) == constant({type});
+  }
   bool holds_string(std::uint64_t place) const;
 
   std::u16string units_of(std::uint64_t string, int depth = 0) const;

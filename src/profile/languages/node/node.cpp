@@ -17,7 +17,8 @@ struct Position {
   std::int64_t inlining;
 
   static Position unpack(std::uint64_t bits) {
-    return {bits % 2 != 0 ? -1 : static_cast<std::int64_t>(bits >> 1 & low_bits(30)) - 1, static_cast<std::int64_t>(bits >> 31 & low_bits(16)) - 1};
+    return {bits % 2 != 0 ? -1 : static_cast<std::int64_t>(bits >> 1 & low_bits(30)) - 1,
+            static_cast<std::int64_t>(bits >> 31 & low_bits(16)) - 1};
   }
 };
 
@@ -41,22 +42,32 @@ Position find_position(ByteView table, std::int64_t wanted) {
 class NodeRuntime final : public Runtime {
  public:
   NodeRuntime(std::shared_ptr<const V8Heap::Constants> constants, RuntimeHome home)
-      : constants_(std::move(constants)), memory_(home.memory), heap_(*constants_, memory_),
-        facts_{heap_.constant({"class_JSFunction__shared"}), heap_.constant({"class_SharedFunctionInfo__name_or_scope_info"}), heap_.constant({"class_SharedFunctionInfo__length"})},
+      : constants_(std::move(constants)),
+        memory_(home.memory),
+        heap_(*constants_, memory_),
+        facts_{heap_.constant({"class_JSFunction__shared"}),
+               heap_.constant({"class_SharedFunctionInfo__name_or_scope_info"}),
+               heap_.constant({"class_SharedFunctionInfo__length"})},
         has_trusted_objects_(heap_.has("class_Code__wrapper")) {}
 
   void describe(bpf::process& process) override { set_facts(process, facts_); }
 
   std::vector<Line> name(const TraceFrame& frame) override {
     const bool is_generated = frame.address != 0;
-    return lines_.get({is_generated ? frame.address : frame.words[2], frame.words[0], frame.words[1], frame.words[3]}, [&] {
-      const std::uint64_t shared = frame.words[0];
-      std::vector<Line> lines;
-      ignoring_damage([&] { lines = is_generated ? name_optimised(frame) : name_interpreted(frame); });
-      if (lines.empty()) lines = {name_function(shared, -1)};
-      if ((memory_.word(shared + facts_.shared_name) ^ memory_.word(shared + facts_.shared_counts) << 16) != frame.words[1]) fail("the function has moved");
-      return lines;
-    });
+    return lines_.get({is_generated ? frame.address : frame.words[2], frame.words[0],
+                       frame.words[1], frame.words[3]},
+                      [&] {
+                        const std::uint64_t shared = frame.words[0];
+                        std::vector<Line> lines;
+                        ignoring_damage([&] {
+                          lines = is_generated ? name_optimised(frame) : name_interpreted(frame);
+                        });
+                        if (lines.empty()) lines = {name_function(shared, -1)};
+                        if ((memory_.word(shared + facts_.shared_name) ^
+                             memory_.word(shared + facts_.shared_counts) << 16) != frame.words[1])
+                          fail("the function has moved");
+                        return lines;
+                      });
   }
 
  private:
@@ -69,10 +80,12 @@ class NodeRuntime final : public Runtime {
     constexpr std::uint64_t kMostInlineNames = 75;
     const auto slot = [&](std::uint64_t index) { return scope + 8 + 8 * index; };
     const std::uint64_t first = heap_.constant({"scopeinfo_idx_first_vars"});
-    const std::uint64_t variables = heap_.integer_at(slot(heap_.constant({"scopeinfo_idx_ncontextlocals"})));
+    const std::uint64_t variables =
+        heap_.integer_at(slot(heap_.constant({"scopeinfo_idx_ncontextlocals"})));
     const std::uint64_t own = first + variables + (variables < kMostInlineNames ? variables : 1);
     for (const std::uint64_t index : {own, own + 2}) {  // The second is one that V8 has inferred.
-      if (name.empty() && heap_.holds_string(slot(index))) name = heap_.text_of(heap_.object_at(slot(index)));
+      if (name.empty() && heap_.holds_string(slot(index)))
+        name = heap_.text_of(heap_.object_at(slot(index)));
     }
     return heap_.integer_at(slot(first > 3 ? 3 : own + 3));
   }
@@ -82,7 +95,8 @@ class NodeRuntime final : public Runtime {
     const std::vector<std::uint32_t>& ends = line_ends_.get({file, memory_.word(source + 8)}, [&] {
       const std::u16string text = heap_.units_of(source);
       std::vector<std::uint32_t> found;
-      for (std::size_t at = 0; (at = text.find(u'\n', at)) != std::u16string::npos; ++at) found.push_back(at);
+      for (std::size_t at = 0; (at = text.find(u'\n', at)) != std::u16string::npos; ++at)
+        found.push_back(at);
       return found;
     });
     return std::ranges::lower_bound(ends, offset) - ends.begin() + 1;
@@ -101,7 +115,9 @@ class NodeRuntime final : public Runtime {
     });
     if (line.function.empty()) line.function = "<anonymous>";
     ignoring_damage([&] {
-      const std::uint64_t script = field(shared, {"class_SharedFunctionInfo__script", "class_SharedFunctionInfo__script_or_debug_info"});
+      const std::uint64_t script = field(
+          shared,
+          {"class_SharedFunctionInfo__script", "class_SharedFunctionInfo__script_or_debug_info"});
       if (!heap_.is(script, "type_Script")) return;
       line.file = heap_.text_of(field(script, {"class_Script__name"}));
       if (offset >= 0) line.number = find_line(script, line.file, offset);
@@ -112,8 +128,10 @@ class NodeRuntime final : public Runtime {
   std::vector<Line> name_interpreted(const TraceFrame& frame) {
     const std::uint64_t bytecode = frame.words[2] - 1;
     if (!heap_.is(bytecode, "type_BytecodeArray")) return {};
-    const std::int64_t offset = static_cast<std::int64_t>(frame.words[3] >> 32) + 1 - heap_.constant({"class_BytecodeArray__data"});
-    const Bytes table = heap_.bytes_of(heap_.object_at(bytecode + (has_trusted_objects_ ? 24 : 32)));
+    const std::int64_t offset = static_cast<std::int64_t>(frame.words[3] >> 32) + 1 -
+                                heap_.constant({"class_BytecodeArray__data"});
+    const Bytes table =
+        heap_.bytes_of(heap_.object_at(bytecode + (has_trusted_objects_ ? 24 : 32)));
     return {name_function(frame.words[0], find_position(table, offset).offset)};
   }
 
@@ -140,7 +158,9 @@ class NodeRuntime final : public Runtime {
     for (std::uint64_t header = address / 8 * 8; address - header < kLongest; header -= 8) {
       std::uint64_t map = 0;
       if (!pages_.try_read(header, mutable_bytes_of(map))) break;
-      if (header_map_ != 0 ? map != header_map_ : map % 8 != 1 || map >> bpf::USER_ADDRESS_BITS != 0) continue;
+      if (header_map_ != 0 ? map != header_map_
+                           : map % 8 != 1 || map >> bpf::USER_ADDRESS_BITS != 0)
+        continue;
       std::optional<Code> code;
       ignoring_damage([&] { code = read_header(header); });
       if (code) header_map_ = map;
@@ -160,13 +180,20 @@ class NodeRuntime final : public Runtime {
     const auto entry = [&](std::string_view name, std::uint64_t in_node_18) {
       return heap_.element(data, heap_.has(name) ? heap_.constant({name}) : in_node_18);
     };
-    Position position = find_position(heap_.bytes_of(heap_.object_at(data_at + 8)), static_cast<std::int64_t>(frame.address - code.start));
+    Position position = find_position(heap_.bytes_of(heap_.object_at(data_at + 8)),
+                                      static_cast<std::int64_t>(frame.address - code.start));
     std::vector<Line> lines;
-    const Bytes inlinings = position.inlining < 0 ? Bytes() : heap_.bytes_of(entry("DeoptimizationDataInliningPositionsIndex", 7));
+    const Bytes inlinings =
+        position.inlining < 0
+            ? Bytes()
+            : heap_.bytes_of(entry("DeoptimizationDataInliningPositionsIndex", 7));
     while (position.inlining >= 0 && lines.size() < kDeepest) {
       const std::uint64_t at = position.inlining * kInliningBytes;
       const auto index = read_from<std::int32_t>(inlinings, at + 8);
-      lines.push_back(name_function(index < 0 ? frame.words[0] : heap_.element(entry("DeoptimizationDataLiteralArrayIndex", 2), index), position.offset));
+      lines.push_back(name_function(
+          index < 0 ? frame.words[0]
+                    : heap_.element(entry("DeoptimizationDataLiteralArrayIndex", 2), index),
+          position.offset));
       position = Position::unpack(read_from<std::uint64_t>(inlinings, at));
     }
     lines.push_back(name_function(frame.words[0], position.offset));
@@ -191,25 +218,36 @@ RuntimeMaker recognise(const Binary& binary) {
   binary.file.for_each_symbol(SHT_DYNSYM, [&](const elf::NativeSymbol& symbol) {
     if (!symbol.name.starts_with(kPrefix)) return;
     const std::string_view name = symbol.name.substr(kPrefix.size());
-    const Bytes value = binary.file.read_at(symbol.address, 4);  // A zero takes no room in the file.
-    constants->emplace(name.substr(0, name.rfind("__")), value.empty() ? 0 : read_from<std::int32_t>(value, 0));
+    const Bytes value =
+        binary.file.read_at(symbol.address, 4);  // A zero takes no room in the file.
+    constants->emplace(name.substr(0, name.rfind("__")),
+                       value.empty() ? 0 : read_from<std::int32_t>(value, 0));
   });
   if (constants->empty()) return nullptr;
   const auto pointer_bytes = constants->find("TaggedSize");
-  for (const char* name : {"class_JSFunction__shared", "class_SharedFunctionInfo__name_or_scope_info", "class_SharedFunctionInfo__length"}) {
-    if (!constants->contains(name) || (pointer_bytes != constants->end() && pointer_bytes->second != 8)) fail("this build of V8 is not a version that we know");
+  for (const char* name :
+       {"class_JSFunction__shared", "class_SharedFunctionInfo__name_or_scope_info",
+        "class_SharedFunctionInfo__length"}) {
+    if (!constants->contains(name) ||
+        (pointer_bytes != constants->end() && pointer_bytes->second != 8))
+      fail("this build of V8 is not a version that we know");
   }
   return [constants](RuntimeHome home) { return std::make_unique<NodeRuntime>(constants, home); };
 }
 
 bool is_dispatch(std::string_view function) {
   return (function.starts_with("Builtins_") && function.ends_with("Handler")) ||
-         starts_with_any(function, {"Builtins_Interpreter", "Builtins_Baseline", "Builtins_Call", "Builtins_Construct", "Builtins_JS", "Builtins_CEntry",
-                                    "v8::internal::Execution::", "v8::internal::(anonymous namespace)::Invoke"});
+         starts_with_any(function, {"Builtins_Interpreter", "Builtins_Baseline", "Builtins_Call",
+                                    "Builtins_Construct", "Builtins_JS", "Builtins_CEntry",
+                                    "v8::internal::Execution::",
+                                    "v8::internal::(anonymous namespace)::Invoke"});
 }
 
 }  // namespace
 
-extern const Language kNode{.name = "v8js", .recognise = recognise, .stack_walker = "walk_node", .is_dispatch = is_dispatch};
+extern const Language kNode{.name = "v8js",
+                            .recognise = recognise,
+                            .stack_walker = "walk_node",
+                            .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

@@ -31,12 +31,15 @@ class PerlRuntime final : public Runtime {
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
-    Line line = subs_.get({frame.address, frame.words[0], frame.words[1], frame.words[2] >> 32}, [&] {
-      if (frame.words[1] != 0 && memory_.read<std::uint32_t>(frame.words[1]) != frame.words[2] >> 32) fail("the file's name has been freed");
-      const std::string file = frame.words[1] == 0 ? "" : memory_.c_string(frame.words[1]);
-      if (frame.address <= 1) return Line{frame.address == 0 ? "<main>" : "<sort>", file};
-      return Line{name_sub(frame.address, frame.words[0]), file};
-    });
+    Line line =
+        subs_.get({frame.address, frame.words[0], frame.words[1], frame.words[2] >> 32}, [&] {
+          if (frame.words[1] != 0 &&
+              memory_.read<std::uint32_t>(frame.words[1]) != frame.words[2] >> 32)
+            fail("the file's name has been freed");
+          const std::string file = frame.words[1] == 0 ? "" : memory_.c_string(frame.words[1]);
+          if (frame.address <= 1) return Line{frame.address == 0 ? "<main>" : "<sort>", file};
+          return Line{name_sub(frame.address, frame.words[0]), file};
+        });
     line.number = frame.words[2];
     return {line};
   }
