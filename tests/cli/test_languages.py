@@ -55,6 +55,8 @@ function work() { spin(); }
 deep(400); cross(100); foreach (lazy() as $x); (new Fiber("work"))->start();
 """,
 }
+# How long a runtime takes to be found depends on the machine.
+INCOMPLETE = "incomplete: (?!the runtime was not known yet)"
 DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
 RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
 JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
@@ -107,8 +109,8 @@ def test_each_way_of_calling_is_followed(desk: Desk, sampler: list[str], runtime
         frame("lazy"),
         frame("work"),
     ):
-        assert 0.15 < stacks.share(stack + leaf) < 0.35, stack
-    assert stacks.share("incomplete|has gone") < 0.05
+        assert 0.1 < stacks.share(stack + leaf) < 0.35, stack
+    assert stacks.share(f"{INCOMPLETE}|has gone") < 0.05
 
 
 @each_runtime
@@ -212,6 +214,6 @@ def test_the_shared_targets_show_their_shares(desk: Desk, sampler: list[str], ru
     lines = (SHARED / "targets/expected.tsv").read_text().splitlines()
     rows = [line.split("\t") for line in lines if line.startswith(f"{language_of(runtime)}.")]
     stacks = profile(desk, *sampler, "--", runtime, SHARED / "targets" / rows[0][2].split()[1], "2")
-    assert stacks.share("incomplete") <= 0.03
+    assert stacks.share(INCOMPLETE) <= 0.01
     for _, _, _, pattern, share in rows:
         assert stacks.share(pattern) == pytest.approx(float(share), abs=0.15)

@@ -45,7 +45,8 @@ FRAME static void alternate(long unused) {
   sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
   sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
   // The first stacks of a process are walked late, from a copy of just one stack.
-  usleep(200000);
+  leaf(20);
+  usleep(300000);
   sink = raise(SIGUSR1);
 }
 
