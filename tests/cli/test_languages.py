@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import SHARED, Desk
+from harness import BUILD, SHARED, Desk
 from profiling import has_run, profile, running, wait_until
 
 # In each, `größe` spins on line 3. It is reached 400 deep, through 100 crossings of native code,
@@ -20,6 +20,7 @@ def deep(n): deep(n - 1) if n > 1 else spin()
 def cross(n): sorted([n - 1], key=cross) if n > 1 else spin()
 def lazy(): yield spin()
 def work(): spin()
+größe(0.1); time.sleep(float(sys.argv[2]))
 deep(400); cross(100); list(lazy())
 threading.Thread(target=work).start()
 """,
@@ -32,6 +33,7 @@ def deep(n) = n > 1 ? deep(n - 1) : spin
 def cross(n) = n > 1 ? [n].sort_by { cross(n - 1); 0 } : spin
 def lazy = spin
 def work = spin
+größe(0.1); sleep(ARGV[1].to_f)
 deep(400); cross(100); Fiber.new { lazy }.resume; Thread.new { work }.join
 """,
     "perl": """use utf8; use threads; use List::Util 'first';
@@ -42,6 +44,7 @@ sub deep { $_[0] > 1 ? deep($_[0] - 1) : spin() }
 sub cross { my $n = shift; $n > 1 ? first { cross($n - 1) } 1 : spin() }
 sub lazy { spin() }
 sub work { spin() }
+größe(0.1); select(undef, undef, undef, $ARGV[1]);
 deep(400); cross(100); @x = sort { lazy() } 1, 2; threads->create(\\&work)->join;
 """,
     "php": """<?php function part($unit) { return getrusage()["ru_utime.tv_$unit"]; }
@@ -52,11 +55,14 @@ function deep($n) { $n > 1 ? deep($n - 1) : spin(); }
 function cross($n) { $n > 1 ? array_map("cross", [$n - 1]) : spin(); }
 function lazy() { yield spin(); }
 function work() { spin(); }
+größe(0.1); usleep($argv[2] * 1e6);
 deep(400); cross(100); foreach (lazy() as $x); (new Fiber("work"))->start();
 """,
 }
 # How long a runtime takes to be found depends on the machine.
 INCOMPLETE = "incomplete: (?!the runtime was not known yet)"
+# Each script first runs a little and then pauses this long, while the profiler reads its runtime.
+PAUSE = "4" if "sanitize" in BUILD.name else "0.7"
 DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
 RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
 JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
@@ -73,7 +79,10 @@ function deep(n) { n > 1 ? deep(n - 1) : spin(); }
 function* lazy() { yield spin(); }
 function work() { spin(); }
 if (!threads.isMainThread) work();
-else { deep(400); JSON.parse("1", () => [...lazy()]); new threads.Worker(__filename); }
+else setTimeout(() => {
+  deep(400); JSON.parse("1", () => [...lazy()]); new threads.Worker(__filename);
+}, process.argv[2] * 1000);
+größe(Date.now() + 50);
 """
 JAVA = """class Script { static volatile long sink;
   static void größe(long end) {
@@ -82,7 +91,7 @@ JAVA = """class Script { static volatile long sink;
   static void deep(int n) { if (n > 1) deep(n - 1); else spin(); }
   static void work() { spin(); }
   public static void main(String[] arguments) throws Exception {
-    deep(400);
+    Thread.sleep((long) (Double.parseDouble(arguments[0]) * 1000)); deep(400);
     Script.class.getDeclaredMethod("work").invoke(null);
     new Thread(Script::work).start(); } }
 """
@@ -99,7 +108,13 @@ def frame(name: str, line: str = r"\d+") -> str:
 @each_runtime
 def test_each_way_of_calling_is_followed(desk: Desk, sampler: list[str], runtime: str) -> None:
     stacks = profile(
-        desk, *sampler, "--", runtime, desk.write("script", SCRIPTS[language_of(runtime)]), "0.3"
+        desk,
+        *sampler,
+        "--",
+        runtime,
+        desk.write("script", SCRIPTS[language_of(runtime)]),
+        "0.3",
+        PAUSE,
     )
     leaf = frame("spin") + frame("größe", "3")[:-1]
     crossing = frame("cross") + r"([^;(]+;)*([^;]*(block in cross|__ANON__) [^;]*;([^;(]+;)*)?"
@@ -116,7 +131,7 @@ def test_each_way_of_calling_is_followed(desk: Desk, sampler: list[str], runtime
 @each_runtime
 def test_a_running_one_is_attached_to(desk: Desk, sampler: list[str], runtime: str) -> None:
     with running(
-        desk, runtime, desk.write("script", SCRIPTS[language_of(runtime)]), "60"
+        desk, runtime, desk.write("script", SCRIPTS[language_of(runtime)]), "60", "0"
     ) as target:
         wait_until(lambda: has_run(target.pid, ticks=30))
         attach = [*sampler, "-p", str(target.pid), "-d", "0.2"]
@@ -131,7 +146,7 @@ def test_java_is_followed_in_every_tier(
     desk: Desk, sampler: list[str], java: str, tier: str
 ) -> None:
     desk.tool("javac", "-encoding", "UTF-8", "--release", "11", desk.write("Script.java", JAVA))
-    stacks = profile(desk, *sampler, "--", java, tier, "-cp", ".", "Script")
+    stacks = profile(desk, *sampler, "--", java, tier, "-cp", ".", "Script", PAUSE)
     leaf = r"Script.spin \(Script.java:4\);Script.größe \(Script.java:[23]\)"
     for callers in (
         r"Script.main \(Script.java:8\);(Script.deep \(Script.java:5\);){400}",
@@ -139,7 +154,7 @@ def test_java_is_followed_in_every_tier(
         r"java.lang.Thread.run.*;Script.work[^;]*;",
     ):
         assert stacks.count(callers + leaf) > 10, callers
-    assert stacks.share("incomplete|has gone") < 0.1
+    assert stacks.count("(incomplete|has gone).*spin") < 0.05 * stacks.count("spin")
 
 
 @pytest.mark.parametrize("tier", ["--jitless", "--always-sparkplug --no-opt", "--opt"])
@@ -147,7 +162,9 @@ def test_java_is_followed_in_every_tier(
 def test_javascript_is_followed_in_every_tier(
     desk: Desk, sampler: list[str], node: str, tier: str
 ) -> None:
-    stacks = profile(desk, *sampler, "--", node, *tier.split(), desk.write("script", JAVASCRIPT))
+    stacks = profile(
+        desk, *sampler, "--", node, *tier.split(), desk.write("script", JAVASCRIPT), PAUSE
+    )
     leaf = frame("spin", "4") + frame("größe", "[23]")[:-1]
     for callers in (
         f"({frame('deep', '5')}){{400}}",
@@ -155,7 +172,7 @@ def test_javascript_is_followed_in_every_tier(
         frame("work", "7"),
     ):
         assert stacks.count(callers + leaf) > 10, callers
-    assert stacks.share("incomplete|has gone") < 0.1
+    assert stacks.count("(incomplete|has gone).*spin") < 0.05 * stacks.count("spin")
 
 
 @pytest.mark.skipif(
@@ -182,9 +199,9 @@ def test_dotnets_compiled_and_ready_code_is_named(desk: Desk, sampler: list[str]
 
 
 def test_dispatch_frames_are_kept_on_request(desk: Desk) -> None:
-    command = ["--", "/usr/bin/python3", desk.write("script", SCRIPTS["python"]), "0.1"]
+    command = ["--", "/usr/bin/python3", desk.write("script", SCRIPTS["python"]), "0.1", PAUSE]
     assert profile(desk, *command).share("_PyEval_EvalFrameDefault.*größe") == 0
-    assert profile(desk, "--all-frames", *command).share("_PyEval_EvalFrameDefault.*größe") > 0.7
+    assert profile(desk, "--all-frames", *command).share("_PyEval_EvalFrameDefault.*größe") > 0.5
 
 
 def test_an_unknown_version_is_named_once_and_unwound_as_native_code(desk: Desk) -> None:

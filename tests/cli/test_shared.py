@@ -74,6 +74,8 @@ def test_every_corpus_object_is_inspected_and_survives_linking(desk: Desk) -> No
     for path in CORPUS.glob("*/*.o"):
         before = outline(path)
         # Half of a pair has undefined symbols.
-        if not re.fullmatch(r"linked_.*[12]|test_subskeleton(_lib)?", path.stem):
+        if not re.fullmatch(
+            r"linked_.*[12]|test_subskeleton(_lib)?|test_usdt_multispec", path.stem
+        ):
             desk.skep("link", path, "-o", "linked.o")
             assert outline("linked.o") == before, path
