@@ -1,5 +1,23 @@
 #include "native.h"
 
+// Code that replaces a running method lies below that method's frame, and starts its own with a copy
+// of the caller's frame pointer. It returns to where the method asked for it, passing a counter that
+// is near the bottom of its frame: lea rdi, [rbp - distance]; mov esi, offset; call.
+INLINE void leave_replaced_frame(struct walk* walk) {
+  enum { SEARCHED_WORDS = 12, REQUEST_BYTES = 17 };
+  const __u8* code = (const __u8*)walk->scratch;
+  read_user(walk->scratch, REQUEST_BYTES, walk->registers.pc - REQUEST_BYTES);
+  if ((code[7] << 8 | code[12]) != 0xbee8) return;
+  const __s64 distance = code[5] == 0x7d ? -(__s8)code[6] : -(__s16)(code[3] | code[4] << 8);
+  const __u64 start = walk->registers.general[RSP] + (distance & -8);
+  const __u64 bp = walk->registers.general[RBP];
+  read_stack(walk, walk->scratch, SEARCHED_WORDS * sizeof(__u64), start);
+  const __u64 found = start + find_word(walk->scratch, SEARCHED_WORDS, bp, 1) * sizeof(__u64);
+  if (found - walk->registers.general[RSP] < bp - walk->registers.general[RSP] &&
+      stack_word(walk, found) == bp)
+    return_to(walk, found + 16, found + 8);
+}
+
 // Managed code has no rules, and keeps a frame pointer. A frame is its address, and the code there,
 // which tells it from later code at that address.
 INLINE enum outcome step_managed(struct walk* walk, const struct region* region) {
@@ -12,7 +30,9 @@ INLINE enum outcome step_managed(struct walk* walk, const struct region* region)
   const __u64 sp = walk->registers.general[RSP];
   if (walk->was_interrupted && ((__u8)code == PUSH_BP || (__u8)code == RETURN))
     return return_to(walk, sp + 8, sp);
-  return follow_frame_pointer(walk);
+  if (follow_frame_pointer(walk) != UNDER_WAY) return NO_RULE;
+  leave_replaced_frame(walk);
+  return UNDER_WAY;
 }
 
 INLINE enum outcome step(struct walk* walk) { return step_by_rules(walk, step_managed); }

@@ -74,6 +74,20 @@ INLINE __u8 user_byte(__u64 address) {
   return byte;
 }
 
+// The index of the first word that lies in a range, or `count`. It has no branch either.
+INLINE __u64 find_word(const __u64* words, int count, __u64 start, __u64 length) {
+  __u64 index = 0;
+#pragma unroll
+  for (int at = count - 1; at >= 0; --at) {
+    __u64 is_outside = (words[at] - start) | (length - 1 - (words[at] - start));
+    OPAQUE(is_outside);
+    is_outside >>= 63;
+    OPAQUE(is_outside);
+    index = (index + 1) * is_outside;
+  }
+  return index;
+}
+
 // Returns where its `count` further words go.
 INLINE __u64* add_frame(struct walk* walk, enum frame_kind kind, __u64 address, __u64 count) {
   __u64 length = walk->trace.header.length;

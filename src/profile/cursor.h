@@ -30,6 +30,14 @@ class Cursor {
   }
   std::uint8_t byte() { return read<std::uint8_t>(); }
 
+  // Little-endian, of up to eight bytes.
+  std::uint64_t number(std::uint64_t length) {
+    std::uint64_t value = 0;
+    for (std::uint64_t i = 0; i < length && i < sizeof value; ++i)
+      value |= std::uint64_t{byte()} << 8 * i;
+    return value;
+  }
+
   // LEB128.
   std::uint64_t varint() {
     std::uint64_t value = 0;
@@ -57,6 +65,11 @@ class Cursor {
   ByteView bytes_;
   std::uint64_t position_;
 };
+
+// Its lowest bit is the sign.
+constexpr std::int64_t from_zigzag(std::uint64_t bits) {
+  return static_cast<std::int64_t>((bits >> 1) ^ -(bits & 1));
+}
 
 template <Plain T>
 T read_from(ByteView bytes, std::uint64_t position) {

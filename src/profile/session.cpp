@@ -101,7 +101,7 @@ void Session::start(EngineKind engine) {
   if (!options_.core.empty()) return;
   const SamplerParts parts{find_scope(),
                            options_.events,
-                           kSecondNs / options_.samples_per_second,
+                           recorder_.period_ns(),
                            options_.most_kernel_frames,
                            *unwinder_,
                            *processes_,

@@ -43,7 +43,7 @@ Location locate(const Program& program, std::size_t slot, const elf::SourceFunct
             function.name};
   --record;
   const std::string_view path = program.btf->string(record->file);
-  const std::string file(path.substr(path.rfind('/') + 1));
+  const std::string file(file_name(path));
   const std::string_view text = program.btf->string(record->text);
   const auto after = functions.upper_bound({file, record->line()});
   const bool is_known = after != functions.begin() && std::prev(after)->first.first == file;

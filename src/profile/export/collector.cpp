@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "profile/compression.h"
 #include "profile/export/message.h"
 
 namespace skep::profile {

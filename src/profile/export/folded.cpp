@@ -16,14 +16,28 @@ std::string escape(std::string text) {
   return printable(text);
 }
 
+// A place is known from the parameters in a C++ name by its line, or by its file's ending.
+Line parse_label(std::string_view text) {
+  const std::size_t open = text.rfind(" (");
+  if (open == std::string_view::npos || !text.ends_with(')')) return {std::string(text)};
+  const std::string_view place = text.substr(open + 2, text.size() - open - 3);
+  const std::size_t colon = place.rfind(':');
+  const auto number =
+      colon == std::string_view::npos ? std::nullopt : parse_unsigned(place.substr(colon + 1));
+  if (!number && (place.find('.') == std::string_view::npos || place.ends_with("...")))
+    return {std::string(text)};
+  return {std::string(text.substr(0, open)), std::string(number ? place.substr(0, colon) : place),
+          static_cast<std::uint32_t>(number.value_or(0))};
+}
+
 }  // namespace
 
 std::string label(const Location& location, const Line& line, bool with_lines) {
   if (location.kind == kKernel) return line.function + std::string(kKernelMark);
   if (line.file.empty() || !with_lines) return line.function;
   if (line.number == 0)
-    return fmt::format("{} ({})", line.function, line.file.substr(line.file.rfind('/') + 1));
-  return fmt::format("{} ({}:{})", line.function, line.file.substr(line.file.rfind('/') + 1),
+    return fmt::format("{} ({})", line.function, file_name(line.file));
+  return fmt::format("{} ({}:{})", line.function, file_name(line.file),
                      line.number);
 }
 
@@ -36,15 +50,13 @@ bool has_several_programs(const Profile& profile) {
   });
 }
 
-std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_lines,
-                                          bool names_files) {
+std::map<std::string, std::uint64_t> fold(const Profile& profile, Places places) {
   std::vector<std::string> labels;
   for (const Location& location : profile.locations.all()) {
     std::string& text = labels.emplace_back();
-    // A script's functions, such as <module>, are known by their files.
     const bool is_script = !location.module && location.kind != kNative;
     for (auto line = location.lines.rbegin(); line != location.lines.rend(); ++line)
-      text += ';' + escape(label(location, *line, with_lines || (is_script && names_files)));
+      text += ';' + escape(label(location, *line, places >= (is_script ? Places::kOfScripts : Places::kAll)));
   }
   const bool names_process = has_several_programs(profile);
   std::map<std::string, std::uint64_t> stacks;
@@ -60,7 +72,7 @@ std::map<std::string, std::uint64_t> fold(const Profile& profile, bool with_line
 
 std::string write_folded(const Profile& profile, bool with_lines) {
   std::string text;
-  for (const auto& [stack, value] : fold(profile, with_lines, true))
+  for (const auto& [stack, value] : fold(profile, with_lines ? Places::kAll : Places::kOfScripts))
     text += fmt::format("{} {}\n", stack, value);
   return text;
 }
@@ -85,7 +97,7 @@ Profile read_folded(std::string_view text) {
       const bool is_kernels = name.ends_with(kKernelMark);
       if (is_kernels) name.remove_suffix(kKernelMark.size());
       frames.push_back(profile.locations.add(
-          {.kind = std::string(is_kernels ? kKernel : kNative), .lines = {{std::string(name)}}}));
+          {.kind = std::string(is_kernels ? kKernel : kNative), .lines = {parse_label(name)}}));
     }
     std::ranges::reverse(frames);
     profile.samples[{profile.stacks.add(frames), empty.thread, empty.labels}] += {*count, 0};

@@ -96,7 +96,4 @@ class Fields {
   std::map<unsigned, std::vector<std::uint64_t>> numbers_;
 };
 
-std::string gzip(std::string_view plain);
-std::string gunzip(std::string_view packed, std::size_t most_bytes);
-
 }  // namespace skep::profile

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "profile/binary.h"
+#include "base/text.h"
 #include "profile/export/message.h"
 
 namespace skep::profile {
@@ -65,7 +66,7 @@ Message describe_process(const Thread& thread) {
   add("process.pid", value(thread.pid));
   if (!thread.executable.empty()) {
     add("process.executable.name",
-        value(thread.executable.substr(thread.executable.rfind('/') + 1)));
+        value(file_name(thread.executable)));
     add("process.executable.path", value(thread.executable));
   }
   if (!thread.container.empty()) add("container.id", value(thread.container));

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "profile/binary.h"
 #include "profile/export/folded.h"
+#include "profile/compression.h"
 #include "profile/export/message.h"
 
 namespace skep::profile {

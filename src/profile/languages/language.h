@@ -27,14 +27,20 @@ class Runtime : Pinned {
   virtual bool is_dispatcher(std::uint64_t /*address*/) const { return false; }
 };
 
+struct FilePlace {
+  std::string path;
+  std::uint64_t offset = 0;
+};
+
 // Where a runtime's file is in a process.
 struct RuntimeHome {
   std::uint64_t bias;
   Memory& memory;
   const int& task;  // A living thread, for /proc.
+  std::function<FilePlace(std::uint64_t address)> find_foreign_code;  // In a file that is not ELF.
 };
 
-using RuntimeMaker = std::function<std::unique_ptr<Runtime>(RuntimeHome)>;
+using RuntimeMaker = std::function<std::unique_ptr<Runtime>(const RuntimeHome&)>;
 
 struct Language {
   std::string_view name;
@@ -43,7 +49,8 @@ struct Language {
   // cannot read.
   RuntimeMaker (*recognise)(const Binary& binary);
 
-  // Programs of bpf/: for frames that it keeps apart, and for those among the native ones.
+  // Programs of bpf/: for frames that it keeps apart, and for those among the native ones. An
+  // interpreter's stack walker is used only in a process that has generated code.
   std::string_view heap_walker;
   std::string_view stack_walker;
   bool needs_thread_pointer = false;

@@ -105,7 +105,7 @@ ThreadLocal::ThreadLocal(const Binary& binary, std::string_view name) {
   if (module_at_ == 0 && offset_at_ == 0) fail("it reaches {} in a way that we do not know", name);
 }
 
-thread_local_place ThreadLocal::locate(RuntimeHome home) const {
+thread_local_place ThreadLocal::locate(const RuntimeHome& home) const {
   if (module_at_ == 0 && offset_at_ == 0) return {static_cast<std::int32_t>(offset_), 0};
   const auto written =
       home.memory.read<std::int32_t>(home.bias + (offset_at_ != 0 ? offset_at_ : module_at_));

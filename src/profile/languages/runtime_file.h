@@ -36,6 +36,9 @@ class FunctionCode {
   FunctionCode(const Binary& binary, AddressRange body);
   bool holds(std::uint64_t address) const { return body_.holds(address) || cold_.holds(address); }
 
+  // An address that is past its prologue.
+  std::uint64_t inside() const { return (body_.start + body_.end) / 2; }
+
  private:
   AddressRange body_;
   AddressRange cold_;
@@ -44,7 +47,7 @@ class FunctionCode {
 class ThreadLocal {
  public:
   ThreadLocal(const Binary& binary, std::string_view name);
-  thread_local_place locate(RuntimeHome home) const;
+  thread_local_place locate(const RuntimeHome& home) const;
 
  private:
   std::int64_t offset_ = 0;

@@ -100,8 +100,7 @@ std::shared_ptr<Image> Images::open(int task, const MappedFile& mapped, Memory& 
   Known& known = by_inode_[{mapped.device, mapped.inode}];
   std::shared_ptr<Image> image = open_file(task, mapped, known);
   const bool was_reached = std::get<0>(known.stamp) != 0;
-  if (!image && !was_reached && !mapped.path.starts_with("/memfd:") &&
-      !mapped.path.starts_with("/dev/"))
+  if (!image && !was_reached && mapped.has_file())
     ignoring_damage(
         [&] { image = remember(known, mapped, copy_from_memory(task, mapped, memory)); });
   return image;

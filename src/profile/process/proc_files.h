@@ -15,6 +15,11 @@ struct MappedFile {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;  // 0 for anonymous memory.
   std::string path;         // Or a name in brackets, or empty.
+
+  // Rather than memory that is anonymous, or shared through a nameless file.
+  bool has_file() const {
+    return inode != 0 && !path.starts_with("/memfd:") && !path.starts_with("/dev/zero");
+  }
   bool is_code = true;
 };
 

@@ -100,7 +100,11 @@ void Process::find_runtime(const Region& region) {
         language.name));
     return;
   }
-  runtime_ = region.image->make_runtime({region.bias, *memory_, task});
+  const auto find_foreign_code = [this](std::uint64_t address) {
+    const Region* code = find_region(address);
+    return code == nullptr ? FilePlace() : FilePlace{code->mapped.path, address - code->bias};
+  };
+  runtime_ = region.image->make_runtime({region.bias, *memory_, task, find_foreign_code});
   runtime_image_ = region.image;
   runtime_bias_ = region.bias;
 }
@@ -112,7 +116,10 @@ bpf::process Process::describe() {
   const Language& language = *runtime_image_->language;
   if (!language.heap_walker.empty())
     described.heap_walker = unwinder_.slot_of(language.heap_walker);
-  if (!language.stack_walker.empty())
+  const bool has_generated_code = std::ranges::any_of(regions_, [](const auto& each) {
+    return !each.second.image && each.second.mapped.path != "[vsyscall]";
+  });
+  if (!language.stack_walker.empty() && (language.heap_walker.empty() || has_generated_code))
     described.stack_walker = unwinder_.slot_of(language.stack_walker);
   described.has_hidden_frames = language.is_dispatch != nullptr ? 1 : 0;
   return described;

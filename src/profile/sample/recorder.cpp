@@ -31,7 +31,7 @@ std::uint32_t Recorder::add_native(const Process& process, std::uint64_t address
   const Region* region = process.find_region(address);
   if (region != nullptr && region->image) {
     module = {region->image->binary->path, region->image->binary, region->image->language};
-  } else if (region != nullptr && region->mapped.inode != 0) {
+  } else if (region != nullptr && region->mapped.has_file()) {
     module.path = region->mapped.path;
   }
   if (!module.path.empty()) location.address = address - region->bias;

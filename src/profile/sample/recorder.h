@@ -24,6 +24,7 @@ class Recorder : Pinned {
   // It lasts until the profile is taken.
   SampleKey add_stack(const Sighting& sighting);
 
+  std::uint64_t period_ns() const { return profile_.period_ns; }
   void count(SampleKey key, std::uint64_t samples);
   void count_lost(std::uint64_t samples) { profile_.lost += samples; }
 

@@ -107,7 +107,7 @@ void GoTable::for_each_value(const Function& function, std::uint32_t table,
   for (std::uint64_t start = function.code.start; function.code.holds(start);) {
     const auto zigzag = static_cast<std::uint32_t>(cursor.varint());
     if (zigzag == 0 && start != function.code.start) return;
-    value += (zigzag >> 1) ^ -(zigzag & 1);
+    value += from_zigzag(zigzag);
     const std::uint64_t end = start + cursor.varint();
     if (!visit({start, end}, static_cast<std::int32_t>(value))) return;
     start = end;

@@ -8,6 +8,7 @@
 #include "profile/symbols/debug_files.h"
 #include "profile/symbols/go_table.h"
 #include "profile/unwind/frame_entries.h"
+#include "base/text.h"
 #include "profile/unwind/trace.h"
 
 namespace skep::profile {
@@ -21,7 +22,7 @@ bool has_dwarf(const elf::NativeFile& file) {
 std::string name_by_address(std::string_view path, std::uint64_t address) {
   if (path.empty()) return "[generated code]";
   if (path.starts_with('[')) path = path.substr(1, path.size() - 2);
-  return fmt::format("[{}+{:#x}]", path.substr(path.rfind('/') + 1), address);
+  return fmt::format("[{}+{:#x}]", file_name(path), address);
 }
 
 // A frame of kBetween is hidden where it only leads from one of the language's frames to another,

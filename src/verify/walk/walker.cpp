@@ -203,7 +203,7 @@ void Walker::log_instruction() {
   if (const std::optional<SourceLine> source = program.source_of(path_.slot)) {
     const std::string line =
         fmt::format("; {} @ {}:{}", trim(source->text),
-                    source->file.substr(source->file.rfind('/') + 1), source->line);
+                    file_name(source->file), source->line);
     if (line != std::exchange(last_line_, line)) options_.log(line);
   }
   options_.log(fmt::format("{}: ({:02x}) {:<32} ; {}", path_.slot, path_.instruction().opcode,

@@ -1,34 +1,26 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "base/bytes.h"
+#include "profile/languages/dotnet/metadata.h"
+#include "profile/languages/dotnet/ready_code.h"
 
 namespace skep::profile {
 
-// The names of a .NET assembly's methods, by ECMA-335, and where their ready-to-run code is.
+// A .NET assembly's file, with the PDB that is in it or beside it.
 class Assembly {
  public:
-  explicit Assembly(ByteView image);
+  explicit Assembly(const std::string& path);
 
-  // "Namespace.Type.Method", for a row of the table of methods, from 1.
-  const std::string& name_of(std::uint32_t row) const;
+  // Without a PDB, the line's file is the assembly.
+  Line name(ManagedPlace place) const;
 
-  // The row of the method whose code is at an offset of the file. Absent for a generic one's
-  // instance, and for a handler of exceptions.
-  std::optional<std::uint32_t> method_at(std::uint64_t offset) const;
+  // For the ready-to-run code at an offset of the file.
+  Line name_code(std::uint64_t offset) const;
 
  private:
-  struct Code {
-    std::uint64_t end;
-    std::uint32_t row;
-  };
-
+  std::string file_name_;
   std::vector<std::string> names_;
-  std::map<std::uint64_t, Code> code_;  // By start.
+  std::optional<ReadyCode> code_;
+  std::optional<SourceLines> lines_;
 };
 
 }  // namespace skep::profile

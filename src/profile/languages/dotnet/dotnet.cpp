@@ -1,9 +1,8 @@
 #include <algorithm>
 
-#include "base/files.h"
-#include "base/limits.h"
 #include "profile/cursor.h"
 #include "profile/languages/dotnet/assembly.h"
+#include "profile/languages/dotnet/boundaries.h"
 #include "profile/languages/runtime_file.h"
 #include "profile/process/proc_files.h"
 
@@ -12,11 +11,12 @@ namespace {
 
 // The starts of the runtime's structs, which .NET 8 to 10 share.
 struct CodeHeader {
-  std::array<std::uint64_t, 3> tables;
+  std::uint64_t debug_tables;
+  std::array<std::uint64_t, 2> other_tables;
   std::uint64_t method;
   std::uint32_t part_count;
-  std::uint32_t
-      first_part_start;  // From the base of its heap. Each part has an end and one more word.
+  // From the base of its heap. Each part has an end and one more word.
+  std::uint32_t first_part_start;
 };
 
 struct MethodStart {
@@ -36,53 +36,41 @@ struct MethodChunk {
 
 constexpr std::uint64_t kModuleInType = 24;
 
-std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+struct Compiled {
+  std::uint64_t start;
+  CodeHeader header;
+};
 
 class DotnetRuntime final : public Runtime {
  public:
-  explicit DotnetRuntime(RuntimeHome home) : home_(home), memory_(home.memory) {}
+  DotnetRuntime(long version, RuntimeHome home) : version_(version), home_(std::move(home)), memory_(home_.memory) {}
 
   void describe(bpf::process& /*process*/) override {}
 
   std::vector<Line> name(const TraceFrame& frame) override {
     return {lines_.get({frame.address, frame.words[0]}, [&] {
       if (memory_.word(frame.address) != frame.words[0]) fail("the code has been replaced");
-      if (find_mapping(frame.address) == nullptr) read_mappings();
-      const MappedFile* mapped = find_mapping(frame.address);
-      if (mapped == nullptr || !mapped->path.ends_with(".dll")) return name_compiled(frame.address);
-      const Assembly& assembly = open(mapped->path);
-      const std::optional<std::uint32_t> row =
-          assembly.method_at(frame.address - mapped->range.start + mapped->offset);
-      return Line{row ? assembly.name_of(*row) : fmt::format("[{}]", file_name(mapped->path)),
-                  file_name(mapped->path)};
+      const FilePlace place = home_.find_foreign_code(frame.address);
+      return place.path.ends_with(".dll") ? open(place.path).name_code(place.offset)
+                                          : name_compiled(frame.address);
     })};
   }
 
  private:
-  void read_mappings() { mappings_ = parse_maps(read_proc(home_.task, "maps")); }
-
-  const MappedFile* find_mapping(std::uint64_t address) const {
-    const auto found = std::ranges::upper_bound(
-        mappings_, address, {}, [](const MappedFile& each) { return each.range.end; });
-    // What was only reserved may since have become anything.
-    return found != mappings_.end() && found->range.holds(address) && found->inode != 0 ? &*found
-                                                                                        : nullptr;
-  }
-
   const Assembly& open(const std::string& path) {
     return assemblies_.get(path, [&] {
-      return Assembly(
-          read_file(fmt::format("/proc/{}/root{}", home_.task, path), limits::kObjectFileBytes));
+      return Assembly(fmt::format("/proc/{}/root{}", home_.task, path));
     });
   }
 
   // A module's name, near its start, points into its file.
   const std::string& find_path(std::uint64_t module) {
     return paths_.get({module, memory_.word(module + 8)}, [&] {
-      read_mappings();
+      const std::vector<MappedFile> mappings = parse_maps(read_proc(home_.task, "maps"));
       for (const std::uint64_t word : memory_.read<std::array<std::uint64_t, 128>>(module)) {
-        if (const MappedFile* mapped = find_mapping(word);
-            mapped != nullptr && mapped->path.ends_with(".dll"))
+        const auto mapped = std::ranges::upper_bound(
+            mappings, word, {}, [](const MappedFile& each) { return each.range.end; });
+        if (mapped != mappings.end() && mapped->range.holds(word) && mapped->path.ends_with(".dll"))
           return mapped->path;
       }
       return std::string();
@@ -90,7 +78,7 @@ class DotnetRuntime final : public Runtime {
   }
 
   // The word before a method's code points to its header, whose parts must then hold the address.
-  std::optional<std::uint64_t> find_method(std::uint64_t address) {
+  std::optional<Compiled> find_method(std::uint64_t address) {
     constexpr std::uint64_t kLongest = 1 << 18;
     constexpr std::uint64_t kPartBytes = 12;
     pages_.start(memory_);
@@ -105,31 +93,49 @@ class DotnetRuntime final : public Runtime {
       if (base % 4096 != 0 || header.part_count == 0 || header.part_count > UINT16_MAX) continue;
       const auto end =
           memory_.read<std::uint32_t>(place + sizeof header + (header.part_count - 1) * kPartBytes);
-      return address < base + end ? std::optional(header.method) : std::nullopt;
+      return address < base + end ? std::optional(Compiled{start, header}) : std::nullopt;
     }
     return std::nullopt;
+  }
+
+  // The table comes after a byte of flags, and whatever those announce.
+  Bytes read_boundaries(std::uint64_t place) const {
+    enum : std::uint8_t { kHasPatchpoints = 1, kHasInlining = 2 };
+    constexpr std::uint64_t kLongestHeader = 24;
+    const auto flags = memory_.read<std::uint8_t>(place++);
+    if ((flags & kHasPatchpoints) != 0) {
+      const std::uint64_t variables_at = version_ < 10 ? 8 : 16;
+      place += variables_at + 24 + std::uint64_t{4} * memory_.read<std::uint32_t>(place + variables_at);
+    }
+    if ((flags & kHasInlining) != 0) place += 4 + memory_.read<std::uint32_t>(place);
+    return memory_.read(place, measure_boundaries(memory_.read(place, kLongestHeader)));
   }
 
   Line name_compiled(std::uint64_t address) {
     constexpr unsigned kRowBits = 12;
     constexpr std::uint16_t kDynamic = 7;
-    const std::optional<std::uint64_t> method = find_method(address);
-    if (!method) return {"[stub]"};
-    const auto start = memory_.read<MethodStart>(*method);
+    const std::optional<Compiled> code = find_method(address);
+    if (!code) return {"[stub]"};
+    const std::uint64_t method = code->header.method;
+    const auto start = memory_.read<MethodStart>(method);
     if (start.kind % 8 == kDynamic) return {"[dynamic method]"};
-    const auto chunk = memory_.read<MethodChunk>(*method - std::uint64_t{8} * start.place_in_chunk -
+    const auto chunk = memory_.read<MethodChunk>(method - std::uint64_t{8} * start.place_in_chunk -
                                                  sizeof(MethodChunk));
     const std::string& path = find_path(memory_.word(chunk.type + kModuleInType));
     if (path.empty()) return {"[assembly without a file]"};
-    return {open(path).name_of((chunk.high_row & low_bits(kRowBits)) << kRowBits |
-                               (start.low_row & low_bits(kRowBits))),
-            file_name(path)};
+    ManagedPlace place{static_cast<std::uint32_t>((chunk.high_row & low_bits(kRowBits)) << kRowBits |
+                                                  (start.low_row & low_bits(kRowBits)))};
+    ignoring_damage([&] {
+      place.il_offset = find_il_offset(read_boundaries(code->header.debug_tables), version_ >= 10,
+                                       address - code->start);
+    });
+    return open(path).name(place);
   }
 
+  long version_;
   RuntimeHome home_;
   Memory& memory_;
   CachedMemory pages_;
-  std::vector<MappedFile> mappings_;
   Cache<std::array<std::uint64_t, 2>, Line> lines_;
   Cache<std::array<std::uint64_t, 2>, std::string> paths_;
   Cache<std::string, Assembly> assemblies_;
@@ -144,7 +150,7 @@ RuntimeMaker recognise(const Binary& binary) {
   const long version =
       at == std::string::npos ? 0 : std::strtol(&data[at + kMark.size()], nullptr, 10);
   if (version < 8 || version > 10) fail(".NET {} is not a version that we know", version);
-  return [](RuntimeHome home) { return std::make_unique<DotnetRuntime>(home); };
+  return [version](const RuntimeHome& home) { return std::make_unique<DotnetRuntime>(version, home); };
 }
 
 bool is_dispatch(std::string_view function) {

@@ -34,7 +34,7 @@ struct Safepoint {
 class JavaRuntime final : public Runtime {
  public:
   JavaRuntime(VmStructs::Exports exports, RuntimeHome home)
-      : exports_(std::move(exports)), home_(home), memory_(home.memory) {}
+      : exports_(std::move(exports)), home_(std::move(home)), memory_(home_.memory) {}
 
   void describe(bpf::process& process) override {
     if (!structs_) structs_.emplace(exports_, home_);
@@ -126,10 +126,7 @@ class JavaRuntime final : public Runtime {
         fixed + std::uint64_t{8} * field<std::uint32_t>(fixed, "ConstMethod::_constMethod_size");
     const Bytes table = memory_.read(method.bytecode.end, end - method.bytecode.end);
     Cursor cursor(table);
-    const auto read_signed = [&] {
-      const std::uint32_t zigzag = read_packed(cursor);
-      return static_cast<std::int32_t>((zigzag >> 1) ^ -(zigzag & 1));
-    };
+    const auto read_signed = [&] { return from_zigzag(read_packed(cursor)); };
     std::int64_t index = 0;
     std::uint32_t line = 0;
     while (const std::uint8_t pair = cursor.byte()) {
@@ -250,7 +247,7 @@ RuntimeMaker recognise(const Binary& binary) {
     if (symbol.name.starts_with("gHotSpotVM")) exports.emplace(symbol.name, symbol.address);
   });
   if (exports.empty()) return nullptr;
-  return [exports](RuntimeHome home) { return std::make_unique<JavaRuntime>(exports, home); };
+  return [exports](const RuntimeHome& home) { return std::make_unique<JavaRuntime>(exports, home); };
 }
 
 bool is_dispatch(std::string_view function) {

@@ -4,7 +4,7 @@
 
 namespace skep::profile {
 
-VmStructs::VmStructs(const Exports& exports, RuntimeHome home) {
+VmStructs::VmStructs(const Exports& exports, const RuntimeHome& home) {
   constexpr std::size_t kMostEntries = 10'000;
   CachedMemory memory;
   memory.start(home.memory);

@@ -13,7 +13,7 @@ class VmStructs {
   // Its exported variables' addresses in its file, by name.
   using Exports = std::map<std::string, std::uint64_t, std::less<>>;
 
-  VmStructs(const Exports& exports, RuntimeHome home);
+  VmStructs(const Exports& exports, const RuntimeHome& home);
 
   // For "Type::field", its offset or a static one's address; for "Type", its size. Of several
   // names, which versions differ in, the first that is known.

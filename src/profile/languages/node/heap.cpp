@@ -88,10 +88,10 @@ std::string V8Heap::text_of(std::uint64_t string) const {
   return text;
 }
 
-std::uint64_t V8Heap::element(std::uint64_t array, std::uint64_t index) const {
+std::uint64_t V8Heap::place_of(std::uint64_t array, std::uint64_t index) const {
   if (index >= static_cast<std::uint64_t>(integer_at(array + kArrayLength)))
     fail("an array is too short");
-  return object_at(array + kContents + 8 * index);
+  return array + kContents + 8 * index;
 }
 
 Bytes V8Heap::bytes_of(std::uint64_t array) const {

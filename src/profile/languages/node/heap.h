@@ -34,7 +34,10 @@ class V8Heap {
   std::string text_of(std::uint64_t string) const;
 
   // Of any array.
-  std::uint64_t element(std::uint64_t array, std::uint64_t index) const;
+  std::uint64_t place_of(std::uint64_t array, std::uint64_t index) const;
+  std::uint64_t element(std::uint64_t array, std::uint64_t index) const {
+    return object_at(place_of(array, index));
+  }
   Bytes bytes_of(std::uint64_t array) const;
 
  private:

@@ -6,45 +6,23 @@
 
 #include "profile/cursor.h"
 #include "profile/languages/node/heap.h"
+#include "profile/languages/node/positions.h"
 #include "profile/languages/runtime_file.h"
 
 namespace skep::profile {
 namespace {
 
-// A place in a script, in the function that was inlined as `inlining`; -1 stands for none.
-struct Position {
-  std::int64_t offset;
-  std::int64_t inlining;
-
-  static Position unpack(std::uint64_t bits) {
-    return {bits % 2 != 0 ? -1 : static_cast<std::int64_t>(bits >> 1 & low_bits(30)) - 1,
-            static_cast<std::int64_t>(bits >> 31 & low_bits(16)) - 1};
-  }
+struct Build {
+  V8Heap::Constants constants;
+  Bytes bytecode_sizes;  // Empty if it is stripped of them.
 };
-
-// The table has changes of offset in the code, whose sign marks a statement, and of position.
-Position find_position(ByteView table, std::int64_t wanted) {
-  Cursor cursor(table);
-  const auto read_signed = [&] {
-    const std::uint64_t zigzag = cursor.varint();
-    return static_cast<std::int64_t>((zigzag >> 1) ^ -(zigzag & 1));
-  };
-  std::uint64_t bits = 0;
-  while (!cursor.is_done()) {
-    const std::int64_t change = read_signed();
-    wanted -= std::min<std::int64_t>(change < 0 ? ~change : change, INT32_MAX);
-    if (wanted < 0 && bits != 0) break;
-    bits += read_signed();
-  }
-  return Position::unpack(bits);
-}
 
 class NodeRuntime final : public Runtime {
  public:
-  NodeRuntime(std::shared_ptr<const V8Heap::Constants> constants, RuntimeHome home)
-      : constants_(std::move(constants)),
+  NodeRuntime(std::shared_ptr<const Build> build, const RuntimeHome& home)
+      : build_(std::move(build)),
         memory_(home.memory),
-        heap_(*constants_, memory_),
+        heap_(build_->constants, memory_),
         facts_{heap_.constant({"class_JSFunction__shared"}),
                heap_.constant({"class_SharedFunctionInfo__name_or_scope_info"}),
                heap_.constant({"class_SharedFunctionInfo__length"})},
@@ -60,7 +38,7 @@ class NodeRuntime final : public Runtime {
                         const std::uint64_t shared = frame.words[0];
                         std::vector<Line> lines;
                         ignoring_damage([&] {
-                          lines = is_generated ? name_optimised(frame) : name_interpreted(frame);
+                          lines = is_generated ? name_compiled(frame) : name_interpreted(frame);
                         });
                         if (lines.empty()) lines = {name_function(shared, -1)};
                         if ((memory_.word(shared + facts_.shared_name) ^
@@ -125,19 +103,24 @@ class NodeRuntime final : public Runtime {
     return line;
   }
 
+  Line name_bytecode(std::uint64_t shared, std::uint64_t bytecode, std::int64_t offset) {
+    const Bytes table =
+        heap_.bytes_of(heap_.object_at(bytecode + (has_trusted_objects_ ? 24 : 32)));
+    return name_function(shared, find_position(table, offset).offset);
+  }
+
   std::vector<Line> name_interpreted(const TraceFrame& frame) {
     const std::uint64_t bytecode = frame.words[2] - 1;
     if (!heap_.is(bytecode, "type_BytecodeArray")) return {};
     const std::int64_t offset = static_cast<std::int64_t>(frame.words[3] >> 32) + 1 -
                                 heap_.constant({"class_BytecodeArray__data"});
-    const Bytes table =
-        heap_.bytes_of(heap_.object_at(bytecode + (has_trusted_objects_ ? 24 : 32)));
-    return {name_function(frame.words[0], find_position(table, offset).offset)};
+    return {name_bytecode(frame.words[0], bytecode, offset)};
   }
 
   struct Code {
     std::uint64_t object;
     std::uint64_t start;
+    std::uint64_t header = 0;  // Of its instructions.
   };
 
   // Until Node 20 instructions lie in their Code. Since then their own object points to that.
@@ -149,7 +132,7 @@ class NodeRuntime final : public Runtime {
     }
     const std::uint64_t code = heap_.object_at(header + 8);
     if (heap_.object_at(code + kStreamInCode) != header) return std::nullopt;
-    return Code{code, memory_.word(code + kStreamInCode + 8)};
+    return Code{code, memory_.word(code + kStreamInCode + 8), header};
   }
 
   Code find_code(std::uint64_t address) {
@@ -169,19 +152,48 @@ class NodeRuntime final : public Runtime {
     fail("no code holds this address");
   }
 
-  // Empty for baseline code, whose tables are of other kinds.
-  std::vector<Line> name_optimised(const TraceFrame& frame) {
-    constexpr std::size_t kDeepest = 100;
-    constexpr std::uint64_t kInliningBytes = 16;
+  std::vector<Line> name_compiled(const TraceFrame& frame) {
     const Code code = find_code(frame.address);
     const std::uint64_t data_at = code.object + (has_trusted_objects_ ? 8 : 16);
     const std::uint64_t data = heap_.object_at(data_at);
-    if (heap_.is(data, "type_BytecodeArray")) return {};
+    const Bytes table = heap_.bytes_of(heap_.object_at(data_at + 8));
+    const auto offset = static_cast<std::int64_t>(frame.address - code.start);
+    std::vector<Line> lines;
+    if (heap_.is(data, "type_BytecodeArray")) {
+      const Bytes bytecode = memory_.read(data + heap_.constant({"class_BytecodeArray__data"}),
+                                          heap_.integer_at(data + 8));
+      lines = {name_bytecode(frame.words[0], data,
+                             find_bytecode(table, bytecode, build_->bytecode_sizes, offset))};
+    } else {
+      lines = name_inlined(frame.words[0], data,
+                           table.empty() ? place_by_exits(code, data, offset)
+                                         : find_position(table, offset));
+    }
+    if (memory_.word(frame.address - 8) != frame.words[3]) fail("the code has been replaced");
+    return lines;
+  }
+
+  Position place_by_exits(const Code& code, std::uint64_t data, std::int64_t offset) const {
+    constexpr std::uint64_t kRelocationsInHeader = 16;
+    constexpr std::uint64_t kLongestSafepoint = 20;
+    const std::uint64_t bytes = memory_.read<std::uint32_t>(
+        code.object + heap_.constant({"class_Code__instruction_size"}));
+    const auto [slots, safepoints] = memory_.read<std::array<std::uint32_t, 2>>(code.start + bytes);
+    const std::uint64_t first_exit =
+        heap_.constant({"DeoptimizationDataInliningPositionsIndex"}) + 1;
+    return find_nearest_exit({memory_.read(code.start, bytes),
+                              memory_.read(code.start + bytes, kLongestSafepoint * (safepoints + 1)),
+                              heap_.bytes_of(heap_.object_at(code.header + kRelocationsInHeader)),
+                              heap_.integer_at(heap_.place_of(data, first_exit))},
+                             offset);
+  }
+
+  std::vector<Line> name_inlined(std::uint64_t shared, std::uint64_t data, Position position) {
+    constexpr std::size_t kDeepest = 100;
+    constexpr std::uint64_t kInliningBytes = 16;
     const auto entry = [&](std::string_view name, std::uint64_t in_node_18) {
       return heap_.element(data, heap_.has(name) ? heap_.constant({name}) : in_node_18);
     };
-    Position position = find_position(heap_.bytes_of(heap_.object_at(data_at + 8)),
-                                      static_cast<std::int64_t>(frame.address - code.start));
     std::vector<Line> lines;
     const Bytes inlinings =
         position.inlining < 0
@@ -191,17 +203,16 @@ class NodeRuntime final : public Runtime {
       const std::uint64_t at = position.inlining * kInliningBytes;
       const auto index = read_from<std::int32_t>(inlinings, at + 8);
       lines.push_back(name_function(
-          index < 0 ? frame.words[0]
+          index < 0 ? shared
                     : heap_.element(entry("DeoptimizationDataLiteralArrayIndex", 2), index),
           position.offset));
       position = Position::unpack(read_from<std::uint64_t>(inlinings, at));
     }
-    lines.push_back(name_function(frame.words[0], position.offset));
-    if (memory_.word(frame.address - 8) != frame.words[3]) fail("the code has been replaced");
+    lines.push_back(name_function(shared, position.offset));
     return lines;
   }
 
-  std::shared_ptr<const V8Heap::Constants> constants_;
+  std::shared_ptr<const Build> build_;
   Memory& memory_;
   V8Heap heap_;
   node_facts facts_;
@@ -214,25 +225,29 @@ class NodeRuntime final : public Runtime {
 
 RuntimeMaker recognise(const Binary& binary) {
   constexpr std::string_view kPrefix = "v8dbg_";
-  const auto constants = std::make_shared<V8Heap::Constants>();
+  const auto build = std::make_shared<Build>();
+  V8Heap::Constants& constants = build->constants;
   binary.file.for_each_symbol(SHT_DYNSYM, [&](const elf::NativeSymbol& symbol) {
     if (!symbol.name.starts_with(kPrefix)) return;
     const std::string_view name = symbol.name.substr(kPrefix.size());
     const Bytes value =
         binary.file.read_at(symbol.address, 4);  // A zero takes no room in the file.
-    constants->emplace(name.substr(0, name.rfind("__")),
+    constants.emplace(name.substr(0, name.rfind("__")),
                        value.empty() ? 0 : read_from<std::int32_t>(value, 0));
   });
-  if (constants->empty()) return nullptr;
-  const auto pointer_bytes = constants->find("TaggedSize");
+  if (constants.empty()) return nullptr;
+  const auto pointer_bytes = constants.find("TaggedSize");
   for (const char* name :
        {"class_JSFunction__shared", "class_SharedFunctionInfo__name_or_scope_info",
         "class_SharedFunctionInfo__length"}) {
-    if (!constants->contains(name) ||
-        (pointer_bytes != constants->end() && pointer_bytes->second != 8))
+    if (!constants.contains(name) ||
+        (pointer_bytes != constants.end() && pointer_bytes->second != 8))
       fail("this build of V8 is not a version that we know");
   }
-  return [constants](RuntimeHome home) { return std::make_unique<NodeRuntime>(constants, home); };
+  if (const auto sizes =
+          find_symbol(binary, "_ZN2v88internal11interpreter9Bytecodes14kBytecodeSizesE"))
+    build->bytecode_sizes = binary.file.read_at(sizes->start, sizes->end - sizes->start);
+  return [build](const RuntimeHome& home) { return std::make_unique<NodeRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {

@@ -19,7 +19,7 @@ struct Build {
 class PerlRuntime final : public Runtime {
  public:
   PerlRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
-      : build_(std::move(build)), at_(build_->at), home_(home), memory_(home.memory) {}
+      : build_(std::move(build)), at_(build_->at), home_(std::move(home)), memory_(home_.memory) {}
 
   void describe(bpf::process& process) override {
     set_facts(process,
@@ -92,7 +92,7 @@ RuntimeMaker recognise(const Binary& binary) {
     fail("Perl {} without threads is not a version that we know", version);
   const auto build = std::make_shared<Build>(
       Build{std::move(at), {binary, "PL_current_context"}, {binary, *runner}});
-  return [build](RuntimeHome home) { return std::make_unique<PerlRuntime>(build, home); };
+  return [build](const RuntimeHome& home) { return std::make_unique<PerlRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {

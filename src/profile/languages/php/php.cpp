@@ -19,11 +19,11 @@ struct Build {
 class PhpRuntime final : public Runtime {
  public:
   PhpRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
-      : build_(std::move(build)), at_(build_->at), home_(home) {}
+      : build_(std::move(build)), at_(build_->at), home_(std::move(home)) {}
 
   void describe(bpf::process& process) override {
     set_facts(process,
-              php_facts{home_.bias + build_->globals + at_["current_frame"], at_["frame_operation"],
+              php_facts{home_.bias + build_->globals + at_["current_frame"], home_.bias + build_->executor.inside(), at_["frame_operation"],
                         at_["frame_function"], at_["frame_flags"], at_["frame_caller"],
                         at_["function_name"], at_["function_class"], at_["function_file"],
                         at_["class_name"], at_["operation_line"], at_["string_hash"]});
@@ -78,7 +78,7 @@ RuntimeMaker recognise(const Binary& binary) {
   if (!globals) fail("PHP {} with threads is not a version that we know", version);
   const auto build =
       std::make_shared<Build>(Build{std::move(at), globals->start, {binary, *executor}});
-  return [build](RuntimeHome home) { return std::make_unique<PhpRuntime>(build, home); };
+  return [build](const RuntimeHome& home) { return std::make_unique<PhpRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {
@@ -89,6 +89,6 @@ bool is_dispatch(std::string_view function) {
 }  // namespace
 
 extern const Language kPhp{
-    .name = "php", .recognise = recognise, .heap_walker = "walk_php", .is_dispatch = is_dispatch};
+    .name = "php", .recognise = recognise, .heap_walker = "walk_php", .stack_walker = "walk_php_jit", .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

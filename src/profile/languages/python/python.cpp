@@ -65,7 +65,7 @@ std::int64_t find_line_in_entries(const Code& code, std::int64_t offset) {
 class PythonRuntime final : public Runtime {
  public:
   PythonRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
-      : build_(std::move(build)), at_(build_->at), home_(home) {}
+      : build_(std::move(build)), at_(build_->at), home_(std::move(home)) {}
 
   void describe(bpf::process& process) override {
     set_facts(
@@ -165,7 +165,7 @@ RuntimeMaker recognise(const Binary& binary) {
   }
   const auto build =
       std::make_shared<Build>(Build{minor, std::move(at), runtime->start, {binary, *evaluator}});
-  return [build](RuntimeHome home) { return std::make_unique<PythonRuntime>(build, home); };
+  return [build](const RuntimeHome& home) { return std::make_unique<PythonRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {

@@ -18,7 +18,8 @@ struct Build {
   Offsets at;
   ThreadLocal context;
   FunctionCode executor;
-  AddressRange data;
+  elf::NativeSection code;
+  elf::NativeSection data;
 };
 
 // Which of a body's entries holds a position: how many bits are set up to there, less one. Running
@@ -42,11 +43,11 @@ std::uint64_t count_entries(Memory& memory, std::uint64_t index, std::uint64_t p
 class RubyRuntime final : public Runtime {
  public:
   RubyRuntime(std::shared_ptr<const Build> build, RuntimeHome home)
-      : build_(std::move(build)), at_(build_->at), home_(home), memory_(home.memory) {}
+      : build_(std::move(build)), at_(build_->at), home_(std::move(home)), memory_(home_.memory) {}
 
   void describe(bpf::process& process) override {
     set_facts(process,
-              ruby_facts{build_->context.locate(home_), at_["context_stack"],
+              ruby_facts{build_->context.locate(home_), home_.bias + build_->code.address, build_->code.bytes, at_["context_stack"],
                          at_["context_stack_words"], at_["context_frame"], at_["frame_bytes"],
                          at_["frame_pc"], at_["frame_code"], at_["frame_environment"],
                          at_["code_body"], at_["body_label"], at_["method_name"]});
@@ -84,10 +85,11 @@ class RubyRuntime final : public Runtime {
 
   Line read_line(const TraceFrame& frame) const {
     const std::uint64_t body = frame.address;
-    const std::uint64_t position =
-        (frame.words[0] - memory_.word(body + at_["body_instructions"])) / 8;
-    if (memory_.word(body + at_["body_label"]) != frame.words[1] || position > UINT32_MAX)
-      fail("the code has been freed");
+    const std::uint64_t instructions_at = body + at_["body_instructions"];
+    std::uint64_t position = (frame.words[0] - memory_.word(instructions_at)) / 8;
+    // YJIT stores a position only when it calls out. The number of instructions comes before them.
+    if (position > memory_.read<std::uint32_t>(instructions_at - 4)) position = 0;
+    if (memory_.word(body + at_["body_label"]) != frame.words[1]) fail("the code has been freed");
     const std::uint64_t path = memory_.word(body + at_["body_path"]);
     Line line{read_string(frame.words[1]),
               read_string((memory_.word(path) & kTypeBits) == kArray ? element(path, 0) : path)};
@@ -112,7 +114,7 @@ class RubyRuntime final : public Runtime {
   // No symbol leads to the array of names, but an operator's id is its character.
   std::uint64_t find_names() const {
     const Bytes data =
-        memory_.read(home_.bias + build_->data.start, build_->data.end - build_->data.start);
+        memory_.read(home_.bias + build_->data.address, build_->data.bytes);
     for (std::size_t at = 0; at + 8 <= data.size(); at += 8) {
       const auto word = read_from<std::uint64_t>(data, at);
       std::uint64_t flags = 0;
@@ -147,12 +149,13 @@ RuntimeMaker recognise(const Binary& binary) {
   Offsets at(kOffsets, "Ruby", version.substr(0, version.rfind('.')));
   const std::optional<AddressRange> executor = find_symbol(binary, "rb_vm_exec");
   const elf::NativeSection* data = binary.file.find_section(".data");
-  if (!executor || data == nullptr) fail("Ruby {} is stripped of symbols that we need", version);
+  const elf::NativeSection* code = binary.file.find_section(".text");
+  if (!executor || data == nullptr || code == nullptr) fail("Ruby {} is stripped of symbols that we need", version);
   const auto build = std::make_shared<Build>(Build{std::move(at),
                                                    {binary, "ruby_current_ec"},
                                                    {binary, *executor},
-                                                   {data->address, data->address + data->bytes}});
-  return [build](RuntimeHome home) { return std::make_unique<RubyRuntime>(build, home); };
+                                                   *code, *data});
+  return [build](const RuntimeHome& home) { return std::make_unique<RubyRuntime>(build, home); };
 }
 
 bool is_dispatch(std::string_view function) {
@@ -165,7 +168,7 @@ bool is_dispatch(std::string_view function) {
 
 extern const Language kRuby{.name = "ruby",
                             .recognise = recognise,
-                            .heap_walker = "walk_ruby",
+                            .heap_walker = "walk_ruby", .stack_walker = "walk_ruby_jit",
                             .needs_thread_pointer = true,
                             .is_dispatch = is_dispatch,
                             .names_builtins = true};

@@ -1,4 +1,4 @@
-#include "profile/export/message.h"
+#include "profile/compression.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -32,6 +32,13 @@ std::string pump(z_stream& stream, int (*step)(z_streamp, int), std::string_view
   return output;
 }
 
+std::string unpack(std::string_view packed, std::size_t most_bytes, int form) {
+  z_stream stream{};
+  inflateInit2(&stream, form);
+  const std::unique_ptr<z_stream, decltype(&inflateEnd)> owner(&stream, inflateEnd);
+  return pump(stream, inflate, packed, most_bytes);
+}
+
 }  // namespace
 
 std::string gzip(std::string_view plain) {
@@ -43,10 +50,11 @@ std::string gzip(std::string_view plain) {
 }
 
 std::string gunzip(std::string_view packed, std::size_t most_bytes) {
-  z_stream stream{};
-  inflateInit2(&stream, kWithGzipHeader);
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> owner(&stream, inflateEnd);
-  return pump(stream, inflate, packed, most_bytes);
+  return unpack(packed, most_bytes, kWithGzipHeader);
+}
+
+std::string inflate_bare(std::string_view packed, std::size_t most_bytes) {
+  return unpack(packed, most_bytes, -MAX_WBITS);
 }
 
 }  // namespace skep::profile
