@@ -27,6 +27,12 @@ INLINE enum outcome try_thread(struct walk* walk, const struct python_facts* at)
   return UNDER_WAY;
 }
 
+INLINE __u64 mark_string(const struct python_facts* at, __u64 place) {
+  const __u64 string = user_word(place);
+  const __u64 length = user_word(string + PYTHON_LENGTH_AT);
+  return mark_python_string(string, length, user_word(string + at->string_contents + length - 8));
+}
+
 INLINE enum outcome step(struct walk* walk) {
   enum { FIRST_NATIVE_OWNER = 3, TAG_BITS = 7 };
   const struct python_facts* at = FACTS(walk, python);
@@ -38,10 +44,11 @@ INLINE enum outcome step(struct walk* walk) {
     add_frame(walk, HEAP_ENTRY, 0, 0);
   } else {
     const __u64 code = user_word(frame + at->frame_code) & ~TAG_BITS;
-    __u64* words = add_frame(walk, HEAP_FRAME, code, 2);
+    __u64* words = add_frame(walk, HEAP_FRAME, code, 4);
     words[0] = user_word(frame + at->frame_position);
-    words[1] = user_word(code + at->code_name) + 3 * user_word(code + at->code_file) +
-               ((__u64)user_half(code + at->code_line) << 48);
+    words[1] = user_half(code + at->code_line);
+    words[2] = mark_string(at, code + at->code_name);
+    words[3] = mark_string(at, code + at->code_file);
     if (!at->frame_owner && (!at->frame_is_entry || user_byte(frame + at->frame_is_entry)))
       add_frame(walk, HEAP_ENTRY, 0, 0);
   }

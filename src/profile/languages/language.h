@@ -12,6 +12,11 @@
 
 namespace skep::profile {
 
+struct FilePlace {
+  std::string path;
+  std::uint64_t offset = 0;
+};
+
 // A language's runtime in one process. Any of this may fail on what the process holds.
 class Runtime : Pinned {
  public:
@@ -23,13 +28,11 @@ class Runtime : Pinned {
   // For a frame of its own. Innermost first; empty for one that is not to be shown.
   virtual std::vector<Line> name(const TraceFrame& /*frame*/) { return {}; }
 
+  // For a frame that was walked as native code, but is in a file that is not ELF.
+  virtual std::optional<Line> name_foreign(const FilePlace& /*place*/) { return std::nullopt; }
+
   // Whether the native code at this address of the runtime's file runs heap frames.
   virtual bool is_dispatcher(std::uint64_t /*address*/) const { return false; }
-};
-
-struct FilePlace {
-  std::string path;
-  std::uint64_t offset = 0;
 };
 
 // Where a runtime's file is in a process.

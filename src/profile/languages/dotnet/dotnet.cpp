@@ -50,10 +50,14 @@ class DotnetRuntime final : public Runtime {
   std::vector<Line> name(const TraceFrame& frame) override {
     return {lines_.get({frame.address, frame.words[0]}, [&] {
       if (memory_.word(frame.address) != frame.words[0]) fail("the code has been replaced");
-      const FilePlace place = home_.find_foreign_code(frame.address);
-      return place.path.ends_with(".dll") ? open(place.path).name_code(place.offset)
-                                          : name_compiled(frame.address);
+      const std::optional<Line> ready = name_foreign(home_.find_foreign_code(frame.address));
+      return ready ? *ready : name_compiled(frame.address);
     })};
+  }
+
+  std::optional<Line> name_foreign(const FilePlace& place) override {
+    if (!place.path.ends_with(".dll")) return std::nullopt;
+    return open(place.path).name_code(place.offset);
   }
 
  private:

@@ -79,7 +79,8 @@ void skip_types(Cursor& cursor, std::uint64_t count) {
     }
     const std::uint8_t next = open.back();
     open.pop_back();
-    if (next == kInstance) open.resize(open.size() + cursor.byte());
+    // An instance ends with its last argument.
+    if (next == kInstance) open.resize(open.size() + cursor.byte() - 1);
   }
 }
 

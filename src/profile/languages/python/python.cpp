@@ -12,7 +12,8 @@ constexpr std::string_view kOffsets =
 #include "python_offsets.inc"
     ;
 
-constexpr std::uint64_t kLengthAt = 16;  // In strings and bytes alike.
+constexpr std::uint64_t kLengthAt = PYTHON_LENGTH_AT;
+constexpr std::uint64_t kAddressBits = low_bits(bpf::FRAME_COUNT_SHIFT);
 
 struct Build {
   int minor;
@@ -24,7 +25,7 @@ struct Build {
 struct Code {
   std::string name;
   std::string file;
-  std::int64_t first_line;
+  std::int64_t first_line = 0;
   Bytes lines;
 };
 
@@ -75,12 +76,12 @@ class PythonRuntime final : public Runtime {
                      at_["thread_frame"], at_.has("cframe_frame") ? at_["cframe_frame"] + 1 : 0,
                      at_["frame_caller"], at_["frame_code"], at_["frame_position"],
                      at_["frame_is_entry"], at_.has("frame_is_entry") ? 0 : at_["frame_owner"],
-                     at_["code_name"], at_["code_file"], at_["code_line"]});
+                     at_["code_name"], at_["code_file"], at_["code_line"], at_["ascii_contents"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
     const Code& code =
-        codes_.get({frame.address, frame.words[1]}, [&] { return read_code(frame); });
+        codes_.get({frame.address, frame.words[1], frame.words[2], frame.words[3]}, [&] { return read_code(frame); });
     if (code.file == "__init__") return {};  // The interpreter's own, under a constructor.
     const auto index = static_cast<std::int32_t>(frame.words[0]);
     const std::int64_t line =
@@ -97,16 +98,20 @@ class PythonRuntime final : public Runtime {
   }
 
  private:
-  std::string read_string(std::uint64_t object) const {
+  std::string read_string(std::uint64_t marked) const {
     constexpr std::uint64_t kStateAt = 32;
     constexpr std::uint64_t kLongest = 1024;
+    const std::uint64_t object = marked & kAddressBits;
     const auto state = home_.memory.read<std::uint8_t>(object + kStateAt);
     const unsigned width = state >> 2 & 7;
     const bool is_compact = (state & 0x20) != 0;
     if (!is_compact || !std::has_single_bit(width)) fail("this is no string");
-    const std::uint64_t length = std::min(home_.memory.word(object + kLengthAt), kLongest);
+    const std::uint64_t length = home_.memory.word(object + kLengthAt);
     const Bytes units = home_.memory.read(
-        object + at_[(state & 0x40) != 0 ? "ascii_contents" : "unicode_contents"], length * width);
+        object + at_[(state & 0x40) != 0 ? "ascii_contents" : "unicode_contents"], std::min(length, kLongest) * width);
+    if (mark_python_string(object, length,
+                           home_.memory.word(object + at_["ascii_contents"] + length - 8)) != marked)
+      fail("the string has been freed");
     std::string text;
     for (std::size_t at = 0; at < units.size(); at += width) {
       std::uint32_t point = 0;
@@ -116,27 +121,31 @@ class PythonRuntime final : public Runtime {
     return text;
   }
 
+  // A module's or a class's code is freed once it has run, but its strings live on.
   Code read_code(const TraceFrame& frame) const {
     Memory& memory = home_.memory;
-    const std::uint64_t name = memory.word(frame.address + at_["code_name"]);
-    const std::uint64_t file = memory.word(frame.address + at_["code_file"]);
-    const std::uint64_t line = memory.read<std::uint32_t>(frame.address + at_["code_line"]);
-    const std::uint64_t lines = memory.word(frame.address + at_["code_lines"]);
-    Code code{read_string(name), read_string(file), static_cast<std::int64_t>(line),
-              memory.read(lines + at_["bytes_contents"], memory.word(lines + kLengthAt))};
-    // A freed object keeps its fields, but its first word is then no small count.
-    const std::uint64_t users = memory.word(frame.address);
-    const bool is_alive =
-        static_cast<std::uint32_t>(users) != 0 && (users >> 32 == 0 || users >> 48 != 0);
-    if (name + 3 * file + (line << 48) != frame.words[1] || !is_alive)
-      fail("the code has been freed");
+    Code code{read_string(frame.words[2]), read_string(frame.words[3])};
+    ignoring_damage([&] {
+      const auto field = [&](std::string_view name) { return memory.word(frame.address + at_[name]); };
+      const std::uint64_t table = field("code_lines");
+      Bytes lines = memory.read(table + at_["bytes_contents"], memory.word(table + kLengthAt));
+      // A freed object keeps its fields, but its first word is then no small count.
+      const std::uint64_t users = memory.word(frame.address);
+      if (static_cast<std::uint32_t>(users) == 0 || (users >> 32 != 0 && users >> 48 == 0) ||
+          field("code_name") != (frame.words[2] & kAddressBits) ||
+          field("code_file") != (frame.words[3] & kAddressBits) ||
+          static_cast<std::uint32_t>(field("code_line")) != frame.words[1])
+        return;
+      code.first_line = static_cast<std::int64_t>(frame.words[1]);
+      code.lines = std::move(lines);
+    });
     return code;
   }
 
   std::shared_ptr<const Build> build_;
   const Offsets& at_;
   RuntimeHome home_;
-  Cache<std::pair<std::uint64_t, std::uint64_t>, Code> codes_;
+  Cache<std::array<std::uint64_t, 4>, Code> codes_;
 };
 
 int find_minor_version(const Binary& binary) {
