@@ -2,20 +2,22 @@
 """Measure what profiling each language costs at 99 Hz, beside py-spy and rbspy.
 
 The measure is that of profiler.py: each target watches the clock, 30 calls deep, and prints its
-median longest stall in a period. Peers and dotnet are used if they are on the PATH.
+median longest stall in a period. Arguments choose languages. Peers and dotnet are used if they are
+on the PATH.
 """
 
 import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 
 from toolchains import SKEP, compile_csharp
 
-RUNS = 5
+RUNS = 3
 SOURCES = {
     "a.py": """from time import monotonic as now
 def stall():
@@ -90,7 +92,7 @@ TARGETS = {
     "PHP": ["/usr/bin/php", "a.php"],
     "Java": ["/usr/bin/java", "A"],
     "Node": ["/usr/bin/node", "a.js"],
-    ".NET": ["dotnet", "A.dll"],
+    ".NET": ["dotnet", "exec", "A.dll"],
     "Go": ["./a"],
 }
 PEERS = {
@@ -117,7 +119,9 @@ def compare(language: str, folder: Path) -> None:
     profilers = [[], [*skep, "kernel", "--"], [*skep, "jit", "--"]]
     if language in PEERS and shutil.which(PEERS[language][0]):
         profilers.append(PEERS[language])
-    rounds = [[measure(each + TARGETS[language], folder) for each in profilers] for _ in range(RUNS)]
+    rounds = [
+        [measure(each + TARGETS[language], folder) for each in profilers] for _ in range(RUNS)
+    ]
     runs = list(zip(*rounds))
     stalls = [f"{statistics.median(stall for stall, _ in each):.2%}" for each in runs]
     after = max(statistics.median(seconds for _, seconds in each) for each in runs[1:3])
@@ -132,7 +136,7 @@ def main(folder: Path) -> None:
     if shutil.which("dotnet"):
         subprocess.run(compile_csharp(folder, "A"), cwd=folder, check=True)
     print("| | none | kernel | jit | py-spy, rbspy | flame graph after |\n|---|" + "--:|" * 5)
-    for language in TARGETS:
+    for language in sys.argv[1:] or TARGETS:
         if language != ".NET" or shutil.which("dotnet"):
             compare(language, folder)
 

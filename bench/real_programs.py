@@ -51,18 +51,22 @@ def last_name(function: str) -> str:
     return re.split(r"[.:]", function.split(" (")[0])[-1]
 
 
-def count_innermost(path: Path, own: str = "") -> Counts:
+def count_innermost(path: Path, own: str, unseen: str = "^$") -> Counts:
     """Of folded stacks. `own` matches the frames of the language."""
     counts = Counts()
     for line in path.read_text(errors="replace").splitlines():
         stack, _, count = line.rpartition(" ")
+        if re.search(unseen, stack):
+            continue
         for frame in [each for each in stack.split(";") if re.search(own, each)][-1:]:
             counts[last_name(frame.split(" - ")[0])] += int(count)
     return counts
 
 
 def read_flight_record(folder: Path) -> Counts:
-    text = output_of(folder, *"jfr print --events jdk.ExecutionSample --stack-depth 1 peer.jfr".split())
+    text = output_of(
+        folder, *"jfr print --events jdk.ExecutionSample --stack-depth 1 peer.jfr".split()
+    )
     return Counts(last_name(each) for each in re.findall(r"stackTrace = \[\n\s+([^(]+)\(", text))
 
 
@@ -90,7 +94,6 @@ def read_nytprof(folder: Path) -> Counts:
 
 
 def read_perf_map(folder: Path) -> Counts:
-    """Only samples in managed code itself, since perf cannot unwind the rest."""
     text = output_of(folder, *"perf script -i peer -F ip,sym".split())
     return Counts(last_name(each) for each in re.findall(r"::([^(]+)\(", text))
 
@@ -103,6 +106,7 @@ class Case:
     peer: str
     with_peer: list[str]
     read_peer: Callable[[Path], Counts]
+    unseen: str = "^$"  # Matches our stacks in code that the peer gives to no function.
 
 
 def list_cases(folder: Path) -> dict[str, Case]:
@@ -112,12 +116,19 @@ def list_cases(folder: Path) -> dict[str, Case]:
         wanted = [each for each in sources.namelist() if each.startswith("java.xml/")]
         sources.extractall(folder, wanted)
     black = ["/usr/bin/python3", "-m", "black", "-q", "--diff", "/usr/lib/python3.11/_pydecimal.py"]
-    rdoc = ["/usr/bin/ruby", "/usr/bin/rdoc", "-q", "--dry-run", "--ri", *glob("/usr/lib/ruby/3*/r*")]
+    rdoc = [
+        "/usr/bin/ruby",
+        "/usr/bin/rdoc",
+        "-q",
+        "--dry-run",
+        "--ri",
+        *glob("/usr/lib/ruby/3*/r*"),
+    ]
     javac = ["-d", "classes", "-nowarn", "-Xlint:none", *(f for f in wanted if f.endswith(".java"))]
     tsc = str(Path("/usr/bin/tsc").resolve())
     check = [tsc, "--noEmit", "--allowJs", "--checkJs", f"{Path(tsc).parents[1]}/lib/tsc.js"]
     gofmt = ["-l", output_of(folder, "go", "env", "GOROOT").strip() + "/src/cmd/"]
-    flight = "-J-XX:StartFlightRecording=filename=peer.jfr,settings=profile"
+    flight = "-J-XX:StartFlightRecording=filename=peer.jfr,jdk.ExecutionSample#period=2ms"
     cases = {
         "Python": Case(
             "black", black, r"\.py:", "py-spy",
@@ -141,11 +152,12 @@ def list_cases(folder: Path) -> dict[str, Case]:
         ),
         "Java": Case(
             "javac", ["/usr/bin/javac", *javac], r"\.java:", "flight recorder",
-            ["/usr/bin/javac", flight, *javac], read_flight_record,
+            ["/usr/bin/javac", flight, *javac], read_flight_record, r"[^)]$",
         ),
         "Node": Case(
             "tsc", ["/usr/bin/node", *check], r"\(.*:\d+\)$", "--cpu-prof",
             ["/usr/bin/node", "--cpu-prof", "--cpu-prof-name=peer", *check], read_v8_profile,
+            "Heap::CollectGarbage|reallyExit|ReallyExit",
         ),
         "Go": Case(
             "gofmt", ["gofmt", *gofmt], r"^(?!.*_\[k\]$)", "runtime/pprof",
@@ -159,7 +171,7 @@ def list_cases(folder: Path) -> dict[str, Case]:
         perf = "perf record -q -e cpu-clock:u -F 499 -o peer -- env DOTNET_PerfMapEnabled=1"
         settings = "DOTNET_EnableWriteXorExecute=0 DOTNET_ReadyToRun=0"
         with_perf = [*perf.split(), *settings.split(), *csc]
-        cases[".NET"] = Case("csc", csc, r"\.dll\)$", "perf map", with_perf, read_perf_map)
+        cases[".NET"] = Case("csc", csc, r"\.dll\)$", "perf map", with_perf, read_perf_map, "[^)]$")
     return cases
 
 
@@ -179,11 +191,8 @@ def compare_with_peer(case: Case, folder: Path) -> str:
     if not shutil.which(case.with_peer[0]):
         return " | "
     output_of(folder, SKEP, "profile", "-F", "499", "-o", "ours.folded", "--", *case.with_peer)
-    if case.peer == "perf map":
-        lines = (folder / "ours.folded").read_text().splitlines()
-        leaves = [each.rpartition(";")[2] for each in lines]
-        (folder / "ours.folded").write_text("\n".join(leaves))
-    ours, theirs = count_innermost(folder / "ours.folded", case.own), case.read_peer(folder)
+    ours = count_innermost(folder / "ours.folded", case.own, case.unseen)
+    theirs = case.read_peer(folder)
     tops = [{name for name, _ in each.most_common(TOP)} for each in (ours, theirs)]
     overlap = sum(min(ours[name] / ours.total(), theirs[name] / theirs.total()) for name in ours)
     for each in (ours, theirs):
@@ -197,9 +206,13 @@ def main(folder: Path) -> None:
     print("|---|---|--:|--:|---|--:|--:|")
     for language, case in list_cases(folder).items():
         if language in sys.argv[1:] or len(sys.argv) == 1:
-            rates = " | ".join(measure_completeness(case, each, folder) for each in ("kernel", "jit"))
+            rates = " | ".join(
+                measure_completeness(case, each, folder) for each in ("kernel", "jit")
+            )
             agreement = compare_with_peer(case, folder)
-            print(f"| {language} | {case.program} | {rates} | {case.peer} | {agreement} |", flush=True)
+            print(
+                f"| {language} | {case.program} | {rates} | {case.peer} | {agreement} |", flush=True
+            )
 
 
 if __name__ == "__main__":

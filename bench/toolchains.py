@@ -18,8 +18,8 @@ def compile_csharp(folder: Path, name: str) -> list[str]:
     (folder / f"{name}.runtimeconfig.json").write_text(json.dumps({"runtimeOptions": options}))
     libraries = ["Private.CoreLib", "Runtime", "Console", "Linq", "Collections"]
     return [
-        *("env", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", "dotnet"),
+        *("env", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", "dotnet", "exec"),
         str(max(home.glob("sdk/*/Roslyn/bincore/csc.dll"))),
         *(f"-r:{framework}/System.{each}.dll" for each in libraries),
-        *("-nologo", "-optimize", f"{name}.cs"),
+        *("-nologo", "-optimize", f"-out:{name}.dll", f"{name}.cs"),
     ]

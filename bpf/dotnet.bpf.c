@@ -1,8 +1,8 @@
 #include "native.h"
 
-// Code that replaces a running method lies below that method's frame, and starts its own with a copy
-// of the caller's frame pointer. It returns to where the method asked for it, passing a counter that
-// is near the bottom of its frame: lea rdi, [rbp - distance]; mov esi, offset; call.
+// Code that replaces a running method lies below that method's frame, and starts its own with a
+// copy of the caller's frame pointer. It returns to where the method asked for it, passing a
+// counter that is near the bottom of its frame: lea rdi, [rbp - distance]; mov esi, offset; call.
 INLINE void leave_replaced_frame(struct walk* walk) {
   enum { SEARCHED_WORDS = 12, REQUEST_BYTES = 17 };
   const __u8* code = (const __u8*)walk->scratch;

@@ -9,9 +9,10 @@ INLINE enum outcome start(struct walk* walk) {
   return UNDER_WAY;
 }
 
+// Null is tested for, since a read that faults takes microseconds.
 INLINE __u64 mark_string(const struct php_facts* at, __u64 place) {
   const __u64 string = user_word(place);
-  return string | user_word(string + at->string_hash) << FRAME_COUNT_SHIFT;
+  return string ? string | user_word(string + at->string_hash) << FRAME_COUNT_SHIFT : 0;
 }
 
 INLINE enum outcome step(struct walk* walk) {
@@ -25,7 +26,8 @@ INLINE enum outcome step(struct walk* walk) {
   const __u64 line = user_half(user_word(frame + at->frame_operation) + at->operation_line);
   __u64* words = add_frame(walk, HEAP_FRAME, line, 3);
   words[0] = mark_string(at, function + at->function_name);
-  words[1] = mark_string(at, user_word(function + at->function_class) + at->class_name);
+  const __u64 owner = user_word(function + at->function_class);
+  words[1] = owner ? mark_string(at, owner + at->class_name) : 0;
   words[2] = 0;
   if (user_byte(function) <= BUILT_IN) return UNDER_WAY;
   words[2] = mark_string(at, function + at->function_file);

@@ -99,13 +99,9 @@ void Session::start(EngineKind engine) {
                                     options_.prints});
   processes_.emplace(*unwinder_, options_.notify);
   if (!options_.core.empty()) return;
-  const SamplerParts parts{find_scope(),
-                           options_.events,
-                           recorder_.period_ns(),
-                           options_.most_kernel_frames,
-                           *unwinder_,
-                           *processes_,
-                           recorder_};
+  const SamplerParts parts{
+      find_scope(), options_.events, recorder_.period_ns(), options_.most_kernel_frames, *unwinder_,
+      *processes_,  recorder_};
   // Orphans stay our descendants, which we can find and may trace.
   if (engine != EngineKind::kKernel && command_) prctl(PR_SET_CHILD_SUBREAPER, 1);
   sampler_ = engine == EngineKind::kKernel ? make_perf_sampler(parts) : make_ptrace_sampler(parts);

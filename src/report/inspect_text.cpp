@@ -66,8 +66,7 @@ std::string list_code(const Object& object, const Function& function) {
   for (const ListedInstruction& instruction : disassemble(object, function)) {
     if (const std::optional<SourceLine>& source = instruction.source) {
       const std::string line =
-          fmt::format("; {}:{}: {}\n", file_name(source->file),
-                      source->line, trim(source->text));
+          fmt::format("; {}:{}: {}\n", file_name(source->file), source->line, trim(source->text));
       if (line != std::exchange(last_line, line)) text += line;
     }
     text += instruction.remark.empty()

@@ -92,8 +92,8 @@ void add_stacks(FlamePage& page, const Profile& profile, const std::string& grou
                                                : "";
       for (std::size_t i = by_location[frame].size(); i < location.lines.size(); ++i) {
         const std::string kind = group.empty() ? location.kind : "";
-        by_location[frame].push_back(page.add_box({label(location, location.lines[i], with_lines),
-                                                   kind, std::string(file_name(file))}));
+        by_location[frame].push_back(page.add_box(
+            {label(location, location.lines[i], with_lines), kind, std::string(file_name(file))}));
       }
       boxes.insert(boxes.end(), by_location[frame].begin(), by_location[frame].end());
     }
@@ -191,8 +191,10 @@ std::string difference_as_text(const Profile& before, const Profile& after) {
 
 std::string difference_as_folded(const Profile& before, const Profile& after) {
   std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> stacks;
-  for (const auto& [stack, value] : fold(before, profile::Places::kNone)) stacks[stack].first = value;
-  for (const auto& [stack, value] : fold(after, profile::Places::kNone)) stacks[stack].second = value;
+  for (const auto& [stack, value] : fold(before, profile::Places::kNone))
+    stacks[stack].first = value;
+  for (const auto& [stack, value] : fold(after, profile::Places::kNone))
+    stacks[stack].second = value;
   std::string text;
   for (const auto& [stack, values] : stacks)
     text += fmt::format("{} {} {}\n", stack, values.first, values.second);

@@ -1,5 +1,6 @@
 """Languages' frames. SKEP_RUNTIMES lists other versions' programs, as PATH lists folders."""
 
+import json
 import os
 import re
 import shutil
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, SHARED, Desk
-from profiling import has_run, profile, running, wait_until
+from profiling import GCC, has_run, profile, running, wait_until
 
 # In each, `größe` spins on line 3. It is reached 400 deep, through 100 crossings of native code,
 # from a generator or fiber, and on another thread.
@@ -68,9 +69,24 @@ RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":
 JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
 NODES = ["/usr/bin/node", *(each for each in RUNTIMES if each.endswith("/node"))]
 DOTNETS = [each for each in RUNTIMES if each.endswith("/dotnet")]
-each_runtime = pytest.mark.parametrize(
-    "runtime", [each for each in RUNTIMES if each not in JAVAS + NODES + DOTNETS]
-)
+GOS = ["/usr/bin/go", *(each for each in RUNTIMES if each.endswith("/go"))]
+INTERPRETERS = [each for each in RUNTIMES if each not in JAVAS + NODES + DOTNETS + GOS]
+each_runtime = pytest.mark.parametrize("runtime", INTERPRETERS)
+needs_dotnet = pytest.mark.skipif(not DOTNETS, reason="there is no dotnet in SKEP_RUNTIMES")
+JIT_FLAGS = {
+    "ruby": ["--yjit", "--yjit-call-threshold=1", "--yjit-exec-mem-size=8"],
+    "php": "-d opcache.enable_cli=1 -d opcache.jit=tracing -d opcache.jit_buffer_size=8M".split(),
+}
+SHORT_LIVED = """import sys, time
+time.sleep(float(sys.argv[1]))
+while time.thread_time() < 1: exec(compile("for i in range(9999): pass", "brief.py", "exec"))
+"""
+INLINED = """function inner(x) {
+  for (let i = 0; i < 99999; i++) x = (x * 3 + i) & 1023; return x; }
+function outer(x) {
+  return inner(x) + 1; }
+for (let i = 0, end = Date.now() + 1000; Date.now() < end; i++) outer(i);
+"""
 JAVASCRIPT = """const threads = require("worker_threads");
 function größe(end) { let x = 1;
   while (Date.now() < end) for (let i = 0; i < 9999; i++) x = x * 3 & 1023; return x; }
@@ -95,6 +111,44 @@ JAVA = """class Script { static volatile long sink;
     Script.class.getDeclaredMethod("work").invoke(null);
     new Thread(Script::work).start(); } }
 """
+JAVA_WITH_JNI = """class Cross { static native void out(int n);
+  static void spin() { for (long end = System.nanoTime() + 400_000_000; System.nanoTime() < end;); }
+  static void back(int n) { if (n > 0) out(n - 1); else spin(); }
+  public static void main(String[] arguments) throws Exception { System.load(arguments[0]);
+    Thread.sleep((long) (Double.parseDouble(arguments[1]) * 1000)); back(100); } }
+"""
+JNI = """#include <jni.h>
+void Java_Cross_out(JNIEnv* e, jclass type, jint n) {
+  (*e)->CallStaticVoidMethod(e, type, (*e)->GetStaticMethodID(e, type, "back", "(I)V"), n);
+  (*e)->ExceptionCheck(e); }
+"""
+CSHARP = """using System; using System.Threading; class Script { static volatile int sink;
+  static void größe(long end) {
+    while (Environment.TickCount64 < end) for (int i = 0; i < 9999; i++) sink += i; }
+  static void spin() { for (int i = 0; i < 4; i++) größe(Environment.TickCount64 + 100); }
+  static void deep(int n) { if (n > 1) deep(n - 1); else spin(); sink++; }
+  static void work() { spin(); sink++; }
+  static void Main(string[] arguments) {
+    Thread.Sleep((int) (double.Parse(arguments[0]) * 1000));
+    deep(400);
+    new Thread(work).Start(); } }
+"""
+
+
+def compile_csharp(desk: Desk, dotnet: str, source: str, *flags: str) -> list[str | Path]:
+    home = Path(dotnet).parent
+    framework = max(home.glob("shared/Microsoft.NETCore.App/*"))
+    options = {
+        "framework": {"name": framework.parent.name, "version": framework.name},
+        "configProperties": {"System.Globalization.Invariant": True},
+    }
+    desk.write("Script.runtimeconfig.json", json.dumps({"runtimeOptions": options}))
+    return [
+        *("env", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", dotnet),
+        max(home.glob("sdk/*/Roslyn/bincore/csc.dll")),
+        *(f"-r:{framework}/System.Private.CoreLib.dll", "-nologo", "-optimize", *flags),
+        *("-out:Script.dll", desk.write("Script.cs", source)),
+    ]
 
 
 def language_of(runtime: str) -> str:
@@ -165,7 +219,7 @@ def test_javascript_is_followed_in_every_tier(
     stacks = profile(
         desk, *sampler, "--", node, *tier.split(), desk.write("script", JAVASCRIPT), PAUSE
     )
-    leaf = frame("spin", "4") + frame("größe", "[23]")[:-1]
+    leaf = frame("spin", "4") + frame("größe", "3")[:-1]
     for callers in (
         f"({frame('deep', '5')}){{400}}",
         f"JsonParse.*{frame('lazy', '6')}",
@@ -175,27 +229,70 @@ def test_javascript_is_followed_in_every_tier(
     assert stacks.count("(incomplete|has gone).*spin") < 0.05 * stacks.count("spin")
 
 
-@pytest.mark.skipif(
-    not DOTNETS or not SHARED.is_dir(), reason="it needs ../shared, and dotnet in SKEP_RUNTIMES"
-)
-def test_dotnets_compiled_and_ready_code_is_named(desk: Desk, sampler: list[str]) -> None:
+@pytest.mark.parametrize("java", JAVAS)
+def test_java_is_followed_through_jni(desk: Desk, sampler: list[str], java: str) -> None:
+    headers = Path("/usr/lib/jvm/default-java/include")
+    includes = [f"-I{headers}", f"-I{headers}/linux"]
+    desk.tool(*GCC, "-shared", "-fPIC", *includes, desk.write("jni.c", JNI), "-o", "jni.so")
+    desk.tool("javac", "--release", "11", desk.write("Cross.java", JAVA_WITH_JNI))
+    stacks = profile(desk, *sampler, "--", java, "Cross", desk.folder / "jni.so", PAUSE)
+    crossing = r"Cross.back \(Cross.java:3\);Cross.out[^;]*;Java_Cross_out;([^;(]+;)*"
+    whole = stacks.count(f"Cross.main[^;]*;({crossing}){{100}}Cross.back[^;]*;Cross.spin")
+    assert whole > 0.9 * stacks.count("Cross.spin") > 10
+
+
+@pytest.mark.parametrize("node", NODES)
+def test_maglevs_inlined_functions_are_shown(desk: Desk, sampler: list[str], node: str) -> None:
+    if int(desk.tool(node, "-p", "parseInt(process.versions.node)")) < 24:
+        pytest.skip("Maglev came with Node 24")
+    stacks = profile(desk, *sampler, "--", node, "--no-turbofan", desk.write("script", INLINED))
+    assert stacks.count(frame("outer", "4") + frame("inner", "2")[:-1]) > 0.9 * stacks.count(
+        "outer"
+    )
+
+
+@pytest.mark.parametrize("runtime", [each for each in RUNTIMES if Path(each).name in JIT_FLAGS])
+def test_an_interpreters_jit_is_followed(desk: Desk, sampler: list[str], runtime: str) -> None:
+    language = language_of(runtime)
+    script = desk.write("script", SCRIPTS[language])
+    stacks = profile(desk, *sampler, "--", runtime, *JIT_FLAGS[language], script, "0.3", PAUSE)
+    assert (
+        stacks.share(f"^_start;.*;({frame('deep')}){{400}}{frame('spin')}{frame('größe')[:-1]}")
+        > 0.1
+    )
+    assert stacks.count("(incomplete|has gone).*spin") < 0.05 * stacks.count("spin")
+
+
+def test_pythons_freed_code_keeps_its_name(desk: Desk, sampler: list[str]) -> None:
+    stacks = profile(desk, *sampler, "--", "/usr/bin/python3", "-c", SHORT_LIVED, PAUSE)
+    assert stacks.share(r"<module> \(brief") > 0.4 and stacks.share("has gone") < 0.02
+
+
+@needs_dotnet
+@pytest.mark.parametrize("symbols", ["portable", "embedded", "stale"])
+def test_dotnet_is_followed_with_lines(desk: Desk, sampler: list[str], symbols: str) -> None:
     for dotnet in DOTNETS:
-        build: list[str | Path] = [
-            "env",
-            f"DOTNET_ROOT={Path(dotnet).parent}",
-            SHARED / "targets/build-dotnet.sh",
-            desk.folder,
-        ]
-        compiler = profile(desk, *sampler, "--", *build)
-        assert (
-            compiler.count("Microsoft.CodeAnalysis.CSharp.Binder.Bind")
-            and compiler.share("incomplete") < 0.05
-        )
-        stacks = profile(desk, *sampler, "--", dotnet, "Target.dll", "2")
-        callers = "Target.Main [^;]*;(Target.entry [^;]*;)+Target.middle [^;]*;"
-        assert (
-            2 < stacks.count(callers + "Target.hot") / stacks.count(callers + "Target.warm") < 4.5
-        )
+        kind = f"-debug:{symbols.replace('stale', 'portable')}"
+        compiler = profile(desk, *sampler, "--", *compile_csharp(desk, dotnet, CSHARP, kind))
+        assert compiler.count("CSharp.Binder.Bind") and compiler.count("Generic.Dictionary`2")
+        assert compiler.share(r"incomplete|\[[^;]*\.dll") < 0.05
+        if symbols == "stale":
+            old = desk.read("Script.pdb")
+            desk.tool(*compile_csharp(desk, dotnet, "\n" + CSHARP, kind))
+            desk.write("Script.pdb", old)
+        stacks = profile(desk, *sampler, "--", dotnet, "exec", "Script.dll", PAUSE)
+
+        def method(name: str, line: str) -> str:
+            return rf"Script.{name} \(Script.{'dll' if symbols == 'stale' else 'cs:' + line}\);"
+
+        leaf = method("spin", "4") + method("größe", "[23]")[:-1]
+        for callers in (
+            method("Main", "9") + f"({method('deep', '5')}){{400}}",
+            method("work", "6"),
+        ):
+            assert stacks.count(callers + leaf) > 10, callers
+        # Its loop is replaced while it runs, which must hide no caller.
+        assert stacks.count(leaf) > 0.98 * stacks.count("größe")
 
 
 def test_dispatch_frames_are_kept_on_request(desk: Desk) -> None:
@@ -225,12 +322,42 @@ def test_go_labels_become_the_samples(desk: Desk, sampler: list[str]) -> None:
     )
 
 
+def test_a_difference_matches_a_scripts_frames_across_formats(desk: Desk) -> None:
+    for name in ("a.pprof", "b.folded"):
+        script = desk.write("script", SCRIPTS["python"])
+        desk.skep("profile", "-o", name, "--", "/usr/bin/python3", script, "0.1", PAUSE)
+    desk.skep("diff", "a.pprof", "b.folded", "-o", "both.folded")
+    both = desk.read("both.folded").decode()
+    assert re.search(r";spin;größe\S* [1-9]\d* [1-9]", both) and "(script" not in both
+
+
+def build_shared_target(desk: Desk, runtime: str, rows: list[list[str]]) -> list[str | Path]:
+    targets = SHARED / "targets"
+    if runtime in JAVAS:
+        desk.tool("javac", "--release", "11", "-d", ".", targets / "Target.java")
+        return [runtime, "Target"]
+    if runtime in DOTNETS:
+        desk.tool("env", f"DOTNET_ROOT={Path(runtime).parent}", targets / "build-dotnet.sh", ".")
+        return [runtime, "exec", "Target.dll"]
+    if runtime in GOS:
+        desk.tool(runtime, "build", "-o", "target", targets / "target.go")
+        return ["./target"]
+    return [runtime, targets / rows[0][2].split()[1]]
+
+
 @pytest.mark.skipif(not SHARED.is_dir(), reason="there is no folder ../shared")
-@each_runtime
+@pytest.mark.parametrize("runtime", INTERPRETERS + JAVAS + NODES + DOTNETS + GOS)
 def test_the_shared_targets_show_their_shares(desk: Desk, sampler: list[str], runtime: str) -> None:
     lines = (SHARED / "targets/expected.tsv").read_text().splitlines()
-    rows = [line.split("\t") for line in lines if line.startswith(f"{language_of(runtime)}.")]
-    stacks = profile(desk, *sampler, "--", runtime, SHARED / "targets" / rows[0][2].split()[1], "2")
-    assert stacks.share(INCOMPLETE) <= 0.01
-    for _, _, _, pattern, share in rows:
-        assert stacks.share(pattern) == pytest.approx(float(share), abs=0.15)
+    rows = [line.split("\t") for line in lines if Path(runtime).name.startswith(line.split(".")[0])]
+    with running(desk, *build_shared_target(desk, runtime, rows), "60") as target:
+        wait_until(lambda: has_run(target.pid, ticks=50))
+        stacks = profile(desk, *sampler, "-p", str(target.pid), "-d", "2")
+    print(
+        runtime, sampler[1], *(f"{stacks.share(each):.3f}" for each in ("incomplete", rows[0][3]))
+    )
+    assert stacks.share("incomplete") <= (0.01 if runtime in INTERPRETERS else 0.03)
+    for name, _, _, pattern, share in rows:
+        # The faster the interpreter, the greater zlib's share.
+        leeway = 0.25 if name == "python.zlib" else 0.1
+        assert stacks.share(pattern) == pytest.approx(float(share), abs=leeway), name

@@ -35,10 +35,8 @@ Line parse_label(std::string_view text) {
 std::string label(const Location& location, const Line& line, bool with_lines) {
   if (location.kind == kKernel) return line.function + std::string(kKernelMark);
   if (line.file.empty() || !with_lines) return line.function;
-  if (line.number == 0)
-    return fmt::format("{} ({})", line.function, file_name(line.file));
-  return fmt::format("{} ({}:{})", line.function, file_name(line.file),
-                     line.number);
+  if (line.number == 0) return fmt::format("{} ({})", line.function, file_name(line.file));
+  return fmt::format("{} ({}:{})", line.function, file_name(line.file), line.number);
 }
 
 bool has_several_programs(const Profile& profile) {
@@ -56,7 +54,8 @@ std::map<std::string, std::uint64_t> fold(const Profile& profile, Places places)
     std::string& text = labels.emplace_back();
     const bool is_script = !location.module && location.kind != kNative;
     for (auto line = location.lines.rbegin(); line != location.lines.rend(); ++line)
-      text += ';' + escape(label(location, *line, places >= (is_script ? Places::kOfScripts : Places::kAll)));
+      text += ';' + escape(label(location, *line,
+                                 places >= (is_script ? Places::kOfScripts : Places::kAll)));
   }
   const bool names_process = has_several_programs(profile);
   std::map<std::string, std::uint64_t> stacks;

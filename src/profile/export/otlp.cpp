@@ -6,8 +6,8 @@
 #include <random>
 
 #include "base/bytes.h"
-#include "profile/binary.h"
 #include "base/text.h"
+#include "profile/binary.h"
 #include "profile/export/message.h"
 
 namespace skep::profile {
@@ -65,8 +65,7 @@ Message describe_process(const Thread& thread) {
   add("service.name", value(thread.process));
   add("process.pid", value(thread.pid));
   if (!thread.executable.empty()) {
-    add("process.executable.name",
-        value(file_name(thread.executable)));
+    add("process.executable.name", value(file_name(thread.executable)));
     add("process.executable.path", value(thread.executable));
   }
   if (!thread.container.empty()) add("container.id", value(thread.container));

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "profile/binary.h"
-#include "profile/export/folded.h"
 #include "profile/compression.h"
+#include "profile/export/folded.h"
 #include "profile/export/message.h"
 
 namespace skep::profile {

@@ -39,7 +39,7 @@ class Runtime : Pinned {
 struct RuntimeHome {
   std::uint64_t bias;
   Memory& memory;
-  const int& task;  // A living thread, for /proc.
+  const int& task;                                                    // A living thread, for /proc.
   std::function<FilePlace(std::uint64_t address)> find_foreign_code;  // In a file that is not ELF.
 };
 

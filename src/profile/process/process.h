@@ -30,6 +30,7 @@ class Process : Pinned {
 
   void read_names();
   void read_maps();
+  bool has_changed() const { return has_changed_; }  // Since it was published.
   void inherit(const Process& parent);
   void hand_over_images(std::vector<std::shared_ptr<Image>>& keeper) const;
 

@@ -47,6 +47,15 @@ void control(const UniqueFd& event, unsigned long request, std::uint64_t argumen
 PerfEvents::PerfEvents(const SamplerParts& parts)
     : parts_(parts), most_kernel_frames_(parts.most_kernel_frames) {
   for (std::uint32_t& most : most_kernel_frames_) most = most == 0 ? read_stack_limit() : most;
+  // A thread that starts between the list and its parent's event is missed, so slow work comes
+  // first.
+  std::vector<std::uint32_t> cpus;
+  for (std::uint32_t cpu = 0; cpu < possible_cpus(); ++cpu) {
+    if (open_ring(cpu)) cpus.push_back(cpu);
+  }
+  for (const Event event : {Event::kOnCpu, Event::kOffCpu}) {
+    if (parts.events[static_cast<std::size_t>(event)]) parts.unwinder.entry(event);
+  }
   std::vector<int> tasks{parts.scope.pid};
   if (parts.scope.kind == Scope::Kind::kProcess)
     tasks = list_ids(fmt::format("/proc/{}/task", parts.scope.pid));
@@ -54,9 +63,8 @@ PerfEvents::PerfEvents(const SamplerParts& parts)
     cgroup_ = open_for_reading(parts.scope.cgroup);
     tasks = {cgroup_.get()};
   }
-  for (std::uint32_t cpu = 0; cpu < possible_cpus(); ++cpu) {
-    if (!open_ring(cpu)) continue;
-    for (const int task : tasks) open_sources(task, cpu);
+  for (const int task : tasks) {
+    for (std::size_t i = 0; i < cpus.size(); ++i) open_sources(task, cpus[i], rings_[i]);
   }
 }
 
@@ -94,7 +102,7 @@ bool PerfEvents::open_ring(std::uint32_t cpu) {
   return true;
 }
 
-void PerfEvents::open_sources(int task, std::uint32_t cpu) {
+void PerfEvents::open_sources(int task, std::uint32_t cpu, const kernel::PerfRing& ring) {
   const Scope::Kind kind = parts_.scope.kind;
   bool tells_of_tasks = true;
   for (const Event event : {Event::kOnCpu, Event::kOffCpu}) {
@@ -116,7 +124,7 @@ void PerfEvents::open_sources(int task, std::uint32_t cpu) {
     if (!source && errno == ENOENT && cgroup_)
       refuse("cannot open a perf event: {} lacks the perf_event controller", parts_.scope.cgroup);
     if (!source) report_failure("open a perf event");
-    control(source, PERF_EVENT_IOC_SET_OUTPUT, rings_.back().fd(), "share a perf buffer");
+    control(source, PERF_EVENT_IOC_SET_OUTPUT, ring.fd(), "share a perf buffer");
     control(source, PERF_EVENT_IOC_SET_BPF, program, "attach the unwinder");
     sources_.push_back(std::move(source));
   }

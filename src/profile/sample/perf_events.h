@@ -21,7 +21,7 @@ class PerfEvents : Pinned {
 
  private:
   bool open_ring(std::uint32_t cpu);
-  void open_sources(int task, std::uint32_t cpu);
+  void open_sources(int task, std::uint32_t cpu, const kernel::PerfRing& ring);
 
   const SamplerParts& parts_;
   ByEvent<std::uint32_t> most_kernel_frames_;

@@ -81,11 +81,10 @@ class PerfSampler final : public Sampler {
     }
   }
 
-  // The end of a wait, or a mapping, may be among what was lost.
+  // The end of a wait may be among what was lost.
   void on_loss(std::uint64_t records) {
     parts_.recorder.count_lost(records);
     parts_.recorder.cancel_all_waits();
-    has_lost_ = true;
   }
 
   void on_map(ByteReader& body) {
@@ -127,9 +126,19 @@ class PerfSampler final : public Sampler {
     parts_.processes.start(pid).inherit(original);
   }
 
+  // A mapping's record may have been lost, or made by a thread that has no event.
+  void look_for_missed_code(Process& process) {
+    constexpr std::uint64_t kRestsForEachReading = 50;
+    const std::uint64_t start_ns = clock_ns();
+    if (start_ns < next_reading_ns_ || process.has_changed()) return;
+    process.read_maps();
+    next_reading_ns_ = start_ns + kRestsForEachReading * (clock_ns() - start_ns);
+  }
+
   void complete(Trace& trace, Process& process) {
     const bpf::trace_header& header = trace.header;
-    if (has_lost_ && header.outcome == bpf::UNKNOWN_CODE) process.read_maps();
+    if (header.outcome == bpf::UNKNOWN_CODE && header.generation == process.generation())
+      look_for_missed_code(process);
     for (std::uint32_t tried = header.generation;; tried = process.generation()) {
       if (header.outcome == bpf::AWAITS_RULES) process.prepare(trace.frames().back().address);
       process.publish(header.pid);
@@ -167,8 +176,8 @@ class PerfSampler final : public Sampler {
   SamplerParts parts_;
   PerfEvents events_;
   std::vector<Record> waiting_;
-  bool must_keep_up_ = true;  // With files and names that may soon be gone.
-  bool has_lost_ = false;
+  bool must_keep_up_ = true;           // With files and names that may soon be gone.
+  std::uint64_t next_reading_ns_ = 0;  // Of any process's maps.
 };
 
 }  // namespace

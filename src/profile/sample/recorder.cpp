@@ -35,9 +35,11 @@ std::uint32_t Recorder::add_native(const Process& process, std::uint64_t address
     module.path = region->mapped.path;
     std::optional<Line> line;
     if (process.runtime() != nullptr)
-      ignoring_damage([&] { line = process.runtime()->name_foreign({module.path, address - region->bias}); });
+      ignoring_damage(
+          [&] { line = process.runtime()->name_foreign({module.path, address - region->bias}); });
     if (line)
-      return profile_.locations.add({.kind = std::string(process.runtime_image()->language->name), .lines = {*line}});
+      return profile_.locations.add(
+          {.kind = std::string(process.runtime_image()->language->name), .lines = {*line}});
   }
   if (!module.path.empty()) location.address = address - region->bias;
   location.is_dispatcher = module.binary && region->image.get() == process.runtime_image() &&

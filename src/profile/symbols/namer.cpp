@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "elf/debug_info.h"
 #include "profile/cursor.h"
 #include "profile/languages/language.h"
 #include "profile/symbols/debug_files.h"
 #include "profile/symbols/go_table.h"
 #include "profile/unwind/frame_entries.h"
-#include "base/text.h"
 #include "profile/unwind/trace.h"
 
 namespace skep::profile {

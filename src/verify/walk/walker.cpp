@@ -202,8 +202,7 @@ void Walker::log_instruction() {
   const Program& program = path_.subject.program;
   if (const std::optional<SourceLine> source = program.source_of(path_.slot)) {
     const std::string line =
-        fmt::format("; {} @ {}:{}", trim(source->text),
-                    file_name(source->file), source->line);
+        fmt::format("; {} @ {}:{}", trim(source->text), file_name(source->file), source->line);
     if (line != std::exchange(last_line_, line)) options_.log(line);
   }
   options_.log(fmt::format("{}: ({:02x}) {:<32} ; {}", path_.slot, path_.instruction().opcode,

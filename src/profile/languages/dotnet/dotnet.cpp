@@ -37,13 +37,15 @@ struct MethodChunk {
 constexpr std::uint64_t kModuleInType = 24;
 
 struct Compiled {
-  std::uint64_t start;
+  AddressRange code;
+  std::uint64_t header_at;
   CodeHeader header;
 };
 
 class DotnetRuntime final : public Runtime {
  public:
-  DotnetRuntime(long version, RuntimeHome home) : version_(version), home_(std::move(home)), memory_(home_.memory) {}
+  DotnetRuntime(long version, RuntimeHome home)
+      : version_(version), home_(std::move(home)), memory_(home_.memory) {}
 
   void describe(bpf::process& /*process*/) override {}
 
@@ -62,9 +64,8 @@ class DotnetRuntime final : public Runtime {
 
  private:
   const Assembly& open(const std::string& path) {
-    return assemblies_.get(path, [&] {
-      return Assembly(fmt::format("/proc/{}/root{}", home_.task, path));
-    });
+    return assemblies_.get(
+        path, [&] { return Assembly(fmt::format("/proc/{}/root{}", home_.task, path)); });
   }
 
   // A module's name, near its start, points into its file.
@@ -81,23 +82,40 @@ class DotnetRuntime final : public Runtime {
     });
   }
 
+  // Pages of stubs repeat one stub, and a search through them would be long.
+  bool is_among_stubs(std::uint64_t address) const {
+    constexpr std::uint64_t kPageBytes = 4096;
+    constexpr std::size_t kStubBytes = 24;
+    const Bytes page = memory_.read(address / kPageBytes * kPageBytes, 8 * kStubBytes);
+    return std::ranges::equal(ByteView(page).subspan(kStubBytes),
+                              ByteView(page).first(7 * kStubBytes));
+  }
+
   // The word before a method's code points to its header, whose parts must then hold the address.
   std::optional<Compiled> find_method(std::uint64_t address) {
     constexpr std::uint64_t kLongest = 1 << 18;
     constexpr std::uint64_t kPartBytes = 12;
+    constexpr std::uint64_t kFarthestHeader = 1ULL << 36;
+    if (const auto known = compiled_.upper_bound(address); known != compiled_.end()) {
+      const Compiled& each = known->second;
+      if (each.code.holds(address) && memory_.word(each.code.start - 8) == each.header_at &&
+          memory_.read<CodeHeader>(each.header_at).method == each.header.method)
+        return each;
+    }
     pages_.start(memory_);
     for (std::uint64_t start = address / 4 * 4; address - start < kLongest; start -= 4) {
       std::uint64_t place = 0;
       CodeHeader header{};
       if (!pages_.try_read(start - 8, mutable_bytes_of(place))) break;
-      if (place % 8 != 0 || place >> 40 == 0 || place >> bpf::USER_ADDRESS_BITS != 0 ||
-          !memory_.try_read(place, mutable_bytes_of(header)))
+      if (place % 8 != 0 || place - address + kFarthestHeader > 2 * kFarthestHeader ||
+          !pages_.try_read(place, mutable_bytes_of(header)))
         continue;
       const std::uint64_t base = start - header.first_part_start;
       if (base % 4096 != 0 || header.part_count == 0 || header.part_count > UINT16_MAX) continue;
       const auto end =
           memory_.read<std::uint32_t>(place + sizeof header + (header.part_count - 1) * kPartBytes);
-      return address < base + end ? std::optional(Compiled{start, header}) : std::nullopt;
+      if (address >= base + end) break;
+      return compiled_[base + end] = {{start, base + end}, place, header};
     }
     return std::nullopt;
   }
@@ -109,7 +127,8 @@ class DotnetRuntime final : public Runtime {
     const auto flags = memory_.read<std::uint8_t>(place++);
     if ((flags & kHasPatchpoints) != 0) {
       const std::uint64_t variables_at = version_ < 10 ? 8 : 16;
-      place += variables_at + 24 + std::uint64_t{4} * memory_.read<std::uint32_t>(place + variables_at);
+      place +=
+          variables_at + 24 + std::uint64_t{4} * memory_.read<std::uint32_t>(place + variables_at);
     }
     if ((flags & kHasInlining) != 0) place += 4 + memory_.read<std::uint32_t>(place);
     return memory_.read(place, measure_boundaries(memory_.read(place, kLongestHeader)));
@@ -118,7 +137,8 @@ class DotnetRuntime final : public Runtime {
   Line name_compiled(std::uint64_t address) {
     constexpr unsigned kRowBits = 12;
     constexpr std::uint16_t kDynamic = 7;
-    const std::optional<Compiled> code = find_method(address);
+    const std::optional<Compiled> code =
+        is_among_stubs(address) ? std::nullopt : find_method(address);
     if (!code) return {"[stub]"};
     const std::uint64_t method = code->header.method;
     const auto start = memory_.read<MethodStart>(method);
@@ -127,11 +147,11 @@ class DotnetRuntime final : public Runtime {
                                                  sizeof(MethodChunk));
     const std::string& path = find_path(memory_.word(chunk.type + kModuleInType));
     if (path.empty()) return {"[assembly without a file]"};
-    ManagedPlace place{static_cast<std::uint32_t>((chunk.high_row & low_bits(kRowBits)) << kRowBits |
-                                                  (start.low_row & low_bits(kRowBits)))};
+    ManagedPlace place{static_cast<std::uint32_t>(
+        (chunk.high_row & low_bits(kRowBits)) << kRowBits | (start.low_row & low_bits(kRowBits)))};
     ignoring_damage([&] {
       place.il_offset = find_il_offset(read_boundaries(code->header.debug_tables), version_ >= 10,
-                                       address - code->start);
+                                       address - code->code.start);
     });
     return open(path).name(place);
   }
@@ -140,6 +160,7 @@ class DotnetRuntime final : public Runtime {
   RuntimeHome home_;
   Memory& memory_;
   CachedMemory pages_;
+  std::map<std::uint64_t, Compiled> compiled_;  // By end.
   Cache<std::array<std::uint64_t, 2>, Line> lines_;
   Cache<std::array<std::uint64_t, 2>, std::string> paths_;
   Cache<std::string, Assembly> assemblies_;
@@ -154,7 +175,8 @@ RuntimeMaker recognise(const Binary& binary) {
   const long version =
       at == std::string::npos ? 0 : std::strtol(&data[at + kMark.size()], nullptr, 10);
   if (version < 8 || version > 10) fail(".NET {} is not a version that we know", version);
-  return [version](const RuntimeHome& home) { return std::make_unique<DotnetRuntime>(version, home); };
+  return
+      [version](const RuntimeHome& home) { return std::make_unique<DotnetRuntime>(version, home); };
 }
 
 bool is_dispatch(std::string_view function) {

@@ -113,7 +113,8 @@ std::vector<std::string> read_method_names(ByteView metadata) {
     const std::string_view name = tables.read_text();
     const std::string_view space = tables.read_text();
     tables.skip(tables.bytes({kTypeDef, kTypeRef, kTypeSpec}) + tables.bytes({kField}));
-    types[tables.read_row(kMethodDef)] = fmt::format("{}{}{}", space, space.empty() ? "" : ".", name);
+    types[tables.read_row(kMethodDef)] =
+        fmt::format("{}{}{}", space, space.empty() ? "" : ".", name);
   }
   tables.skip(tables.rows(kField) * (2 + text + blob));
   std::vector<std::string> names;

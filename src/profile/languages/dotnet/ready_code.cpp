@@ -74,7 +74,8 @@ void skip_types(Cursor& cursor, std::uint64_t count) {
     for (; open.back() == kArray; open.pop_back()) {
       read_compressed(cursor);  // The rank. Lists of sizes and of lower bounds follow.
       for (int list = 0; list < 2; ++list) {
-        for (std::uint32_t left = read_compressed(cursor); left > 0; --left) read_compressed(cursor);
+        for (std::uint32_t left = read_compressed(cursor); left > 0; --left)
+          read_compressed(cursor);
       }
     }
     const std::uint8_t next = open.back();
@@ -86,7 +87,13 @@ void skip_types(Cursor& cursor, std::uint64_t count) {
 
 // 0 if the method is another assembly's.
 std::uint32_t read_instance(Cursor& cursor) {
-  enum : std::uint8_t { kArguments = 4, kSlot = 8, kMemberRef = 0x10, kOwner = 0x40, kModule = 0x80 };
+  enum : std::uint8_t {
+    kArguments = 4,
+    kSlot = 8,
+    kMemberRef = 0x10,
+    kOwner = 0x40,
+    kModule = 0x80
+  };
   const std::uint32_t flags = read_compressed(cursor);
   if ((flags & kModule) != 0) read_compressed(cursor);
   if ((flags & kOwner) != 0) skip_types(cursor, 1);

@@ -247,7 +247,8 @@ RuntimeMaker recognise(const Binary& binary) {
     if (symbol.name.starts_with("gHotSpotVM")) exports.emplace(symbol.name, symbol.address);
   });
   if (exports.empty()) return nullptr;
-  return [exports](const RuntimeHome& home) { return std::make_unique<JavaRuntime>(exports, home); };
+  return
+      [exports](const RuntimeHome& home) { return std::make_unique<JavaRuntime>(exports, home); };
 }
 
 bool is_dispatch(std::string_view function) {

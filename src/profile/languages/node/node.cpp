@@ -165,9 +165,9 @@ class NodeRuntime final : public Runtime {
       lines = {name_bytecode(frame.words[0], data,
                              find_bytecode(table, bytecode, build_->bytecode_sizes, offset))};
     } else {
-      lines = name_inlined(frame.words[0], data,
-                           table.empty() ? place_by_exits(code, data, offset)
-                                         : find_position(table, offset));
+      lines = name_inlined(
+          frame.words[0], data,
+          table.empty() ? place_by_exits(code, data, offset) : find_position(table, offset));
     }
     if (memory_.word(frame.address - 8) != frame.words[3]) fail("the code has been replaced");
     return lines;
@@ -176,16 +176,17 @@ class NodeRuntime final : public Runtime {
   Position place_by_exits(const Code& code, std::uint64_t data, std::int64_t offset) const {
     constexpr std::uint64_t kRelocationsInHeader = 16;
     constexpr std::uint64_t kLongestSafepoint = 20;
-    const std::uint64_t bytes = memory_.read<std::uint32_t>(
-        code.object + heap_.constant({"class_Code__instruction_size"}));
+    const std::uint64_t bytes =
+        memory_.read<std::uint32_t>(code.object + heap_.constant({"class_Code__instruction_size"}));
     const auto [slots, safepoints] = memory_.read<std::array<std::uint32_t, 2>>(code.start + bytes);
     const std::uint64_t first_exit =
         heap_.constant({"DeoptimizationDataInliningPositionsIndex"}) + 1;
-    return find_nearest_exit({memory_.read(code.start, bytes),
-                              memory_.read(code.start + bytes, kLongestSafepoint * (safepoints + 1)),
-                              heap_.bytes_of(heap_.object_at(code.header + kRelocationsInHeader)),
-                              heap_.integer_at(heap_.place_of(data, first_exit))},
-                             offset);
+    return find_nearest_exit(
+        {memory_.read(code.start, bytes),
+         memory_.read(code.start + bytes, kLongestSafepoint * (safepoints + 1)),
+         heap_.bytes_of(heap_.object_at(code.header + kRelocationsInHeader)),
+         heap_.integer_at(heap_.place_of(data, first_exit))},
+        offset);
   }
 
   std::vector<Line> name_inlined(std::uint64_t shared, std::uint64_t data, Position position) {
@@ -233,7 +234,7 @@ RuntimeMaker recognise(const Binary& binary) {
     const Bytes value =
         binary.file.read_at(symbol.address, 4);  // A zero takes no room in the file.
     constants.emplace(name.substr(0, name.rfind("__")),
-                       value.empty() ? 0 : read_from<std::int32_t>(value, 0));
+                      value.empty() ? 0 : read_from<std::int32_t>(value, 0));
   });
   if (constants.empty()) return nullptr;
   const auto pointer_bytes = constants.find("TaggedSize");

@@ -22,11 +22,11 @@ class PhpRuntime final : public Runtime {
       : build_(std::move(build)), at_(build_->at), home_(std::move(home)) {}
 
   void describe(bpf::process& process) override {
-    set_facts(process,
-              php_facts{home_.bias + build_->globals + at_["current_frame"], home_.bias + build_->executor.inside(), at_["frame_operation"],
-                        at_["frame_function"], at_["frame_flags"], at_["frame_caller"],
-                        at_["function_name"], at_["function_class"], at_["function_file"],
-                        at_["class_name"], at_["operation_line"], at_["string_hash"]});
+    set_facts(process, php_facts{home_.bias + build_->globals + at_["current_frame"],
+                                 home_.bias + build_->executor.inside(), at_["frame_operation"],
+                                 at_["frame_function"], at_["frame_flags"], at_["frame_caller"],
+                                 at_["function_name"], at_["function_class"], at_["function_file"],
+                                 at_["class_name"], at_["operation_line"], at_["string_hash"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
@@ -88,7 +88,10 @@ bool is_dispatch(std::string_view function) {
 
 }  // namespace
 
-extern const Language kPhp{
-    .name = "php", .recognise = recognise, .heap_walker = "walk_php", .stack_walker = "walk_php_jit", .is_dispatch = is_dispatch};
+extern const Language kPhp{.name = "php",
+                           .recognise = recognise,
+                           .heap_walker = "walk_php",
+                           .stack_walker = "walk_php_jit",
+                           .is_dispatch = is_dispatch};
 
 }  // namespace skep::profile

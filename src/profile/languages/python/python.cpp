@@ -80,8 +80,8 @@ class PythonRuntime final : public Runtime {
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
-    const Code& code =
-        codes_.get({frame.address, frame.words[1], frame.words[2], frame.words[3]}, [&] { return read_code(frame); });
+    const Code& code = codes_.get({frame.address, frame.words[1], frame.words[2], frame.words[3]},
+                                  [&] { return read_code(frame); });
     if (code.file == "__init__") return {};  // The interpreter's own, under a constructor.
     const auto index = static_cast<std::int32_t>(frame.words[0]);
     const std::int64_t line =
@@ -107,10 +107,12 @@ class PythonRuntime final : public Runtime {
     const bool is_compact = (state & 0x20) != 0;
     if (!is_compact || !std::has_single_bit(width)) fail("this is no string");
     const std::uint64_t length = home_.memory.word(object + kLengthAt);
-    const Bytes units = home_.memory.read(
-        object + at_[(state & 0x40) != 0 ? "ascii_contents" : "unicode_contents"], std::min(length, kLongest) * width);
+    const Bytes units =
+        home_.memory.read(object + at_[(state & 0x40) != 0 ? "ascii_contents" : "unicode_contents"],
+                          std::min(length, kLongest) * width);
     if (mark_python_string(object, length,
-                           home_.memory.word(object + at_["ascii_contents"] + length - 8)) != marked)
+                           home_.memory.word(object + at_["ascii_contents"] + length - 8)) !=
+        marked)
       fail("the string has been freed");
     std::string text;
     for (std::size_t at = 0; at < units.size(); at += width) {
@@ -126,7 +128,9 @@ class PythonRuntime final : public Runtime {
     Memory& memory = home_.memory;
     Code code{read_string(frame.words[2]), read_string(frame.words[3])};
     ignoring_damage([&] {
-      const auto field = [&](std::string_view name) { return memory.word(frame.address + at_[name]); };
+      const auto field = [&](std::string_view name) {
+        return memory.word(frame.address + at_[name]);
+      };
       const std::uint64_t table = field("code_lines");
       Bytes lines = memory.read(table + at_["bytes_contents"], memory.word(table + kLengthAt));
       // A freed object keeps its fields, but its first word is then no small count.

@@ -47,10 +47,11 @@ class RubyRuntime final : public Runtime {
 
   void describe(bpf::process& process) override {
     set_facts(process,
-              ruby_facts{build_->context.locate(home_), home_.bias + build_->code.address, build_->code.bytes, at_["context_stack"],
-                         at_["context_stack_words"], at_["context_frame"], at_["frame_bytes"],
-                         at_["frame_pc"], at_["frame_code"], at_["frame_environment"],
-                         at_["code_body"], at_["body_label"], at_["method_name"]});
+              ruby_facts{build_->context.locate(home_), home_.bias + build_->code.address,
+                         build_->code.bytes, at_["context_stack"], at_["context_stack_words"],
+                         at_["context_frame"], at_["frame_bytes"], at_["frame_pc"],
+                         at_["frame_code"], at_["frame_environment"], at_["code_body"],
+                         at_["body_label"], at_["method_name"]});
   }
 
   std::vector<Line> name(const TraceFrame& frame) override {
@@ -113,8 +114,7 @@ class RubyRuntime final : public Runtime {
 
   // No symbol leads to the array of names, but an operator's id is its character.
   std::uint64_t find_names() const {
-    const Bytes data =
-        memory_.read(home_.bias + build_->data.address, build_->data.bytes);
+    const Bytes data = memory_.read(home_.bias + build_->data.address, build_->data.bytes);
     for (std::size_t at = 0; at + 8 <= data.size(); at += 8) {
       const auto word = read_from<std::uint64_t>(data, at);
       std::uint64_t flags = 0;
@@ -150,11 +150,10 @@ RuntimeMaker recognise(const Binary& binary) {
   const std::optional<AddressRange> executor = find_symbol(binary, "rb_vm_exec");
   const elf::NativeSection* data = binary.file.find_section(".data");
   const elf::NativeSection* code = binary.file.find_section(".text");
-  if (!executor || data == nullptr || code == nullptr) fail("Ruby {} is stripped of symbols that we need", version);
-  const auto build = std::make_shared<Build>(Build{std::move(at),
-                                                   {binary, "ruby_current_ec"},
-                                                   {binary, *executor},
-                                                   *code, *data});
+  if (!executor || data == nullptr || code == nullptr)
+    fail("Ruby {} is stripped of symbols that we need", version);
+  const auto build = std::make_shared<Build>(
+      Build{std::move(at), {binary, "ruby_current_ec"}, {binary, *executor}, *code, *data});
   return [build](const RuntimeHome& home) { return std::make_unique<RubyRuntime>(build, home); };
 }
 
@@ -168,7 +167,8 @@ bool is_dispatch(std::string_view function) {
 
 extern const Language kRuby{.name = "ruby",
                             .recognise = recognise,
-                            .heap_walker = "walk_ruby", .stack_walker = "walk_ruby_jit",
+                            .heap_walker = "walk_ruby",
+                            .stack_walker = "walk_ruby_jit",
                             .needs_thread_pointer = true,
                             .is_dispatch = is_dispatch,
                             .names_builtins = true};
