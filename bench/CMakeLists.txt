@@ -28,3 +28,6 @@ target_link_libraries(skep-bench-verifier PRIVATE skep_load)
 
 add_executable(skep-bench-target profiled.cpp)
 target_compile_options(skep-bench-target PRIVATE -g -fomit-frame-pointer)
+
+add_executable(skep-bench-compile compile.cpp)
+target_link_libraries(skep-bench-compile PRIVATE skep_test_support)

@@ -16,7 +16,7 @@ function(skep_bpf_objects target)
     add_custom_command(
       OUTPUT ${object}
       COMMAND ${SKEP_BPF_CLANG} -O2 -g -target bpf -mcpu=v3 -Wall -Werror
-              -I/usr/include/${CMAKE_LIBRARY_ARCHITECTURE} ${arg_FLAGS}
+              -I/usr/include/${CMAKE_HOST_SYSTEM_PROCESSOR}-linux-gnu ${arg_FLAGS}
               -MD -MF ${object}.d -c ${source} -o ${object}
       DEPENDS ${source}
       DEPFILE ${object}.d

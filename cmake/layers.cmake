@@ -16,6 +16,13 @@ function(skep_layer name)
   add_library(skep_${name} STATIC ${sources})
   target_include_directories(skep_${name} PUBLIC ${include_dir})
   target_link_libraries(skep_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LIBRARIES})
+  if(SKEP_PRECOMPILE AND name STREQUAL "base")
+    target_precompile_headers(
+      skep_base PRIVATE <algorithm> <atomic> <deque> <functional> <map> <memory> <mutex> <optional>
+      <ranges> <set> <span> <string> <unordered_map> <vector> <fmt/format.h>)
+  elseif(SKEP_PRECOMPILE)
+    target_precompile_headers(skep_${name} REUSE_FROM skep_base)
+  endif()
 endfunction()
 
 # skep_embed_text(TARGET FILE NAME)

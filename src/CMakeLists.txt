@@ -16,6 +16,11 @@ skep_layer(jit USES runtime LIBRARIES asmjit::asmjit)
 skep_layer(kernel USES engine)
 skep_layer(capture USES base LIBRARIES PkgConfig::libpcap)
 skep_layer(load USES verify jit kernel capture)
+
+if(NOT SKEP_COMMAND)
+  return()
+endif()
+
 skep_layer(profile USES load unwinder LIBRARIES CURL::libcurl PkgConfig::libdebuginfod ZLIB::ZLIB
                                                 ${SKEP_LIBIBERTY})
 target_compile_definitions(skep_profile PRIVATE SKEP_VERSION="${PROJECT_VERSION}")

@@ -3,15 +3,40 @@ find_package(GTest REQUIRED)
 file(GLOB programs CONFIGURE_DEPENDS programs/*.bpf.c)
 skep_bpf_objects(skep_test_objects ${programs})
 
+add_custom_command(
+  OUTPUT generated.o
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/engine/generate_c.py 0 100 generated.c
+  COMMAND ${SKEP_BPF_CLANG} -O2 -g -target bpf -mcpu=v4 -w -fno-strict-aliasing -fno-builtin -c
+          generated.c -o generated.o
+  DEPENDS engine/generate_c.py
+  VERBATIM)
+add_custom_target(skep_generated_programs DEPENDS generated.o)
+add_dependencies(skep_test_objects skep_generated_programs)
+
+add_library(skep_test_support STATIC support/engines.cpp engine/program_generator.cpp)
+target_include_directories(skep_test_support PUBLIC .)
+target_link_libraries(skep_test_support PUBLIC skep_load GTest::gtest)
+target_compile_definitions(skep_test_support PUBLIC SKEP_TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
+                                                    SKEP_TEST_OBJECTS="${CMAKE_CURRENT_BINARY_DIR}")
+
 file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
-add_executable(skep-tests ${tests} support/engines.cpp engine/program_generator.cpp)
-target_include_directories(skep-tests PRIVATE .)
-target_link_libraries(skep-tests PRIVATE skep_report GTest::gtest_main)
-target_compile_definitions(skep-tests PRIVATE SKEP_TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
-                                              SKEP_TEST_OBJECTS="${CMAKE_CURRENT_BINARY_DIR}")
+if(NOT SKEP_COMMAND)
+  list(FILTER tests EXCLUDE REGEX "/tests/(kernel|object|profile)/")
+endif()
+add_executable(skep-tests ${tests})
+target_link_libraries(skep-tests PRIVATE skep_test_support GTest::gtest_main)
 target_compile_options(skep-tests PRIVATE -O1)
 add_dependencies(skep-tests skep_test_objects)
 add_test(NAME layers COMMAND skep-tests)
+
+add_executable(skep-conformance-plugin conformance/plugin.cpp)
+target_link_libraries(skep-conformance-plugin PRIVATE skep_load)
+
+if(NOT SKEP_COMMAND)
+  return()
+endif()
+
+target_link_libraries(skep-tests PRIVATE skep_report)
 
 add_executable(skep-load-all corpus/load_all.cpp)
 target_link_libraries(skep-load-all PRIVATE skep_load)

@@ -24,13 +24,15 @@ std::uint32_t possible_cpus() {
   return count;
 }
 
-std::uint32_t first_allowed_cpu() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 0;
+std::vector<std::uint32_t> allowed_cpus() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<std::uint32_t> cpus;
   for (std::uint32_t cpu = 0; cpu < possible_cpus(); ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) return cpu;
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
   }
-  return 0;
+  if (cpus.empty()) cpus.push_back(0);
+  return cpus;
 }
 
 std::uint64_t clock_ns(clockid_t clock) noexcept {

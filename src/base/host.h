@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <ctime>
 #include <string_view>
+#include <vector>
 
 // Facts about the machine that we run on.
 namespace skep {
@@ -13,8 +14,9 @@ std::uint32_t count_cpus_in_list(std::string_view list);
 // How many CPUs this machine could ever have online: the length of a per-CPU value.
 std::uint32_t possible_cpus();
 
-// The lowest CPU that the calling thread may run on.
-std::uint32_t first_allowed_cpu();
+// The CPUs that the calling thread may run on, in order. There is at least one.
+std::vector<std::uint32_t> allowed_cpus();
+inline std::uint32_t first_allowed_cpu() { return allowed_cpus().front(); }
 
 std::uint64_t clock_ns(clockid_t clock = CLOCK_MONOTONIC) noexcept;
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -30,7 +31,19 @@ Mapping::~Mapping() {
 Mapping Mapping::zeroed(std::size_t bytes) { return {bytes, kReadWrite, kLazyZeroes, -1, 0}; }
 
 Mapping Mapping::zeroed_low(std::size_t bytes) {
+  // Only x86-64 has a flag for this. Elsewhere, an address is a hint that is taken if it is free.
+#ifdef MAP_32BIT
   return {bytes, kReadWrite, kLazyZeroes | MAP_32BIT, -1, 0};
+#else
+  constexpr std::uint64_t kStart = 1 << 30;
+  static std::atomic<std::uint64_t> next = 0;
+  const std::uint64_t step = round_up<std::uint64_t>(bytes, 1 << 16);
+  for (std::uint64_t tried = 0; tried < kStart; tried += step) {
+    Mapping pages(bytes, kReadWrite, kLazyZeroes, -1, 0, kStart + next.fetch_add(step) % kStart);
+    if (address_of(pages.data()) + bytes <= 2 * kStart) return pages;
+  }
+  fail("cannot map {} bytes of memory at a low address", bytes);
+#endif
 }
 
 Mapping Mapping::shared(int fd, std::size_t offset, std::size_t bytes, bool writable,

@@ -36,6 +36,7 @@ class CaptureReader {
 
  private:
   std::string path_;
+  std::string buffer_ = std::string(std::size_t{64} << 10, 0);
   std::unique_ptr<pcap, void (*)(pcap*)> handle_;
   std::uint64_t file_bytes_ = 0;
   std::uint64_t count_ = 0;

@@ -1,4 +1,5 @@
 #include <pcap/pcap.h>
+#include <stdio_ext.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -69,6 +70,9 @@ CaptureReader::CaptureReader(std::string path)
   std::FILE* file = fdopen(fd.get(), "rb");
   if (file == nullptr) fail_with_errno(path_);
   fd.release();
+  // One thread reads at a time, and a small buffer would cost a system call for every few packets.
+  __fsetlocking(file, FSETLOCKING_BYCALLER);
+  static_cast<void>(std::setvbuf(file, buffer_.data(), _IOFBF, buffer_.size()));
   std::array<char, PCAP_ERRBUF_SIZE> cause{};
   handle_.reset(
       pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, cause.data()));

@@ -14,8 +14,10 @@
 namespace skep::cli {
 
 struct InspectCommand {
-  std::vector<std::string> objects;
+  WorkspaceOptions workspace;
   InspectOptions options;
+  bool compiles = false;
+  bool unchecked = false;
   bool json = false;
 };
 
@@ -80,7 +82,7 @@ struct DiffCommand {
   std::string output;
 };
 
-void execute(const InspectCommand& command);
+void execute(InspectCommand command);
 void execute(const LinkCommand& command);
 void execute(VerifyCommand command);
 void execute(RunCommand command);

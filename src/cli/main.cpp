@@ -62,7 +62,10 @@ void add_loading_flags(CLI::App& app, LoadingCommand& command) {
 }
 
 void add_flags(CLI::App& app, InspectCommand& command) {
-  add_objects(app, command.objects);
+  add_object_flags(app, command.workspace);
+  CLI::Option* jit =
+      app.add_flag("--jit", command.compiles, "Show the JIT's code, with source lines");
+  app.add_flag("--unchecked", command.unchecked, "Leave the checks out of that")->needs(jit);
   app.add_flag("--disasm", command.options.disassemble, "Disassemble, with source lines");
   app.add_flag("--types", command.options.types, "Show the types, as C");
   app.add_flag("--json", command.json, "Print JSON");
@@ -123,6 +126,10 @@ void add_flags(CLI::App& app, RunCommand& command) {
   app.add_flag("--unchecked", command.unchecked, "Leave out the checks on memory and steps");
   add_count(app, "--max-steps", command.workspace.engine_options.max_steps,
             "Stop a run after about this many instructions");
+  add_count(app, "--threads", files.threads, "Spread the capture over cores, by flow")
+      ->needs(capture);
+  app.add_flag("--perf-map", command.workspace.engine_options.writes_perf_map,
+               "Name the JIT's code for perf, in /tmp/perf-PID.map");
   app.add_flag("--no-verify", command.unverified, "Run even what the newest kernel would reject");
   CLI::Option* out = app.add_option("--out", files.out, "Write the rewritten packet or capture")
                          ->type_name("FILE");

@@ -73,6 +73,13 @@ struct AttachPoint {
   std::uint32_t samples_per_second = 99;
 };
 
+// An instruction or a label of compiled code.
+struct MachineLine {
+  std::string function;
+  std::size_t slot = 0;  // In Program::code: what it was made from.
+  std::string text;
+};
+
 class LoadedProgram : Pinned {
  public:
   explicit LoadedProgram(Program program) : program_(std::move(program)) {}
@@ -88,6 +95,9 @@ class LoadedProgram : Pinned {
 
   // Our own engines attach only to the function that a program was loaded for.
   virtual std::unique_ptr<Link> attach(const AttachPoint& point) = 0;
+
+  // Empty unless the JIT compiled it.
+  virtual std::vector<MachineLine> list_code() { return {}; }
 
   // How much work the kernel's verifier did, if it was the kernel that loaded this.
   virtual std::optional<std::uint32_t> processed_instructions() const { return std::nullopt; }
@@ -106,6 +116,10 @@ struct EngineOptions {
   // For our own engines: check memory accesses, and stop a run after `max_steps`.
   bool checked = true;
   std::int64_t max_steps = limits::kDefaultSteps;
+
+  // For the JIT: list its functions in /tmp/perf-PID.map; and use only baseline instructions.
+  bool writes_perf_map = false;
+  bool is_portable = false;
 
   // Hears of things that work less well than asked.
   std::function<void(std::string_view)> notify = [](std::string_view /*notice*/) {};

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "jit/x86/compile.h"
+#include "jit/compile.h"
 
 namespace skep {
 namespace {
@@ -13,24 +13,29 @@ class Jit final : public runtime::Backend {
   explicit Jit(EngineOptions options) : options_(std::move(options)) {}
 
   runtime::Executor executor() const override {
-    return reinterpret_cast<runtime::Executor>(executor_.data<void>());
+    return reinterpret_cast<runtime::Executor>(address_of(executor_.code()));
   }
 
   std::unique_ptr<runtime::Translation> translate(const runtime::BoundProgram& program) override {
-    jit::Unit unit(program, options_);
-    return jit::x86::compile(unit);
+    jit::Unit unit(program, options_, jit::describe_host(options_.is_portable));
+    return jit::compile(unit);
+  }
+
+  std::vector<MachineLine> list_code(const runtime::BoundProgram& program) const override {
+    jit::Unit unit(program, options_, jit::describe_host(options_.is_portable));
+    return jit::list_code(unit);
   }
 
  private:
   EngineOptions options_;
-  Mapping executor_ = jit::x86::make_executor();
+  jit::Image executor_ = jit::make_executor(options_);
 };
 
 }  // namespace
 
 std::unique_ptr<Engine> make_jit(EngineOptions options) {
-#ifndef __x86_64__
-  refuse("the JIT needs an x86-64 processor; use --engine interp");
+#if !defined(__x86_64__) && !defined(__aarch64__)
+  refuse("the JIT needs an x86-64 or arm64 processor; use --engine interp");
 #endif
   auto backend = std::make_unique<Jit>(options);
   return runtime::make_user_engine(std::move(backend), std::move(options));

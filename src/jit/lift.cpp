@@ -379,6 +379,7 @@ Function lift(Unit& unit, std::size_t function) {
   const ProgramFunction& source = unit.program().functions[index];
   Cursor cursor{.site = unit.bound().site_of(source.first_slot)};
   Function& f = cursor.function;
+  f.is_entry_point = function == kEntryPoint;
   f.layout.push_back(f.add_block());
 
   Values arguments{};

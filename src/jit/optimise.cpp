@@ -1,28 +1,63 @@
 #include "jit/optimise.h"
 
+#include "jit/ir/print.h"
 #include "jit/passes/passes.h"
 
 namespace skep::jit {
+namespace {
 
-void optimise(Function& function, const Unit& unit, bool is_entry_point) {
-  build_ssa(function);
-  simplify(function);
-  // Twice, since each uncovers work for the other: an inlined lookup frees its key's slot, and a
-  // promoted slot may have held the map, the context or a pointer to another slot.
-  for (int round = 0; round < 2; ++round) {
-    lower_helpers(function, unit);
-    promote_stack(function, unit);
+template <void (*kRun)(Function&)>
+void plain(Function& function, const Unit& /*unit*/) {
+  kRun(function);
+}
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"build_ssa", plain<build_ssa>},
+    {"simplify", plain<simplify>},
+
+    // Each uncovers work for the others: an inlined lookup frees its key's slot, an unrolled loop
+    // names each slot of an array, and a slot may have held the map, the context or a counter.
+    {"lower_helpers", lower_helpers},
+    {"promote_stack", promote_stack},
+    {"unroll_short_loops", plain<unroll_short_loops>},
+    {"lower_helpers", lower_helpers},
+    {"promote_stack", promote_stack},
+
+    {"pin_packet", pin_packet},
+    {"merge_phis", plain<merge_phis>},
+    {"narrow", plain<narrow>},
+    {"thread_jumps", plain<thread_jumps>},
+    {"apply_facts", apply_facts},
+    {"merge_accesses", plain<merge_accesses>},
+    {"meter", meter},
+    {"make_selects", plain<make_selects>},
+    {"hoist", plain<hoist>},
+    {"vectorise", vectorise},
+    {"unroll", plain<unroll>},
+
+    // From here on, addresses are only numbers.
+    {"inline_hash_lookups", plain<inline_hash_lookups>},
+    {"expand", plain<expand>},
+    {"select_addresses", plain<select_addresses>},
+    {"hoist_with_constants", plain<hoist_with_constants>},
+    {"sink", plain<sink>},
+    {"lay_out", plain<lay_out>},
+    {"fuse_loads", fuse_loads},
+});
+
+}  // namespace
+
+std::span<const Pass> passes() { return kPasses; }
+
+void optimise(Function& function, const Unit& unit) {
+  for (const Pass& pass : kPasses) {
+    if (getenv("SKIP") && std::string_view(getenv("SKIP")).find(std::string(pass.name) + ",") !=
+                              std::string_view::npos)
+      continue;  // DEBUG
+    pass.run(function, unit);
+    if (getenv("IR") && pass.name == getenv("IR"))
+      fputs(print_function(function).c_str(), stdout);  // DEBUG
   }
-  pin_packet(function, unit);
-  narrow(function);
-  apply_facts(function, unit);
-  if (unit.checked()) meter(function, unit, is_entry_point);
-
-  // From here on, addresses are only numbers.
-  expand(function);
-  select_addresses(function);
-  move_code(function);
-  fuse_loads(function);
 }
 
 }  // namespace skep::jit

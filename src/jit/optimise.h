@@ -1,11 +1,22 @@
 #pragma once
 
+#include <span>
+#include <string_view>
+
 #include "jit/ir/function.h"
 #include "jit/unit.h"
 
 namespace skep::jit {
 
+struct Pass {
+  std::string_view name;
+  void (*run)(Function& function, const Unit& unit);
+};
+
+// In the order in which they run.
+std::span<const Pass> passes();
+
 // Takes a function from lift() to the form that a back end emits.
-void optimise(Function& function, const Unit& unit, bool is_entry_point);
+void optimise(Function& function, const Unit& unit);
 
 }  // namespace skep::jit

@@ -9,9 +9,10 @@ constexpr std::size_t kMostGrowthForOneFunction = 1500;
 
 }  // namespace
 
-Unit::Unit(const runtime::BoundProgram& bound, const EngineOptions& options)
+Unit::Unit(const runtime::BoundProgram& bound, const EngineOptions& options, Processor processor)
     : bound_(bound),
       options_(options),
+      processor_(processor),
       functions_(program().functions.size()),
       inlining_budget_(2 * program().code.size() + 4000) {
   const Code& code = program().code;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "jit/processor.h"
 #include "runtime/bound_program.h"
 
 namespace skep::jit {
@@ -11,10 +12,12 @@ namespace skep::jit {
 // What the compiler knows of the whole program while it works on one function.
 class Unit {
  public:
-  Unit(const runtime::BoundProgram& bound, const EngineOptions& options);
+  Unit(const runtime::BoundProgram& bound, const EngineOptions& options, Processor processor);
 
   const runtime::BoundProgram& bound() const { return bound_; }
   const Program& program() const { return bound_.program(); }
+  const EngineOptions& options() const { return options_; }
+  const Processor& processor() const { return processor_; }
   bool checked() const { return options_.checked; }
   std::int64_t max_steps() const { return options_.max_steps; }
 
@@ -35,6 +38,7 @@ class Unit {
 
   const runtime::BoundProgram& bound_;
   const EngineOptions& options_;
+  Processor processor_;
   std::vector<Summary> functions_;
   bool calls_move_packet_ = false;
   std::size_t inlining_budget_;

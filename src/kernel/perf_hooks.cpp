@@ -65,7 +65,8 @@ std::string find_binary(const std::string& name) {
   const char* from_user = secure_getenv(is_library ? "LD_LIBRARY_PATH" : "PATH");
   const std::string folders =
       fmt::format("{}:{}", from_user == nullptr ? "" : from_user,
-                  is_library ? "/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
+                  is_library ? "/usr/lib/x86_64-linux-gnu:/lib/x86_64-linux-gnu:/usr/lib/"
+                               "aarch64-linux-gnu:/usr/lib64:/usr/lib"
                              : "/usr/bin:/usr/sbin");
   for (const std::string_view folder : split(folders, ':')) {
     std::string path = fmt::format("{}/{}", folder, name);

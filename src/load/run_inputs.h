@@ -17,6 +17,7 @@ struct RunFiles {
   std::string out;
   bool omit_dropped = false;
   std::uint32_t repeat = 1;
+  std::uint32_t threads = 1;
 
   // Called now and then during a capture, with the packets so far and the share of the file.
   std::function<void(std::uint64_t, std::optional<double>)> progress;

@@ -2,16 +2,17 @@
 
 #include <string>
 
-#include "object/object.h"
+#include "load/workspace.h"
 
 namespace skep {
 
 struct InspectOptions {
   bool disassemble = false;
   bool types = false;
+  std::vector<LoadedProgram*> compiled;  // Whose machine code to show.
 };
 
-std::string inspect_as_text(const Object& object, InspectOptions options);
-std::string inspect_as_json(const Object& object, InspectOptions options);
+std::string inspect_as_text(const Object& object, const InspectOptions& options);
+std::string inspect_as_json(const Object& object, const InspectOptions& options);
 
 }  // namespace skep

@@ -8,7 +8,8 @@ namespace {
 
 class Inspector {
  public:
-  Inspector(const Object& object, InspectOptions options) : object_(object), options_(options) {}
+  Inspector(const Object& object, const InspectOptions& options)
+      : object_(object), options_(options) {}
 
   std::string write() {
     out_.begin_object()
@@ -26,6 +27,7 @@ class Inspector {
          [&](const Variable& variable) { return is_users_variable(object_, variable); });
     list("externs", object_.externs, [](const Symbol& /*symbol*/) { return true; });
     if (options_.types) write_types();
+    if (!options_.compiled.empty()) write_machine_code();
     return out_.end_object().take() + '\n';
   }
 
@@ -112,6 +114,20 @@ class Inspector {
     out_.end_array();
   }
 
+  void write_machine_code() {
+    out_.key("machine_code").begin_array();
+    for (LoadedProgram* program : options_.compiled) {
+      for (const MachineLine& line : program->list_code()) {
+        out_.begin_object().key("program").string(program->program().name);
+        out_.key("function").string(line.function).key("text").string(line.text);
+        if (const std::optional<SourceLine> source = program->program().source_of(line.slot))
+          out_.key("file").string(source->file).key("line").number(source->line);
+        out_.end_object();
+      }
+    }
+    out_.end_array();
+  }
+
   const Object& object_;
   InspectOptions options_;
   JsonWriter out_;
@@ -119,7 +135,7 @@ class Inspector {
 
 }  // namespace
 
-std::string inspect_as_json(const Object& object, InspectOptions options) {
+std::string inspect_as_json(const Object& object, const InspectOptions& options) {
   return Inspector(object, options).write();
 }
 

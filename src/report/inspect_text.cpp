@@ -60,15 +60,32 @@ std::string list_data(const Object& object) {
   return lay_out(maps) + lay_out(globals) + lay_out(externs);
 }
 
+std::string quote_if_new(const std::optional<SourceLine>& source, std::string& last) {
+  if (!source) return "";
+  const std::string line =
+      fmt::format("; {}:{}: {}\n", file_name(source->file), source->line, trim(source->text));
+  return line == std::exchange(last, line) ? "" : line;
+}
+
+std::string list_machine_code(LoadedProgram& program) {
+  std::string text;
+  std::string function;
+  std::string last_line;
+  for (const MachineLine& line : program.list_code()) {
+    if (line.function != std::exchange(function, line.function))
+      text += fmt::format("\n{}, as compiled for {}:\n", function, program.program().name);
+    const bool is_label = line.text.ends_with(':');
+    if (!is_label) text += quote_if_new(program.program().source_of(line.slot), last_line);
+    text += fmt::format("{}{}\n", is_label ? "  " : "      ", line.text);
+  }
+  return text;
+}
+
 std::string list_code(const Object& object, const Function& function) {
   std::string text = fmt::format("\n{}:\n", function.name);
   std::string last_line;
   for (const ListedInstruction& instruction : disassemble(object, function)) {
-    if (const std::optional<SourceLine>& source = instruction.source) {
-      const std::string line =
-          fmt::format("; {}:{}: {}\n", file_name(source->file), source->line, trim(source->text));
-      if (line != std::exchange(last_line, line)) text += line;
-    }
+    text += quote_if_new(instruction.source, last_line);
     text += instruction.remark.empty()
                 ? fmt::format("{:>6}: {}\n", instruction.slot, instruction.text)
                 : fmt::format("{:>6}: {:<36} # {}\n", instruction.slot, instruction.text,
@@ -79,7 +96,7 @@ std::string list_code(const Object& object, const Function& function) {
 
 }  // namespace
 
-std::string inspect_as_text(const Object& object, InspectOptions options) {
+std::string inspect_as_text(const Object& object, const InspectOptions& options) {
   const std::string license = object.license();
   std::string text = fmt::format(
       "{}: {}, {}\n", object.path, license.empty() ? "no licence" : "licence " + license,
@@ -91,6 +108,7 @@ std::string inspect_as_text(const Object& object, InspectOptions options) {
   if (options.disassemble) {
     for (const Function& function : object.functions) text += list_code(object, function);
   }
+  for (LoadedProgram* program : options.compiled) text += list_machine_code(*program);
   return printable(text);
 }
 

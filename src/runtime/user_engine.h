@@ -24,6 +24,7 @@ class Backend : Pinned {
   virtual ~Backend() = default;
   virtual Executor executor() const = 0;
   virtual std::unique_ptr<Translation> translate(const BoundProgram& program) = 0;
+  virtual std::vector<MachineLine> list_code(const BoundProgram& /*program*/) const { return {}; }
 };
 
 std::unique_ptr<Engine> make_user_engine(std::unique_ptr<Backend> backend, EngineOptions options);

@@ -138,6 +138,11 @@ UserProgram::Version& UserProgram::version_for(const Detours& detours) {
 
 void UserProgram::translate() { entry_ = &version_for({}).bound->routine(0); }
 
+std::vector<MachineLine> UserProgram::list_code() {
+  const std::scoped_lock lock(shared_.mutex);
+  return shared_.backend->list_code(*version_for({}).bound);
+}
+
 Trampoline& UserProgram::trampoline_of(std::size_t function) {
   TracePoint& point = trace_points_[function];
   if (point.trampoline == nullptr) {

@@ -30,6 +30,7 @@ class UserProgram final : public LoadedProgram {
   std::uint32_t id() const override { return entry_->program_id; }
   std::unique_ptr<Runner> make_runner(RunnerOptions options) override;
   std::unique_ptr<Link> attach(const AttachPoint& point) override;
+  std::vector<MachineLine> list_code() override;
 
  private:
   class Attachment;

@@ -2,6 +2,7 @@
 
 import json
 import re
+import os
 import subprocess
 from pathlib import Path
 
@@ -41,8 +42,9 @@ def tail_calls(tmp_path_factory: pytest.TempPathFactory) -> Desk:
 def test_conformance(ours: list[str]) -> None:
     rows = (SHARED / "conformance/encoded.tsv").read_text().splitlines()[1:]
     assert rows
+    emulator = os.environ.get("SKEP_EMULATOR", "").split()
     for name, program, memory, result in (row.split("\t") for row in rows):
-        command = [str(BUILD / "skep-conformance-plugin"), memory, *ours]
+        command = [*emulator, str(BUILD / "skep-conformance-plugin"), memory, *ours]
         printed = subprocess.check_output(command, input=program, text=True)
         assert int(printed, 16) == int(result, 16), name
 

@@ -3,6 +3,8 @@
 
 #include "engine/program_generator.h"
 
+#include <algorithm>
+#include <bit>
 #include <deque>
 
 #include "support/engines.h"
@@ -14,6 +16,8 @@ constexpr std::int32_t kAreaBytes = 64;
 constexpr std::int32_t kKey = -72;
 constexpr std::int32_t kSpill = -80;
 constexpr std::int32_t kFirstCounter = -88;
+constexpr std::int32_t kLongKey = -136;
+constexpr std::int32_t kLongKeyBytes = 15;
 constexpr int kDeepestNesting = 3;
 constexpr int kDeepestCall = 2;
 constexpr std::array<int, 8> kNumbers = {0, 1, 2, 3, 4, 5, 8, 9};
@@ -27,7 +31,7 @@ class Generator {
         "r6 = *(u32 *)(r1 + 0)\nr2 = *(u32 *)(r1 + 4)\nr3 = r6\nr3 += {}\nr0 = 0\nif r3 <= r2 goto "
         "+1\nexit",
         kAreaBytes);
-    body(random_.between(5, 40), false);
+    body(options_.statements != 0 ? options_.statements : random_.between(5, 40), false);
     for (; !waiting_.empty(); waiting_.pop_front()) {
       const Callee callee = waiting_.front();
       call_depth_ = callee.depth;
@@ -95,8 +99,12 @@ class Generator {
   void block(int statements, int nesting) {
     for (int i = 0; i < statements; ++i) {
       const std::uint32_t choice = random_.below(100);
-      if (choice < 40)
+      if (choice < 34)
         arithmetic();
+      else if (choice < 37)
+        bytewise();
+      else if (choice < 40)
+        sweep();
       else if (choice < 50)
         idiom();
       else if (choice < 68)
@@ -204,6 +212,88 @@ class Generator {
     emit("r2 = r1\n{}:", skip);
   }
 
+  // A number that is read, written or copied in pieces, in either order and not always whole.
+  void bytewise() {
+    const std::int32_t piece = random_.pick({1, 1, 2});
+    const std::int32_t count = random_.pick({2, 3, 4, 4, 8 / piece});
+    const bool is_reversed = random_.one_in(2);
+    const auto pick_area = [&] {
+      const int base = random_.pick({6, 7, 10});
+      return std::pair(base, piece * random_.between(0, 16) - (base == 10 ? kAreaBytes : 0));
+    };
+    const auto [from, from_offset] = pick_area();
+    const auto [to, to_offset] = pick_area();
+    const std::uint32_t choice = random_.below(3);
+    if (choice == 0) emit("r8 = 0");
+    for (std::int32_t i = 0; i < count; ++i) {
+      const std::int32_t shift = 8 * piece * (is_reversed ? count - 1 - i : i);
+      if (choice == 1) {
+        emit("r1 = r8\nr1 >>= {}", shift);
+      } else {
+        emit("r1 = *(u{} *)(r{} {:+})", 8 * piece, from, from_offset + i * piece);
+      }
+      if (choice == 0) {
+        emit("r1 <<= {}\nr8 |= r1", shift);
+      } else {
+        emit("*(u{} *)(r{} {:+}) = r1", 8 * piece, to, to_offset + i * piece);
+      }
+      if (random_.one_in(12)) load_or_store(from, from_offset + (i & ~1) * piece, piece, 9);
+    }
+  }
+
+  void work_on_element() {
+    const char w = width();
+    switch (random_.below(6)) {
+      case 0: emit("{}4 {} {}", w, random_.pick({"<<=", ">>="}), random_.between(1, 17)); break;
+      case 1: emit("r4 = be16 r4"); break;
+      case 2: emit("{}4 {} {}", w, random_.pick({"+=", "*=", "&=", "^="}), number()); break;
+      default:
+        emit("{0}4 {1} {0}{2}", w, random_.pick({"+=", "-=", "*=", "&=", "|=", "^="}),
+             random_.pick({5, 8}));
+    }
+  }
+
+  // A loop through two runs of memory that may overlap: r1 counts, and r2 and r3 point.
+  void sweep() {
+    const std::string head = label();
+    const std::string end = label();
+    const std::int32_t bytes = 1 << random_.below(4);
+    const std::int32_t other_bytes = random_.one_in(4) ? 1 << random_.below(4) : bytes;
+    const std::int32_t room = kGeneratedBufferBytes / 2;
+    const std::int32_t rounds =
+        random_.between(2, std::min(100, room / std::max(bytes, other_bytes)));
+    const std::int32_t start = random_.between(0, strays() ? 2 * room : room);
+    const std::int32_t near = std::clamp(start + bytes * random_.between(-5, 5), 0, room);
+    emit("r2 = map_value(4, {})\nr3 = map_value(4, {})", std::min(start, 2 * room - 1),
+         random_.one_in(2) ? near : random_.between(0, room));
+    const std::int32_t first = random_.one_in(4) ? random_.pick({-20, 0x7fffff00, 7}) : 0;
+    const bool counts_down = random_.one_in(4);
+    const bool has_known_count = !counts_down || random_.one_in(2);
+    emit("r1 = {}", counts_down ? rounds : first);
+    if (!has_known_count) emit("r1 = r9\nr1 &= {}\nr1 += 1", std::bit_floor<unsigned>(rounds) - 1);
+    emit("{}:\nr4 = *({}{} *)(r2 + 0)\nr5 = *(u{} *)(r3 + 0)", head,
+         options_.has_version_4 && bytes < 8 && random_.one_in(5) ? 's' : 'u', 8 * bytes,
+         8 * other_bytes);
+    for (std::uint32_t left = random_.below(3); left > 0; --left) work_on_element();
+    if (random_.one_in(3)) {
+      const char w = width();
+      emit("if {}4 {} {} goto {}", w, random_.one_in(2) ? "==" : comparison(),
+           random_.one_in(2) ? fmt::format("{}5", w)
+                             : std::to_string(random_.pick({0, 3, 250, 65000})),
+           end);
+    }
+    if (random_.one_in(2)) emit("*(u{} *)(r3 + 0) = r4", 8 * other_bytes);
+    if (random_.one_in(2))
+      emit("{0}0 {1} {0}4", width(), random_.pick({"+=", "+=", "^=", "|=", "&="}));
+    const char w = width();
+    emit("r2 += {}\nr3 += {}\n{}1 += {}", bytes, other_bytes, w, counts_down ? -1 : 1);
+    emit("if {}1 {} {} goto {}", w,
+         counts_down ? random_.pick({"!=", ">", "s>"}) : random_.pick({"!=", "s<"}),
+         counts_down ? 0 : first + rounds, head);
+    emit("{}:\nr2 = r1\nr3 = r1", end);
+    if (random_.one_in(2)) emit("r4 = r1\nr5 = r1");
+  }
+
   void atomic() {
     const char w = width();
     const int bits = w == 'r' ? 64 : 32;
@@ -231,9 +321,15 @@ class Generator {
   }
 
   void use_map() {
-    const std::int32_t map = random_.between(1, 2);
-    emit("r2 = r{}\nr2 &= 7\n*(u32 *)(r10 - {}) = r2\nr1 = map({})\nr2 = r10\nr2 += {}", reg(),
-         -kKey, map, kKey);
+    const std::int32_t map = random_.between(1, 3);
+    if (map == 3) {
+      emit("r2 = 0\n*(u64 *)(r10 {:+}) = r2\n*(u64 *)(r10 {:+}) = r2", kLongKey, kLongKey + 8);
+      emit("r2 = r{}\nr2 &= 1\n*(u8 *)(r10 {:+}) = r2", reg(),
+           kLongKey + random_.between(0, kLongKeyBytes));
+    } else {
+      emit("r2 = r{}\nr2 &= 7\n*(u32 *)(r10 - {}) = r2", reg(), -kKey);
+    }
+    emit("r1 = map({})\nr2 = r10\nr2 += {}", map, map == 3 ? kLongKey : kKey);
     const std::uint32_t choice = random_.below(4);
     if (choice == 0) {
       emit("r3 = r10\nr3 += {}\nr4 = {}\ncall 2", -8 * random_.between(2, 8), random_.below(3));
@@ -335,7 +431,17 @@ std::vector<MapSpec> generated_maps() {
            .type = MapType::kHash,
            .key_bytes = 4,
            .value_bytes = 16,
-           .max_entries = 4}};
+           .max_entries = 4},
+          {.name = "long_keys",
+           .type = MapType::kHash,
+           .key_bytes = kLongKeyBytes,
+           .value_bytes = 16,
+           .max_entries = 4},
+          {.name = "buffer",
+           .type = MapType::kArray,
+           .key_bytes = 4,
+           .value_bytes = kGeneratedBufferBytes,
+           .max_entries = 1}};
 }
 
 }  // namespace skep::test

@@ -1,5 +1,4 @@
-#include <map>
-
+#include "engine/observe.h"
 #include "engine/program_generator.h"
 #include "isa/assemble.h"
 #include "kernel/host_kernel.h"
@@ -8,41 +7,28 @@
 namespace skep::test {
 namespace {
 
-// All that a few runs of the program leave behind, as text.
 std::string observe(const Variant& variant, const Code& code, std::uint64_t seed) {
   const std::unique_ptr<Engine> engine = variant.make();
   std::vector<Map*> maps;
   for (const MapSpec& spec : generated_maps()) maps.push_back(&engine->create_map(spec));
-  const std::unique_ptr<Runner> runner =
-      engine->load(make_program("generated", ProgramType::kXdp, code), maps, {}).make_runner({});
   Random random(seed);
-  std::string seen;
-  for (int round = 0; round < 4; ++round) {
-    Bytes packet = random.bytes(kGeneratedPacketBytes);
-    if (round == 0)
-      std::ranges::transform(packet, packet.begin(),
-                             [&](std::uint8_t byte) { return byte < 40 ? byte % 4 : 0; });
-    const RunResult result = runner->run({.packet = packet});
-    // Engines may differ in which access they blame, and in how far they got.
-    if (result.fault) return seen + "fault\n";
-    seen += fmt::format("{:x} {}\n", result.retval(), to_hex(result.packet));
-    for (Map* map : maps) {
-      std::map<std::string, std::string> entries;
-      map->for_each([&](ByteView key, ByteView value) { entries[to_hex(key)] = to_hex(value); });
-      for (const auto& [key, value] : entries)
-        seen += fmt::format("{} {}: {}\n", map->spec().name, key, value);
-    }
-  }
-  return seen;
+  if (maps.back()->update(bytes_of(std::uint32_t{0}), random.bytes(kGeneratedBufferBytes), 0) != 0)
+    fail("cannot fill the buffer");
+  std::vector<Bytes> packets(4);
+  for (Bytes& packet : packets) packet = random.bytes(kGeneratedPacketBytes);
+  for (std::uint8_t& byte : packets.front()) byte = byte < 40 ? byte % 4 : 0;
+  return observe_runs(engine->load(make_program("generated", ProgramType::kXdp, code), maps, {}),
+                      maps, packets);
 }
 
 TEST(RandomPrograms, OurEnginesAgree) {
-  for (std::uint32_t seed = 0; seed < count_seeds(600); ++seed) {
+  for (std::uint32_t seed = first_seed(); seed < first_seed() + count_seeds(600); ++seed) {
     const std::string source = generate_program(seed, {});
     const Code code = assemble(source);
     const std::string expected = observe(kInterpreter, code, seed);
     ASSERT_FALSE(expected.ends_with("fault\n")) << "seed " << seed << '\n' << source;
-    for (const Variant& variant : {kJit, kUncheckedJit, kUncheckedInterpreter}) {
+    for (const Variant& variant :
+         {kJit, seed % 8 == 0 ? kPortableJit : kUncheckedJit, kUncheckedInterpreter}) {
       ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n'
                                                         << source;
     }
@@ -52,7 +38,7 @@ TEST(RandomPrograms, OurEnginesAgree) {
 TEST(RandomPrograms, CheckedEnginesFaultOnTheSameRuns) {
   std::uint32_t faults = 0;
   const std::uint32_t seeds = count_seeds(600);
-  for (std::uint32_t seed = 0; seed < seeds; ++seed) {
+  for (std::uint32_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
     const std::string source = generate_program(seed, {.strays = true});
     const Code code = assemble(source);
     const std::string expected = observe(kInterpreter, code, seed);

@@ -11,7 +11,8 @@ namespace skep::test {
 
 std::unique_ptr<Engine> Variant::make() const {
   constexpr std::int64_t kQuickSteps = 5'000'000;
-  return make_engine(kind, {.checked = checked, .max_steps = kQuickSteps});
+  return make_engine(kind,
+                     {.checked = checked, .max_steps = kQuickSteps, .is_portable = is_portable});
 }
 
 std::optional<std::string> find_kernel_obstacle(KernelVersion since) {
@@ -53,6 +54,11 @@ std::uint64_t read_global(LoadedObject& object, std::string_view name) {
 std::uint32_t count_seeds(std::uint32_t usual) {
   const char* scale = secure_getenv("SKEP_TEST_SCALE");
   return std::max(1.0, usual * (scale == nullptr ? 1 : std::strtod(scale, nullptr)));
+}
+
+std::uint32_t first_seed() {
+  const char* text = secure_getenv("SKEP_TEST_FIRST_SEED");
+  return text == nullptr ? 0 : parse_unsigned(text).value_or(0);
 }
 
 Bytes Random::bytes(std::size_t count) {

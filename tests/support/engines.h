@@ -20,6 +20,7 @@ struct Variant {
   std::string_view name;
   EngineKind kind = EngineKind::kJit;
   bool checked = true;
+  bool is_portable = false;
 
   std::unique_ptr<Engine> make() const;
   bool is_kernel() const { return kind == EngineKind::kKernel; }
@@ -33,6 +34,7 @@ inline constexpr Variant kInterpreter{"interp", EngineKind::kInterpreter};
 inline constexpr Variant kJit{"jit", EngineKind::kJit};
 inline constexpr Variant kUncheckedInterpreter{"interp_unchecked", EngineKind::kInterpreter, false};
 inline constexpr Variant kUncheckedJit{"jit_unchecked", EngineKind::kJit, false};
+inline constexpr Variant kPortableJit{"jit_portable", EngineKind::kJit, true, true};
 inline constexpr Variant kKernel{"kernel", EngineKind::kKernel};
 
 // Why the running kernel cannot be asked, if it refuses us or is older than `since`.
@@ -73,6 +75,9 @@ std::string error_of(Step step) {
 
 // How many seeds a property test tries: `usual`, times $SKEP_TEST_SCALE.
 std::uint32_t count_seeds(std::uint32_t usual);
+
+// 0, or $SKEP_TEST_FIRST_SEED, so that long runs can share out the work.
+std::uint32_t first_seed();
 
 class Random {
  public:

@@ -16,7 +16,12 @@ std::optional<std::uint64_t> count_passes(Condition stays, unsigned bits, std::u
   const std::uint64_t distance = (step > 0 ? limit - first : first - limit) & low_bits(bits);
   constexpr std::uint64_t kTooMany = 1 << 30;
   if (distance >= kTooMany) return std::nullopt;
-  // Whichever of these fails is a bound, since the loop stops there if it has not already.
+  // On the way to the limit the outcome stays the same, unless the numbers wrap.
+  const Condition nears = step > 0 ? Condition::kLess : Condition::kGreater;
+  if (!is_equality(stays) && distance != 0 &&
+      !holds(is_signed(stays) ? nears : without_sign(nears), bits, first, limit))
+    return std::nullopt;
+  if (stays == Condition::kEqual) return 1;
   for (const std::uint64_t count : {distance / stride, distance / stride + 1}) {
     if (!holds(stays, bits, first + count * step, limit)) return count;
   }
@@ -46,7 +51,7 @@ Loops::Loops(const Function& function, const Flow& flow)
   for (Loop& loop : std::views::reverse(loops_)) {
     if (loop.parent != nullptr) loop.depth = loop.parent->depth + 1;
   }
-  for (Loop& loop : loops_) loop.most_rounds = count_rounds(loop);
+  for (Loop& loop : loops_) count_rounds(loop);
 }
 
 // Goes backwards from the latches, and steps over the inner loops, which were found first.
@@ -130,68 +135,18 @@ std::optional<std::uint64_t> Loops::rounds_allowed_by(const Loop& loop, BlockId 
 }
 
 // Only a test that every round passes through can bound the loop.
-std::optional<std::uint64_t> Loops::count_rounds(const Loop& loop) const {
+void Loops::count_rounds(Loop& loop) const {
   BlockId block = loop.latches.front();
   for (const BlockId latch : loop.latches) block = flow_.common_dominator(block, latch);
-  std::optional<std::uint64_t> least;
   constexpr int kMostTests = 256;
   for (int tests = 0; tests < kMostTests; ++tests, block = flow_.dominator(block)) {
     const std::optional<std::uint64_t> rounds = rounds_allowed_by(loop, block);
-    if (rounds && (!least || *rounds < *least)) least = rounds;
+    if (rounds && (!loop.most_rounds || *rounds < *loop.most_rounds)) {
+      loop.most_rounds = rounds;
+      loop.counting_block = block;
+    }
     if (block == loop.header) break;
   }
-  return least;
-}
-
-namespace {
-
-// The chance that a branch is taken.
-float guess_probability(const Function& function, const Loops& loops, BlockId block) {
-  const std::vector<BlockId>& successors = function.blocks[block].successors;
-  constexpr float kRare = 0.05F;
-  if (const Loop* loop = loops.around(block)) {
-    const bool stays = loops.contains(*loop, successors[0]);
-    if (stays != loops.contains(*loop, successors[1])) return stays ? 1 - kRare : kRare;
-  }
-  // Going straight to the exit is mostly what a failed test does.
-  const auto gives_up = [&](BlockId next) {
-    const Block& target = function.blocks[next];
-    const bool only_jumps = target.nodes.size() == 1 && target.successors.size() == 1;
-    return function.terminator(only_jumps ? target.successors[0] : next).is(Op::kReturn);
-  };
-  if (gives_up(successors[0]) == gives_up(successors[1])) return 0.5F;
-  return gives_up(successors[0]) ? kRare : 1 - kRare;
-}
-
-}  // namespace
-
-std::vector<float> estimate_frequencies(const Function& function, const Flow& flow,
-                                        const Loops& loops) {
-  // The chance of being reached at all, which a loop around the block then multiplies.
-  std::vector<float> reach(function.blocks.size());
-  std::vector<float> frequencies(function.blocks.size());
-  reach[0] = 1;
-  for (const BlockId block : flow.order()) {
-    constexpr std::uint32_t kDeepest = 6;
-    constexpr float kLeast = 0.01F;
-    frequencies[block] = std::max(reach[block], kLeast) *
-                         static_cast<float>(1U << 3 * std::min(loops.depth(block), kDeepest));
-    const std::vector<BlockId>& successors = function.blocks[block].successors;
-    const float taken = successors.size() == 2 ? guess_probability(function, loops, block) : 1;
-    for (std::size_t i = 0; i < successors.size(); ++i) {
-      if (flow.retreats(block, successors[i])) continue;
-      // What goes round again leaves later, so the test at the bottom passes everything on.
-      const bool is_latch = flow.retreats(block, successors[successors.size() - 1 - i]);
-      reach[successors[i]] += reach[block] * (is_latch ? 1 : i == 0 ? taken : 1 - taken);
-    }
-    const Loop* loop = loops.around(block);
-    for (const BlockId next : successors) {
-      if (loop != nullptr && !loops.contains(*loop, next)) {
-        reach[next] = std::min(1.0F, std::max(reach[next], reach[loop->header] / 2));
-      }
-    }
-  }
-  return frequencies;
 }
 
 }  // namespace skep::jit

@@ -19,6 +19,7 @@ struct Loop {
 
   // How often the header runs for each entry, at most; absent if we cannot tell.
   std::optional<std::uint64_t> most_rounds;
+  BlockId counting_block = kNoBlock;  // Its branch leaves in that round, and in none before.
 };
 
 // A phi of a loop's header that changes by a constant each round.
@@ -48,7 +49,7 @@ class Loops : Pinned {
 
  private:
   void claim_blocks(Loop& loop);
-  std::optional<std::uint64_t> count_rounds(const Loop& loop) const;
+  void count_rounds(Loop& loop) const;
   std::optional<std::uint64_t> rounds_allowed_by(const Loop& loop, BlockId block) const;
 
   const Function& function_;
@@ -58,9 +59,5 @@ class Loops : Pinned {
   std::vector<Loop*> outermost_;  // While the loops are found: a shortcut up from a header.
   bool has_other_cycles_ = false;
 };
-
-// A guess at how often each block runs for one call of the function.
-std::vector<float> estimate_frequencies(const Function& function, const Flow& flow,
-                                        const Loops& loops);
 
 }  // namespace skep::jit

@@ -1,5 +1,6 @@
 #include "jit/ir/function.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace skep::jit {
@@ -12,6 +13,12 @@ Value Function::add(Node node) {
 Value Function::append(BlockId block, Node node) {
   node.block = block;
   return blocks[block].nodes.emplace_back(add(std::move(node)));
+}
+
+Value Function::insert_last(BlockId block, Node node) {
+  node.block = block;
+  std::vector<Value>& nodes = blocks[block].nodes;
+  return *nodes.insert(nodes.end() - 1, add(std::move(node)));
 }
 
 Value Function::constant(std::uint64_t number) {
@@ -37,6 +44,40 @@ BlockId Function::add_block() {
 void Function::connect(BlockId from, BlockId to) {
   blocks[from].successors.push_back(to);
   blocks[to].predecessors.push_back(from);
+}
+
+void Function::redirect(BlockId from, BlockId old, BlockId to) {
+  *std::ranges::find(blocks[from].successors, old) = to;
+  blocks[to].predecessors.push_back(from);
+}
+
+BlockId Function::split_edge(BlockId from, BlockId to) {
+  const BlockId between = add_block();
+  append(between, {.op = Op::kJump});
+  blocks[between].predecessors = {from};
+  blocks[between].successors = {to};
+  *std::ranges::find(blocks[from].successors, to) = between;
+  *std::ranges::find(blocks[to].predecessors, from) = between;
+  return between;
+}
+
+BlockId Function::split_block(BlockId block, std::size_t place) {
+  const BlockId rest = add_block();
+  std::vector<Value>& nodes = blocks[block].nodes;
+  for (const Value value : std::span(nodes).subspan(place))
+    nodes_[blocks[rest].nodes.emplace_back(value)].block = rest;
+  nodes.resize(place);
+  blocks[rest].successors = std::exchange(blocks[block].successors, {});
+  for (const BlockId next : blocks[rest].successors)
+    *std::ranges::find(blocks[next].predecessors, block) = rest;
+  return rest;
+}
+
+void Function::extend_layout(const std::vector<std::vector<BlockId>>& followers) {
+  for (const BlockId block : std::exchange(layout, {})) {
+    layout.push_back(block);
+    layout.insert(layout.end(), followers[block].begin(), followers[block].end());
+  }
 }
 
 void Function::decide_branch(BlockId block, bool taken) {

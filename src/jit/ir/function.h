@@ -9,6 +9,7 @@
 
 #include "jit/ir/condition.h"
 #include "jit/ir/ops.h"
+#include "jit/ir/vector_step.h"
 #include "runtime/run_state.h"
 
 namespace skep::jit {
@@ -33,12 +34,17 @@ struct Node {
   bool sign_extends = false;
   bool writes = false;
   bool expects_packet = false;
-  bool trusted = false;  // The helper's arguments need no checks, or have had them.
-  bool fused = false;    // A load that lies in no block: its one user takes it as an operand.
+  bool trusted = false;   // A helper's arguments, or a load's address, need no more checks.
+  bool fused = false;     // A load that lies in no block: its one user takes it as an operand.
+  bool is_rare = false;   // A branch that is known to be seldom taken.
+  std::uint8_t area = 0;  // Loads and stores in different areas never overlap, unless one is 0.
+  VectorStep vector;
   runtime::Site site = 0;
   BlockId block = kNoBlock;
 
   bool is(Op other) const { return op == other; }
+
+  bool has_index() const { return !is(Op::kAtomic) && inputs.size() > (is(Op::kStore) ? 2 : 1); }
 
   template <typename T>
   T& object() const {
@@ -88,11 +94,27 @@ class Function {
   Value append(BlockId block, Node node);
   Value constant(std::uint64_t number);
 
+  // Adds a node just before the block's jump, branch or return.
+  Value insert_last(BlockId block, Node node);
+
   // Reads a field of RunState, once, at the top of the entry block.
   Value state(std::int64_t field);
 
   BlockId add_block();
   void connect(BlockId from, BlockId to);
+
+  // Sends an edge elsewhere. Neither block may have phis. The old one is told by the next clean-up.
+  void redirect(BlockId from, BlockId old, BlockId to);
+
+  // Puts a new block on an edge. It is in no layout yet.
+  BlockId split_edge(BlockId from, BlockId to);
+
+  // Moves a block's nodes from `place` on, and its successors, to a new block that is in no layout.
+  BlockId split_block(BlockId block, std::size_t place);
+
+  // Takes, by block, the new ones that are to follow it.
+  void extend_layout(const std::vector<std::vector<BlockId>>& followers);
+
   Node& terminator(BlockId block) { return nodes_[blocks[block].nodes.back()]; }
   const Node& terminator(BlockId block) const { return nodes_[blocks[block].nodes.back()]; }
 
@@ -129,6 +151,7 @@ class Function {
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // The live blocks, in the order of their code.
   std::uint32_t variable_count = 0;
+  bool is_entry_point = false;
 
  private:
   std::deque<Node> nodes_;

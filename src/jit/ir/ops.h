@@ -43,10 +43,12 @@ enum class Op : std::uint8_t {
   kAtomic,  // (base, value, expected) imm: offset; bytes; detail: an AtomicOp.
   kCheck,   // (base) imm: offset; bytes, writes, expects_packet. Faults if it is not allowed.
 
+  kVector,  // (see VectorAction) vector.
+
   kCallHelper,    // (arguments) imm: a Helper; trusted; detail: how many frames are inlined.
   kCallByNumber,  // (five arguments, number) detail: as above.
   kCallFunction,  // (five arguments) imm: a function; detail: as above.
-  kFindInHash,    // (key, cpu) imm: a HashMap.
+  kFindInHash,    // (key, cpu, [the key's 64-bit words]) imm: a HashMap.
   kLoadPacket,    // (offset) bytes. See load_from_packet().
   kTailCall,      // (index) imm: a ProgramArray. Goes on only if the call fails.
   kEnter,         // (code) Makes a tail call that a helper has allowed, unless `code` is 0.
@@ -104,6 +106,7 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {"store", Effect::kVisible, false},
     {"atomic", Effect::kVisible},
     {"check", Effect::kVisible, false},
+    {"vector", Effect::kVisible},
     {"call_helper", Effect::kCall},
     {"call_by_number", Effect::kCall},
     {"call_function", Effect::kCall},

@@ -26,6 +26,24 @@ std::string_view name_state(std::int64_t field) {
   }
 }
 
+std::string describe_vector(const Node& node) {
+  const auto [action, op, lane_bytes, target, a, b] = node.vector;
+  switch (action) {
+    case VectorAction::kSplat: return fmt::format("x{} = splat.{}", target, lane_bytes);
+    case VectorAction::kLoad: return fmt::format("x{} = load.{}", target, lane_bytes);
+    case VectorAction::kStore: return fmt::format("store x{} at", a);
+    case VectorAction::kCombine:
+      return fmt::format("x{} = {}.{} x{}, {}", target, info(op).name, lane_bytes, a,
+                         is_shift(op) ? std::to_string(node.imm) : fmt::format("x{}", b));
+    case VectorAction::kAnyLane:
+      return fmt::format("any.{} x{} {} x{}", lane_bytes, a,
+                         kConditionNames.at(static_cast<std::size_t>(node.condition)), b);
+    case VectorAction::kReduce:
+      return fmt::format("reduce {}.{} x{}", info(op).name, lane_bytes, a);
+    default: return "finish";
+  }
+}
+
 class Printer {
  public:
   explicit Printer(const Function& function)
@@ -66,6 +84,7 @@ class Printer {
   static std::string attribute(const Node& node) {
     switch (node.op) {
       case Op::kState: return std::string(name_state(node.imm));
+      case Op::kVector: return describe_vector(node);
       case Op::kElement: return node.object<runtime::UserMap>().spec().name;
       case Op::kFindInHash: return node.object<runtime::HashMap>().spec().name;
       case Op::kTailCall: return node.object<runtime::ProgramArray>().spec().name;
@@ -90,7 +109,7 @@ class Printer {
     for (const Value input : node.inputs) parts.push_back(name(input));
     if (has_address(node.op)) {
       std::string index;
-      if (!node.is(Op::kAtomic) && parts.size() > (node.is(Op::kStore) ? 2 : 1)) {
+      if (node.has_index()) {
         index = fmt::format("+{}*{}", parts.back(), 1 << node.index_shift);
         parts.pop_back();
       }

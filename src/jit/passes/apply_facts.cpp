@@ -67,6 +67,10 @@ void apply_facts(Function& function, const Unit& unit) {
           const Fact address = facts.of(node.inputs[0]).plus(Range::of(node.imm));
           node.expects_packet = address.origin == Origin::kPacket;
           if (is_safe(node, address, context, moved[node.block])) function.remove(value);
+        } else if (node.is(Op::kLoad) || node.is(Op::kStore)) {
+          const Fact address = facts.of(node.inputs[0]).plus(Range::of(node.imm));
+          node.trusted = is_safe(node, address, context, moved[node.block]);
+          node.area = node.trusted ? static_cast<std::uint8_t>(address.origin) : 0;
         } else if (node.is(Op::kBranch)) {
           if (const std::optional<bool> taken = facts.decide(node))
             decided.emplace_back(node.block, *taken);

@@ -22,7 +22,8 @@ bool can_take(const Function& f, const Node& user, std::size_t input, const Node
 
 }  // namespace
 
-void fuse_loads(Function& function) {
+void fuse_loads(Function& function, const Unit& unit) {
+  if (!unit.processor().takes_operands_from_memory) return;
   const std::vector<std::uint32_t> uses = function.count_uses();
   // By load: how many nodes that might write to memory had gone before it.
   std::vector<std::uint32_t> epochs(function.size());

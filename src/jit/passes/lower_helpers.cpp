@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "jit/passes/helper_calls.h"
 #include "jit/passes/passes.h"
 #include "runtime/maps/array_map.h"
@@ -47,9 +49,12 @@ class HelperLowering {
     if (helper_.id != helper_id("map_lookup_elem") || map_ == nullptr) return 0;
     const bool per_cpu = info(map_->spec().type).per_cpu;
     if (const auto* hash = dynamic_cast<runtime::HashMap*>(map_)) {
-      return editor_.add({.op = Op::kFindInHash,
-                          .inputs = {call_.inputs[1], per_cpu ? cpu : f_.constant(0)},
-                          .imm = imm_for(hash)});
+      Node find{.op = Op::kFindInHash,
+                .inputs = {call_.inputs[1], per_cpu ? cpu : f_.constant(0)},
+                .imm = imm_for(hash),
+                .site = call_.site};
+      load_key(hash->spec().key_bytes, find.inputs);
+      return editor_.add(std::move(find));
     }
     if (dynamic_cast<runtime::ArrayMap*>(map_) == nullptr) return 0;
     const Value length = f_.constant(map_->spec().max_entries);
@@ -64,6 +69,24 @@ class HelperLowering {
   }
 
  private:
+  // In pieces of up to 32 bits, as most fields are, so that none spans two recent stores.
+  void load_key(std::uint32_t key_bytes, std::vector<Value>& words) {
+    constexpr std::uint32_t kLongestInlinedKey = 40;
+    for (std::uint32_t offset = 0; offset < key_bytes && key_bytes <= kLongestInlinedKey;) {
+      const std::uint32_t bytes = std::bit_floor(std::min(key_bytes - offset, 4U));
+      const Value piece = editor_.add({.op = Op::kLoad,
+                                       .inputs = {call_.inputs[1]},
+                                       .imm = offset,
+                                       .bytes = bytes,
+                                       .site = call_.site});
+      if (offset % 8 == 0) words.push_back(f_.constant(0));
+      words.back() = editor_.add(
+          Op::kOr, words.back(),
+          editor_.add_with_constant(Op::kShiftLeft, piece, std::uint64_t{offset % 8} * 8));
+      offset += bytes;
+    }
+  }
+
   bool is_settled(std::size_t argument) const {
     // Beyond this the helper's own check is cheap beside its work, and charges for that work.
     constexpr std::uint32_t kMostBytes = 1024;

@@ -18,12 +18,17 @@ void charge_at_top(Function& f, BlockId block, std::int64_t steps, runtime::Site
   const auto first = std::ranges::find_if(nodes, [&](Value value) {
     return !f[value].is(Op::kPhi) && !f[value].is(Op::kParameter) && !f[value].is(Op::kState);
   });
-  nodes.insert(first, f.add({.op = Op::kCharge, .imm = steps, .site = site, .block = block}));
+  nodes.insert(first, f.add({.op = Op::kCharge,
+                             .imm = std::min<std::int64_t>(steps, INT32_MAX),
+                             .site = site,
+                             .block = block}));
 }
 
 }  // namespace
 
-void meter(Function& function, const Unit& unit, bool is_entry_point) {
+void meter(Function& function, const Unit& unit) {
+  if (!unit.checked()) return;
+  const bool is_entry_point = function.is_entry_point;
   const Flow flow(function);
   const Loops loops(function, flow);
 

@@ -15,6 +15,23 @@ void build_ssa(Function& function);
 // Folds constants, applies the rules of algebra, and computes each value once.
 void simplify(Function& function);
 
+// Makes one phi of those that are always the same distance apart.
+void merge_phis(Function& function);
+
+// Replaces loops of a few rounds with that many copies; and, in the second form, lets longer ones
+// do several rounds between two tests of their counter.
+void unroll_short_loops(Function& function);
+void unroll(Function& function);
+
+// Joins narrow loads and stores into wide ones, and recognises byte swaps.
+void merge_accesses(Function& function);
+
+// Tries the first node of a hash table's chain in line.
+void inline_hash_lookups(Function& function);
+
+// Orders the blocks so that the likely paths take few jumps.
+void lay_out(Function& function);
+
 // Uses 32-bit operations where only the low half of a result matters.
 void narrow(Function& function);
 
@@ -32,7 +49,16 @@ void pin_packet(Function& function, const Unit& unit);
 void apply_facts(Function& function, const Unit& unit);
 
 // Charges steps wherever a run could otherwise go on for ever.
-void meter(Function& function, const Unit& unit, bool is_entry_point);
+void meter(Function& function, const Unit& unit);
+
+// Sends each path on which a tested value is a constant straight to where the test leads.
+void thread_jumps(Function& function);
+
+// Replaces short branches that only choose between values with selects.
+void make_selects(Function& function);
+
+// Lets vectors do most rounds of loops that sum, copy, fill, transform or compare memory.
+void vectorise(Function& function, const Unit& unit);
 
 // Replaces division by a constant with multiplication, and map elements with plain addresses.
 void expand(Function& function);
@@ -40,10 +66,14 @@ void expand(Function& function);
 // Folds sums and scaled indices into the addresses of loads and stores.
 void select_addresses(Function& function);
 
-// Moves pure nodes and wide constants out of loops, and the others down towards their uses.
-void move_code(Function& function);
+// Moves what does not change out of loops; and, in the second form, wide constants too.
+void hoist(Function& function);
+void hoist_with_constants(Function& function);
+
+// Moves nodes down towards their uses.
+void sink(Function& function);
 
 // Lets nodes take their operands straight from memory. No other pass understands the result.
-void fuse_loads(Function& function);
+void fuse_loads(Function& function, const Unit& unit);
 
 }  // namespace skep::jit

@@ -57,6 +57,7 @@ class Simplifier {
   KnownBits known_;
   std::unordered_set<Value, SameOperation, SameOperation> computed_;
   BlockId block_ = 0;
+  runtime::Site site_ = 0;
 };
 
 }  // namespace skep::jit

@@ -44,7 +44,8 @@ Value Simplifier::place(Value value) {
 }
 
 Value Simplifier::make(Op op, unsigned bits, Value a, Value b) {
-  return place(f_.add({.op = op, .bits = static_cast<std::uint8_t>(bits), .inputs = {a, b}}));
+  return place(
+      f_.add({.op = op, .bits = static_cast<std::uint8_t>(bits), .inputs = {a, b}, .site = site_}));
 }
 
 bool Simplifier::run() {
@@ -53,6 +54,7 @@ bool Simplifier::run() {
     block_ = block;
     const BlockEditor editor(f_, block);
     for (const Value value : editor.old_nodes()) {
+      site_ = f_[value].site;
       const Value result = place(value);
       if (result != value) f_.replace(value, result);
     }

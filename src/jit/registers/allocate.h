@@ -16,6 +16,9 @@ struct RegisterFile {
   std::vector<Register> usable;     // In order of preference.
   RegisterSet kept_by_helpers = 0;  // Our own functions keep none.
   std::vector<Register> arguments;
+  std::uint32_t state = 0;   // Points to the RunState.
+  std::uint32_t result = 0;  // Of a function.
+  std::uint32_t spare = 0;   // Never holds a value from one node to the next.
 };
 
 struct Location {

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/run_state.h"
+#include "jit/emit/generator.h"
 
 // How compiled code uses the machine.
 //
@@ -16,8 +16,6 @@
 namespace skep::jit::x86 {
 
 namespace as = asmjit::x86;
-using asmjit::Imm;
-using asmjit::Label;
 using asmjit::Operand;
 
 inline constexpr as::Gpq kState = as::r15;
@@ -54,12 +52,6 @@ inline as::Gp sized(const as::Gp& reg, unsigned bits) {
   if (bits == 32) return reg.r32();
   if (bits == 16) return reg.r16();
   return reg.r8();
-}
-
-template <typename Function>
-void call_native(as::Assembler& a, Function* function) {
-  a.mov(as::rax, Imm(reinterpret_cast<std::uintptr_t>(function)));
-  a.call(as::rax);
 }
 
 }  // namespace skep::jit::x86

@@ -33,6 +33,17 @@ bool mentions(const Operand& operand, const as::Gp& reg) {
 
 }  // namespace
 
+void Emitter::emit_arithmetic(Value value, const Node& node) {
+  if (is_division(node.op)) return emit_division(value, node);
+  if (is_shift(node.op)) return emit_shift(value, node);
+  switch (node.op) {
+    case Op::kMultiplyHigh: return emit_multiply_high(value, node);
+    case Op::kSignExtend: return emit_sign_extension(value, node);
+    case Op::kSwapBytes: return emit_byte_swap(value, node);
+    default: return emit_simple(value, node);
+  }
+}
+
 // The instructions that need no copy of their first input.
 bool Emitter::emit_shortcut(const as::Gp& target, const Node& node) {
   const Value first = node.inputs[0];
@@ -113,10 +124,11 @@ void Emitter::emit_multiply_high(Value value, const Node& node) {
   const bool borrows = register_of(value) != rdx;
   load(rax, location(node.inputs[1]));
   const as::Gp factor = in_register(node.inputs[0], rcx);
-  if (borrows) a_.mov(field::kScratch, rdx);
+  const Operand keep = factor == rcx ? Operand(field::kScratch) : Operand(rcx);
+  if (borrows) a_.emit(as::Inst::kIdMov, keep, rdx);
   a_.mul(rdx, rax, factor);
   finish(value, rdx);
-  if (borrows) a_.mov(rdx, field::kScratch);
+  if (borrows) a_.emit(as::Inst::kIdMov, rdx, keep);
 }
 
 // The processor traps where BPF has answers: for a divisor of 0, and for the lowest number by -1.

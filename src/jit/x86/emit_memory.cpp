@@ -29,13 +29,6 @@ asmjit::InstId instruction_for(AtomicOp op) {
   }
 }
 
-as::Mem window_for(const Node& check) {
-  if (check.expects_packet) return field::kPacket;
-  const std::size_t index =
-      (check.writes ? runtime::kRecentWindows : 0) + check.site % runtime::kRecentWindows;
-  return state_field(offsetof(runtime::RunState, recent) + index * sizeof(runtime::Window));
-}
-
 }  // namespace
 
 void Emitter::emit_load(Value value, const Node& node) {
@@ -95,7 +88,7 @@ void Emitter::emit_compare_and_swap(const Node& node, const as::Mem& word) {
 
 // As Window::holds().
 void Emitter::emit_check(const Node& node) {
-  const as::Mem window = window_for(node);
+  const as::Mem window = state_field(window_for(node));
   as::Gp start = in_register(node.inputs[0], rax);
   if (node.imm != 0) {
     a_.lea(rax, as::ptr(start, static_cast<std::int32_t>(node.imm)));

@@ -44,13 +44,11 @@ as::Gp Emitter::in_register(Value value, const as::Gp& scratch) {
 
 // The result may use rcx, but not rax.
 as::Mem Emitter::address(const Node& access) {
-  const bool has_index = (access.is(Op::kLoad) && access.inputs.size() == 2) ||
-                         (access.is(Op::kStore) && access.inputs.size() == 3);
   const Location base = location(access.inputs[0]);
   const auto offset = static_cast<std::int32_t>(access.imm);
   const auto absolute = static_cast<std::int64_t>(static_cast<std::uint64_t>(base.number) + offset);
   const bool is_absolute = base.is(Kind::kConstant) && absolute >= 0 && fits_immediate(absolute);
-  if (!has_index) {
+  if (!access.has_index()) {
     if (is_absolute) return as::ptr_abs(absolute, access.bytes);
     return as::ptr(in_register(access.inputs[0], rcx), offset, access.bytes);
   }
@@ -98,12 +96,6 @@ void Emitter::move(Location to, Location from) {
     const as::Gp source = from.is(Kind::kRegister) ? register_at(from) : as::Gp(rcx);
     load(source, from);
     a_.mov(memory_at(to), source);
-  }
-}
-
-void Emitter::move_all(std::vector<Move> moves) {
-  for (const auto& [to, from] : sequence_moves(std::move(moves), Location::of_register(rax.id()))) {
-    move(to, from);
   }
 }
 

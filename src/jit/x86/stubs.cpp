@@ -1,6 +1,6 @@
 #include "jit/x86/stubs.h"
 
-#include <algorithm>
+#include <ranges>
 
 #include "jit/runtime_calls.h"
 
@@ -9,17 +9,46 @@ namespace {
 
 using namespace asmjit::x86::regs;
 
-template <std::size_t kCount>
-void push_all(as::Assembler& a, const std::array<as::Gpq, kCount>& registers) {
-  for (const as::Gpq& reg : registers) a.push(reg);
+template <typename Function>
+void call_native(as::Assembler& a, Function* function) {
+  a.mov(rax, Imm(reinterpret_cast<std::uintptr_t>(function)));
+  a.call(rax);
 }
 
-template <std::size_t kCount>
-void pop_all(as::Assembler& a, const std::array<as::Gpq, kCount>& registers) {
-  std::for_each(registers.rbegin(), registers.rend(), [&](const as::Gpq& reg) { a.pop(reg); });
-}
+// Pushes and pops, and notes them for unwinders.
+class Stack {
+ public:
+  explicit Stack(as::Assembler& a) : a_(a) {}
 
-void emit_check(as::Assembler& a, const Label& unwind) {
+  template <std::size_t kCount>
+  void push_all(const std::array<as::Gpq, kCount>& registers) {
+    constexpr std::array kDwarfNumbers = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    for (const as::Gpq& reg : registers) {
+      a_.push(reg);
+      note(8, kDwarfNumbers.at(reg.id()));
+    }
+  }
+
+  template <std::size_t kCount>
+  void pop_all(const std::array<as::Gpq, kCount>& registers) {
+    for (const as::Gpq& reg : std::views::reverse(registers)) {
+      a_.pop(reg);
+      note(-8);
+    }
+  }
+
+  void note(std::int32_t change, int pushed = -1) {
+    rows_.push_back({a_.offset(), bytes_ += change, pushed});
+  }
+  FrameRows take_rows() { return std::move(rows_); }
+
+ private:
+  as::Assembler& a_;
+  std::uint32_t bytes_ = 0;
+  FrameRows rows_;
+};
+
+void emit_check(as::Assembler& a, Stack& stack, const Label& unwind) {
   const Label elsewhere = a.newLabel();
   a.mov(field::kScratch, rcx);
   a.cmp(rax, field::kPacket);
@@ -31,7 +60,7 @@ void emit_check(as::Assembler& a, const Label& unwind) {
   a.ret();
 
   a.bind(elsewhere);
-  push_all(a, kFreeForC);
+  stack.push_all(kFreeForC);
   a.push(rbp);
   a.mov(rbp, rsp);
   a.and_(rsp, -16);
@@ -40,7 +69,7 @@ void emit_check(as::Assembler& a, const Label& unwind) {
   a.mov(rdx, field::kScratch);
   call_native(a, check_access_slowly);
   a.leave();
-  pop_all(a, kFreeForC);
+  stack.pop_all(kFreeForC);
   a.test(al, al);
   a.jz(unwind);
   a.ret();
@@ -48,9 +77,10 @@ void emit_check(as::Assembler& a, const Label& unwind) {
 
 }  // namespace
 
-void Stubs::emit(as::Assembler& a) const {
+FrameRows Stubs::emit(as::Assembler& a) const {
+  Stack stack(a);
   a.bind(check);
-  emit_check(a, unwind);
+  emit_check(a, stack, unwind);
 
   a.bind(trap);
   a.and_(rsp, -16);
@@ -61,13 +91,16 @@ void Stubs::emit(as::Assembler& a) const {
   a.xor_(eax, eax);
   a.mov(rsp, field::kUnwindStack);
   a.ret();
+  return stack.take_rows();
 }
 
-void emit_executor(as::Assembler& a) {
-  push_all(a, kKeptByC);
+FrameRows emit_executor(as::Assembler& a) {
+  Stack stack(a);
+  stack.push_all(kKeptByC);
   a.mov(kState, rdi);
   // Callbacks nest executors. This seventh push also aligns the stack for the call.
   a.push(field::kUnwindStack);
+  stack.note(8);
   a.lea(rax, as::ptr(rsp, -8));
   a.mov(field::kUnwindStack, rax);
   a.mov(r10, rsi);
@@ -75,8 +108,10 @@ void emit_executor(as::Assembler& a) {
   for (std::int32_t i = 0; i < kArgumentCount; ++i) a.mov(kArguments.at(i), as::ptr(rax, i * 8));
   a.call(r10);
   a.pop(field::kUnwindStack);
-  pop_all(a, kKeptByC);
+  stack.note(-8);
+  stack.pop_all(kKeptByC);
   a.ret();
+  return stack.take_rows();
 }
 
 }  // namespace skep::jit::x86

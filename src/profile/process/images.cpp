@@ -16,6 +16,9 @@ std::string path_of(const MappedFile& mapped) {
                             mapped.path.size() - (mapped.path.ends_with(kMark) ? kMark.size() : 0));
 }
 
+// Our own JIT maps a whole ELF file, with names and unwind tables.
+bool is_compiled_bpf(const MappedFile& mapped) { return path_of(mapped) == "/memfd:skep-jit"; }
+
 // Without privileges a deleted library can be had only from memory, and has no sections there.
 elf::NativeFile copy_from_memory(int task, const MappedFile& code, Memory& memory) {
   constexpr std::uint64_t kLargest = std::uint64_t{1} << 30;
@@ -32,7 +35,7 @@ elf::NativeFile copy_from_memory(int task, const MappedFile& code, Memory& memor
       image.resize(start);
   }
   auto header = read_from<Elf64_Ehdr>(image, 0);
-  header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
+  if (!is_compiled_bpf(code)) header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
   write_unaligned(image.data(), header);
   return elf::NativeFile(elf::make_memory_file(image));
 }
@@ -100,7 +103,7 @@ std::shared_ptr<Image> Images::open(int task, const MappedFile& mapped, Memory& 
   Known& known = by_inode_[{mapped.device, mapped.inode}];
   std::shared_ptr<Image> image = open_file(task, mapped, known);
   const bool was_reached = std::get<0>(known.stamp) != 0;
-  if (!image && !was_reached && mapped.has_file())
+  if (!image && !was_reached && (mapped.has_file() || is_compiled_bpf(mapped)))
     ignoring_damage(
         [&] { image = remember(known, mapped, copy_from_memory(task, mapped, memory)); });
   return image;

@@ -90,6 +90,16 @@ std::uint64_t HashMap::find_sized(HashMap& map, Key key, std::uint32_t cpu) noex
   return address_of(map.pool_.at(link - 1, cpu));
 }
 
+HashMap::Layout HashMap::layout() const {
+  return {.seed = seed_,
+          .bucket_shift = bucket_shift_,
+          .buckets = address_of(&head(0)),
+          .node_bytes = node_bytes_,
+          .keys = address_of(key_of(0)),
+          .use_marks = evicts_ ? address_of(&node(0).recently_used) : 0,
+          .cpu_stride = pool_.cpu_stride()};
+}
+
 HashMap::Finder HashMap::choose_finder(std::uint32_t key_bytes) {
   switch (key_bytes) {
     case 2: return find_sized<2>;

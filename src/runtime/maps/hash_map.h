@@ -21,6 +21,19 @@ class HashMap final : public UserMap {
   using Finder = std::uint64_t (*)(HashMap& map, Key key, std::uint32_t cpu) noexcept;
   Finder finder() const { return finder_; }
 
+  // What compiled code needs to try the first node of a chain by itself. A bucket holds 32 bits: 0,
+  // a negative number, or a node's number, from 1.
+  struct Layout {
+    std::uint64_t seed;
+    unsigned bucket_shift;
+    std::uint64_t buckets;
+    std::uint64_t node_bytes;
+    std::uint64_t keys;       // The key's address, in a node numbered 0.
+    std::uint64_t use_marks;  // As above, of 32 bits that find() must set; or 0.
+    std::uint64_t cpu_stride;
+  };
+  Layout layout() const;
+
   std::uint64_t find(Key key, std::uint32_t cpu) noexcept override {
     return finder_(*this, key, cpu);
   }

@@ -27,10 +27,11 @@ namespace skep::runtime {
   return half(offset) | half(offset + 4) << 32;
 }
 
-// The high bits are the best ones.
+inline constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+
+// The high bits are the best ones. The JIT's inline_hash_lookups() computes the same.
 [[gnu::always_inline]] inline std::uint64_t hash_bytes(const std::uint8_t* key, std::uint32_t bytes,
                                                        std::uint64_t seed) {
-  constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
   std::uint64_t hash = seed;
 #pragma GCC unroll 8
   for (std::uint32_t offset = 0; offset < bytes; offset += 8) {

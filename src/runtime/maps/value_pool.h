@@ -22,6 +22,7 @@ class ValuePool {
   ValuePool(const MapSpec& spec, std::uint64_t count);
 
   const Region& region() const { return region_; }
+  std::uint64_t cpu_stride() const { return cpu_stride_; }
 
   std::uint8_t* at(std::uint32_t index, std::uint32_t cpu) const {
     return memory_.data() + index * region_.stride + cpu * cpu_stride_;

@@ -2,16 +2,19 @@
 
 #include <memory>
 
-#include "base/mapping.h"
+#include "jit/emit/image.h"
 #include "jit/unit.h"
 #include "runtime/user_engine.h"
 
-namespace skep::jit::x86 {
+namespace skep::jit {
 
 // The entry point, the callbacks, and whatever they call without inlining it.
 std::unique_ptr<runtime::Translation> compile(Unit& unit);
 
-// Starts with a runtime::Executor for that code.
-Mapping make_executor();
+// The same code, as text.
+std::vector<MachineLine> list_code(Unit& unit);
 
-}  // namespace skep::jit::x86
+// Starts with a runtime::Executor for that code.
+Image make_executor(const EngineOptions& options);
+
+}  // namespace skep::jit

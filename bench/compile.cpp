@@ -1,0 +1,99 @@
+// Times the JIT on random programs of growing size, and on all the programs of any objects:
+//
+//   skep-bench-compile [OBJ...]
+//
+// Each figure is the least of five loads, from linked bytecode to executable memory.
+
+#include <map>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "base/output.h"
+#include "engine/program_generator.h"
+#include "isa/assemble.h"
+#include "link/link_program.h"
+#include "link/map_plan.h"
+#include "load/engines.h"
+#include "load/target_files.h"
+#include "object/read_object.h"
+
+namespace skep {
+namespace {
+
+struct Total {
+  std::size_t programs = 0;
+  std::size_t slots = 0;
+  double ms = 0;
+};
+
+void add_load(Total& total, const Program& program, const std::vector<MapSpec>& specs) {
+  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kJit);
+  std::vector<Map*> maps;
+  maps.reserve(specs.size());
+  for (const MapSpec& spec : specs) maps.push_back(&engine->create_map(spec));
+  std::uint64_t least_ns = UINT64_MAX;
+  for (int round = 0; round < 5; ++round) {
+    const std::uint64_t start_ns = clock_ns();
+    engine->load(program, maps, {});
+    least_ns = std::min(least_ns, clock_ns() - start_ns);
+  }
+  total = {total.programs + 1, total.slots + program.code.size(),
+           total.ms + static_cast<double>(least_ns) / 1e6};
+}
+
+void write_row(std::string_view label, const Total& total) {
+  write_output(fmt::format("| {} | {} | {} | {:.2f} |\n", label, total.programs,
+                           total.slots / total.programs,
+                           total.ms * 1000 / static_cast<double>(total.slots)));
+  flush_output();
+}
+
+// Programs that our engines refuse are left out.
+void add_object(std::map<std::size_t, Total>& totals, const std::string& path, Target& target) {
+  const Object object = read_object(path);
+  for (std::uint32_t function = 0; function < object.functions.size(); ++function) {
+    if (!object.functions[function].is_program()) continue;
+    try {
+      const std::vector<MapPlan> plans = plan_maps(object, target, {});
+      const Program program = link_program(object, function, target, {.runs_in_kernel = false});
+      std::vector<MapSpec> specs;
+      specs.reserve(program.maps.size());
+      for (const std::uint32_t plan : program.maps) specs.push_back(plans[plan].spec);
+      const std::size_t slots = program.code.size();
+      add_load(totals[slots < 100 ? 1 : slots < 1000 ? 100 : 1000], program, specs);
+    } catch (const Error&) {
+      continue;
+    }
+  }
+}
+
+void run(std::span<char*> paths) {
+  write_output("| programs | how many | mean instructions | ms for 1,000 |\n|---|--:|--:|--:|\n");
+  Target target(find_target_files("", ""));
+  std::map<std::size_t, Total> totals;
+  for (const char* path : paths) add_object(totals, path, target);
+  for (const auto& [least, total] : totals) {
+    if (total.programs != 0) write_row(fmt::format("given, from {} instructions", least), total);
+  }
+  for (const int statements : {50, 600, 6000}) {
+    Total total;
+    for (int seed = 0; seed < 3000 / statements + 1; ++seed) {
+      const Code code = assemble(test::generate_program(seed, {.statements = statements}));
+      add_load(total, make_program("generated", ProgramType::kXdp, code), test::generated_maps());
+    }
+    write_row("random", total);
+  }
+}
+
+}  // namespace
+}  // namespace skep
+
+int main(int argc, char** argv) {
+  try {
+    skep::run({argv + 1, argv + argc});
+    return 0;
+  } catch (const std::exception& error) {
+    skep::write_notice(error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,211 @@
+// No thread is set aside to read or write: whichever has least to do takes the next turn at those.
+
+#include "capture/spread.h"
+
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "capture/flow.h"
+
+namespace skep {
+namespace {
+
+constexpr std::size_t kBatchPackets = 1024;
+constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
+constexpr std::size_t kBatches = 16;
+
+// Packets whose bytes lie end to end in one buffer.
+class PacketList {
+ public:
+  void add(const Packet& packet, std::uint64_t number) {
+    entries_.push_back({packet, number, bytes_.size()});
+    bytes_.insert(bytes_.end(), packet.bytes.begin(), packet.bytes.end());
+  }
+  void clear() {
+    entries_.clear();
+    bytes_.clear();
+  }
+  std::size_t size() const { return entries_.size(); }
+  std::uint64_t number(std::size_t index) const { return entries_[index].number; }
+  Packet packet(std::size_t index) const {
+    Packet packet = entries_[index].packet;
+    packet.bytes = {bytes_.data() + entries_[index].offset, packet.bytes.size()};
+    return packet;
+  }
+
+ private:
+  struct Entry {
+    Packet packet;
+    std::uint64_t number;
+    std::size_t offset;
+  };
+  std::vector<Entry> entries_;
+  Bytes bytes_;
+};
+
+struct Failure {
+  std::uint64_t number = UINT64_MAX;
+  std::exception_ptr cause;
+};
+
+// One thread's part of a batch. The alignment keeps threads off each other's cache lines.
+struct alignas(128) Share {
+  PacketList given;
+  PacketList kept;
+};
+
+struct Batch {
+  std::vector<Share> shares;
+  std::vector<std::uint32_t> owners;  // By packet.
+  std::uint64_t first_number = 0;
+  std::uint32_t unfinished = 0;
+  Failure failure;
+};
+
+class Spreader : Pinned {
+ public:
+  Spreader(CaptureReader& reader, const Spread& spread)
+      : reader_(reader),
+        spread_(spread),
+        batches_(kBatches, Batch{std::vector<Share>(spread.threads)}) {}
+
+  void run() {
+    {
+      std::vector<std::jthread> threads;
+      guard([&] {
+        for (std::uint32_t index = 0; index < spread_.threads; ++index)
+          threads.emplace_back([this, index] { guard([&] { work(index); }); });
+      });
+    }
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void guard(const auto& step) {
+    try {
+      step();
+    } catch (...) {
+      const Lock lock(mutex_);
+      if (!failure_) failure_ = std::current_exception();
+      changed_.notify_all();
+    }
+  }
+
+  Batch& batch(std::uint64_t index) { return batches_[index % kBatches]; }
+
+  void work(std::uint32_t thread) {
+    constexpr std::uint64_t kBatchesAhead = 4;
+    const PacketHandler handler = spread_.make_handler(thread);
+    std::uint64_t next = 0;
+    Lock lock(mutex_);
+    const auto unlocked = [&](const auto& step) {
+      lock.unlock();
+      const auto result = step();
+      lock.lock();
+      return result;
+    };
+    while (!failure_ && !(is_at_end_ && written_ == read_)) {
+      if (!is_writing_ && written_ < read_ && batch(written_).unfinished == 0) {
+        is_writing_ = true;
+        written_ = unlocked([&, index = written_] { return write(batch(index)), index + 1; });
+        is_writing_ = false;
+      } else if (!is_reading_ && !is_at_end_ &&
+                 read_ < std::min(written_ + kBatches, next + kBatchesAhead)) {
+        is_reading_ = true;
+        is_at_end_ = !unlocked([&, index = read_] { return read(batch(index)); });
+        ++read_;
+        is_reading_ = false;
+      } else if (next < read_) {
+        Batch& mine = batch(next++);
+        const Failure failure = unlocked([&] { return handle(mine.shares[thread], handler); });
+        if (failure.number < mine.failure.number) mine.failure = failure;
+        --mine.unfinished;
+      } else {
+        changed_.wait(lock);
+        continue;
+      }
+      changed_.notify_all();
+    }
+  }
+
+  // Returns whether there is more.
+  bool read(Batch& batch) {
+    for (Share& share : batch.shares) share.given.clear();
+    batch.owners.clear();
+    batch.first_number = packets_ + 1;
+    batch.unfinished = spread_.threads;
+    if (spread_.progress && packets_ != 0) spread_.progress(packets_);
+    try {
+      for (std::size_t bytes = 0; batch.owners.size() < kBatchPackets && bytes < kBatchBytes;) {
+        const std::optional<Packet> packet = reader_.next();
+        if (!packet) return false;
+        const auto owner = std::uint64_t{hash_flow(packet->bytes)} * spread_.threads >> 32;
+        batch.shares[batch.owners.emplace_back(owner)].given.add(*packet, ++packets_);
+        bytes += packet->bytes.size();
+      }
+    } catch (...) {
+      batch.failure = {packets_ + 1, std::current_exception()};
+    }
+    return !batch.failure.cause;
+  }
+
+  Failure handle(Share& share, const PacketHandler& handler) const {
+    share.kept.clear();
+    for (std::size_t i = 0; i < share.given.size(); ++i) {
+      Packet packet = share.given.packet(i);
+      const std::uint64_t number = share.given.number(i);
+      try {
+        if (handler(packet, number) && spread_.writer != nullptr) share.kept.add(packet, number);
+      } catch (...) {
+        return {number, std::current_exception()};
+      }
+    }
+    return {};
+  }
+
+  void write(const Batch& batch) const {
+    if (batch.failure.cause) std::rethrow_exception(batch.failure.cause);
+    if (spread_.writer == nullptr) return;
+    std::vector<std::size_t> cursors(spread_.threads);
+    std::uint64_t number = batch.first_number;
+    for (const std::uint32_t owner : batch.owners) {
+      const PacketList& kept = batch.shares[owner].kept;
+      std::size_t& cursor = cursors[owner];
+      if (cursor < kept.size() && kept.number(cursor) == number)
+        spread_.writer->write(kept.packet(cursor++));
+      ++number;
+    }
+  }
+
+  CaptureReader& reader_;
+  const Spread& spread_;
+  std::vector<Batch> batches_;
+  alignas(128) std::uint64_t packets_ = 0;  // The reader's.
+
+  alignas(128) std::mutex mutex_;
+  std::condition_variable changed_;
+  std::uint64_t read_ = 0;  // In batches.
+  std::uint64_t written_ = 0;
+  bool is_reading_ = false;
+  bool is_writing_ = false;
+  bool is_at_end_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+void spread_capture(CaptureReader& reader, const Spread& spread) {
+  if (spread.threads > 1) return Spreader(reader, spread).run();
+  const PacketHandler handler = spread.make_handler(0);
+  for (std::uint64_t number = 1; std::optional<Packet> packet = reader.next(); ++number) {
+    if (handler(*packet, number) && spread.writer != nullptr) spread.writer->write(*packet);
+    if (spread.progress && number % kBatchPackets == 0) spread.progress(number);
+  }
+}
+
+}  // namespace skep

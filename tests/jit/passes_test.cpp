@@ -1,0 +1,97 @@
+// Runs the files in passes/, each named after a pass. A case is "=== NAME", an XDP program in
+// assembly, "--- becomes" or "--- stays", and the IR as that pass leaves it. Its maps are those of
+// generated_maps(). With $SKEP_REWRITE_CASES, the files are rewritten to match, for you to review.
+
+#include <cstdlib>
+#include <regex>
+#include <set>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "engine/program_generator.h"
+#include "isa/assemble.h"
+#include "jit/ir/print.h"
+#include "jit/lift.h"
+#include "jit/optimise.h"
+#include "runtime/user_engine.h"
+#include "support/engines.h"
+
+namespace skep::test {
+namespace {
+
+struct Snapshots {
+  std::string before;
+  std::string after;
+};
+
+// Compiles as far as one pass, and makes no code.
+class PassWatcher final : public runtime::Backend {
+ public:
+  PassWatcher(std::string_view pass, Snapshots& snapshots) : pass_(pass), snapshots_(snapshots) {}
+
+  runtime::Executor executor() const override { return nullptr; }
+
+  std::unique_ptr<runtime::Translation> translate(const runtime::BoundProgram& program) override {
+    const EngineOptions options;
+    jit::Unit unit(program, options, {.vector_bytes = 32, .takes_operands_from_memory = true});
+    jit::Function function = jit::lift(unit, jit::kEntryPoint);
+    for (const jit::Pass& pass : jit::passes()) {
+      snapshots_.before = print(function);
+      pass.run(function, unit);
+      if (pass.name == pass_) break;
+    }
+    snapshots_.after = print(function);
+    return std::make_unique<runtime::Translation>();
+  }
+
+ private:
+  static std::string print(const jit::Function& function) {
+    static const std::regex address(R"(\b0x[0-9a-f]{10,12}\b)");
+    return std::regex_replace(jit::print_function(function), address, "ADDRESS");
+  }
+
+  std::string_view pass_;
+  Snapshots& snapshots_;
+};
+
+Snapshots watch(std::string_view pass, const std::string& source) {
+  Snapshots snapshots;
+  const std::unique_ptr<Engine> engine =
+      runtime::make_user_engine(std::make_unique<PassWatcher>(pass, snapshots), {});
+  std::vector<Map*> maps;
+  for (const MapSpec& spec : generated_maps()) maps.push_back(&engine->create_map(spec));
+  engine->load(make_program("entry", ProgramType::kXdp, assemble(source)), maps, {});
+  return snapshots;
+}
+
+std::set<std::string> pass_names() {
+  std::set<std::string> names;
+  for (const jit::Pass& pass : jit::passes()) names.emplace(pass.name);
+  return names;
+}
+
+class Passes : public testing::TestWithParam<std::string> {};
+
+TEST_P(Passes, LeaveWhatTheirCasesSay) {
+  const std::string path = fmt::format("{}/jit/passes/{}.txt", SKEP_TEST_SOURCES, GetParam());
+  const std::string text = read_short_text(path);
+  std::string wanted;
+  for (std::size_t start = text.find("=== "); start != std::string::npos;
+       start = text.find("=== ", start + 1)) {
+    const std::size_t source = text.find('\n', start);
+    const std::size_t outcome = text.find("--- ", source);
+    const auto [before, after] = watch(GetParam(), text.substr(source, outcome - source));
+    wanted += fmt::format("{}{}--- {}\n{}", wanted.empty() ? "" : "\n",
+                          text.substr(start, outcome - start),
+                          before == after ? "stays" : "becomes", after);
+  }
+  if (secure_getenv("SKEP_REWRITE_CASES") != nullptr) write_file(path, bytes_in(wanted));
+  EXPECT_EQ(text, wanted);
+  EXPECT_NE(wanted.find("--- becomes"), std::string::npos);
+}
+
+INSTANTIATE_TEST_SUITE_P(Jit, Passes, testing::ValuesIn(pass_names()),
+                         [](const auto& each) { return each.param; });
+
+}  // namespace
+}  // namespace skep::test
