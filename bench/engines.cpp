@@ -36,6 +36,7 @@ struct Sample {
 struct Contender {
   std::function<Sample(std::uint32_t repeat)> run;
   std::uint32_t repeat = 1;
+  int turn_every = 1;
   double best_ns = std::numeric_limits<double>::infinity();
 };
 
@@ -101,6 +102,7 @@ Bytes read_packet(const std::string& name) {
 void take_turns(std::span<Contender> contenders) {
   for (int batch = 0; batch < kBatches; ++batch) {
     for (Contender& contender : contenders) {
+      if (batch % contender.turn_every != 0) continue;
       contender.best_ns = std::min(contender.best_ns, contender.run(contender.repeat).ns);
       contender.repeat =
           1 + static_cast<std::uint32_t>(kBatchNs / std::max(contender.best_ns, 1.0));
@@ -124,6 +126,8 @@ std::vector<double> measure(const std::string& name, std::span<const Column> col
   const bool has_kernel = columns.front().engine == EngineKind::kKernel;
   if (has_kernel) contenders.push_back(make_empty_kernel_program(packet));
 
+  // A batch in the kernel sleeps for a hundred times as long as it runs.
+  if (has_kernel) contenders[1].turn_every = contenders.back().turn_every = 25;
   take_turns(contenders);
   std::vector<double> times;
   for (std::size_t i = 0; i <= columns.size(); ++i) times.push_back(contenders[i].best_ns);

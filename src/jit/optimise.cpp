@@ -31,6 +31,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merge_accesses", plain<merge_accesses>},
     {"meter", meter},
     {"make_selects", plain<make_selects>},
+    {"merge_branches", plain<merge_branches>},
     {"hoist", plain<hoist>},
     {"vectorise", vectorise},
     {"unroll", plain<unroll>},
@@ -41,6 +42,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"select_addresses", plain<select_addresses>},
     {"hoist_with_constants", plain<hoist_with_constants>},
     {"sink", plain<sink>},
+    {"schedule", plain<schedule>},
     {"lay_out", plain<lay_out>},
     {"fuse_loads", fuse_loads},
 });

@@ -46,8 +46,9 @@ class PassWatcher final : public runtime::Backend {
 
  private:
   static std::string print(const jit::Function& function) {
-    static const std::regex address(R"(\b0x[0-9a-f]{10,12}\b)");
-    return std::regex_replace(jit::print_function(function), address, "ADDRESS");
+    // Addresses and the seeds of hash tables change from run to run.
+    static const std::regex large(R"(\b(0x(?!ffffffff\b)[0-9a-f]{7,}|\d{8,})\b)");
+    return std::regex_replace(jit::print_function(function), large, "LARGE");
   }
 
   std::string_view pass_;
@@ -74,12 +75,12 @@ class Passes : public testing::TestWithParam<std::string> {};
 
 TEST_P(Passes, LeaveWhatTheirCasesSay) {
   const std::string path = fmt::format("{}/jit/passes/{}.txt", SKEP_TEST_SOURCES, GetParam());
-  const std::string text = read_short_text(path);
+  const std::string text = read_short_text(path) + '\n';
   std::string wanted;
   for (std::size_t start = text.find("=== "); start != std::string::npos;
        start = text.find("=== ", start + 1)) {
     const std::size_t source = text.find('\n', start);
-    const std::size_t outcome = text.find("--- ", source);
+    const std::size_t outcome = text.find("---", source);
     const auto [before, after] = watch(GetParam(), text.substr(source, outcome - source));
     wanted += fmt::format("{}{}--- {}\n{}", wanted.empty() ? "" : "\n",
                           text.substr(start, outcome - start),

@@ -80,7 +80,9 @@ void Emitter::emit_exclusive_loop(const Node& node, const as::Gp& operand) {
     wanted = holding(kFourth, node);
     a_.emit(instruction_for(op), wanted, old, operand);
   }
-  a_.stlxr(kFar.w(), wanted, as::ptr(kSecond));
+  // Debian 12's asmjit cannot encode stlxr.
+  constexpr std::uint32_t kStoreReleaseExclusive = 0x8800'fc00;
+  a_.embedUInt32(kStoreReleaseExclusive | (node.bytes / 8) << 30 | kFar.id() << 16 | kSecond.id() << 5 | wanted.id());
   a_.cbnz(kFar.w(), again);
   // An operation that returns something is a full barrier in BPF.
   constexpr int kInnerShareable = 0xb;

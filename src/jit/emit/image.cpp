@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <atomic>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
@@ -12,8 +14,13 @@
 namespace skep::jit {
 namespace {
 
-constexpr std::size_t kCodeOffset = 128;
-static_assert(sizeof(Elf64_Ehdr) + sizeof(Elf64_Phdr) <= kCodeOffset);
+// Programs that all began at one offset in their pages would fight over a few sets of the caches.
+std::size_t choose_code_offset(std::size_t code_bytes) {
+  constexpr std::size_t kHeaderBytes = 128;
+  static_assert(sizeof(Elf64_Ehdr) + sizeof(Elf64_Phdr) <= kHeaderBytes);
+  static std::atomic<std::size_t> all_bytes = 0;
+  return kHeaderBytes + all_bytes.fetch_add(round_up<std::size_t>(code_bytes, 64)) % 4096;
+}
 
 void append_varint(Bytes& bytes, std::uint32_t number) {
   for (; number >= 0x80; number >>= 7) bytes.push_back(number | 0x80);
@@ -27,7 +34,7 @@ void append_record(Bytes& file, Bytes body) {
   append(file, body);
 }
 
-void append_frames(Bytes& file, std::span<const Symbol> symbols) {
+void append_frames(Bytes& file, std::size_t code_offset, std::span<const Symbol> symbols) {
   enum : std::uint8_t { kAdvance = 4, kTopFromRegister = 0xc, kTopAt = 0xe };
   constexpr std::uint8_t kSavedAt = 0x80;
   enum : std::uint8_t { kRsp = 7, kReturnAddress = 16, kMinusEight = 0x78, kRelative32 = 0x1b };
@@ -38,7 +45,7 @@ void append_frames(Bytes& file, std::span<const Symbol> symbols) {
     if (symbol.rows.empty()) continue;
     Bytes body;
     for (const std::size_t word :
-         {file.size() + 4 - common, kCodeOffset + symbol.begin - file.size() - 8,
+         {file.size() + 4 - common, code_offset + symbol.begin - file.size() - 8,
           symbol.end - symbol.begin})
       append(body, bytes_of(static_cast<std::uint32_t>(word)));
     body.push_back(0);
@@ -58,7 +65,7 @@ void append_frames(Bytes& file, std::span<const Symbol> symbols) {
   append_record(file, {});
 }
 
-Bytes make_elf(ByteView code, std::span<const Symbol> symbols) {
+Bytes make_elf(ByteView code, std::size_t code_offset, std::span<const Symbol> symbols) {
   enum : std::uint8_t { kText = 1, kNames = 4 };
   std::string names(1, 0);
   const auto add_name = [&](std::string_view name) {
@@ -66,7 +73,7 @@ Bytes make_elf(ByteView code, std::span<const Symbol> symbols) {
     names.append(name).push_back(0);
     return offset;
   };
-  Bytes file(kCodeOffset);
+  Bytes file(code_offset);
   std::vector<Elf64_Shdr> sections(1);
   const auto add_section = [&](std::string_view name, Elf64_Shdr header, const auto& write) {
     header.sh_name = add_name(name);
@@ -79,7 +86,7 @@ Bytes make_elf(ByteView code, std::span<const Symbol> symbols) {
   add_section(".text", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR},
               [&] { append(file, code); });
   add_section(".eh_frame", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC},
-              [&] { append_frames(file, symbols); });
+              [&] { append_frames(file, code_offset, symbols); });
   add_section(
       ".symtab",
       {.sh_type = SHT_SYMTAB, .sh_link = kNames, .sh_info = 1, .sh_entsize = sizeof(Elf64_Sym)},
@@ -88,7 +95,7 @@ Bytes make_elf(ByteView code, std::span<const Symbol> symbols) {
         for (const Symbol& each : symbols)
           append(file,
                  bytes_of(Elf64_Sym{add_name(each.name), ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0,
-                                    kText, kCodeOffset + each.begin, each.end - each.begin}));
+                                    kText, code_offset + each.begin, each.end - each.begin}));
       });
   add_section(".strtab", {.sh_type = SHT_STRTAB}, [&] { append(file, bytes_in(names)); });
   write_unaligned(
@@ -137,16 +144,15 @@ void add_to_perf_map(const std::uint8_t* code, std::span<const Symbol> symbols) 
 }  // namespace
 
 // No page is ever writable and executable at once.
-Image::Image(ByteView code, std::span<const Symbol> symbols, bool uses_perf_map) {
+Image::Image(ByteView code, std::span<const Symbol> symbols, bool uses_perf_map) : code_offset_(choose_code_offset(code.size())) {
   // A sandbox may have no files in memory, and the code then has no names.
   const UniqueFd file(uses_perf_map ? -1 : memfd_create("skep-jit", MFD_CLOEXEC));
-  const Bytes elf = file ? make_elf(code, symbols) : Bytes();
+  const Bytes elf = file ? make_elf(code, code_offset_, symbols) : Bytes();
   if (file && write(file.get(), elf.data(), elf.size()) == std::ssize(elf)) {
     pages_ = Mapping::shared(file.get(), 0, elf.size(), false);
-    code_offset_ = kCodeOffset;
   } else {
-    pages_ = Mapping::zeroed(code.size());
-    std::memcpy(pages_.data(), code.data(), code.size());
+    pages_ = Mapping::zeroed(code_offset_ + code.size());
+    std::memcpy(pages_.data() + code_offset_, code.data(), code.size());
   }
   pages_.make_executable();
   __builtin___clear_cache(pages_.data<char>(), pages_.data<char>() + pages_.size());

@@ -35,7 +35,7 @@ class Image {
 
  private:
   Mapping pages_;
-  std::size_t code_offset_ = 0;
+  std::size_t code_offset_;
 };
 
 }  // namespace skep::jit

@@ -8,12 +8,18 @@
 namespace skep::jit {
 namespace {
 
+// A small constant is a distance from nothing.
+Displaced take_apart(const Function& f, Value value) {
+  const bool is_small = f[value].is(Op::kConstant) && f[value].imm == static_cast<std::int32_t>(f[value].imm);
+  return is_small ? Displaced{0, f[value].imm} : f.displaced(value);
+}
+
 // How far a phi always is from a counter, if it follows that counter at a fixed distance.
 std::optional<std::int64_t> distance_from(const Function& f, Value counter, Value phi) {
   std::optional<std::int64_t> distance;
   for (std::size_t i = 0; i < f[phi].inputs.size(); ++i) {
-    const Displaced own = f.displaced(f[phi].inputs[i]);
-    const Displaced other = f.displaced(f[counter].inputs[i]);
+    const Displaced own = take_apart(f, f[phi].inputs[i]);
+    const Displaced other = take_apart(f, f[counter].inputs[i]);
     // One that steps by itself keeps whatever distance it has.
     if (own.root == phi && other.root == counter && own.offset == other.offset) continue;
     const std::int64_t gap = own.offset - other.offset;

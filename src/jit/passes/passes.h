@@ -57,6 +57,12 @@ void thread_jumps(Function& function);
 // Replaces short branches that only choose between values with selects.
 void make_selects(Function& function);
 
+// Makes one branch of several in a row that ask the same and only choose between values.
+void merge_branches(Function& function);
+
+// Reorders blocks that have more values alive than there are registers.
+void schedule(Function& function);
+
 // Lets vectors do most rounds of loops that sum, copy, fill, transform or compare memory.
 void vectorise(Function& function, const Unit& unit);
 

@@ -78,7 +78,7 @@ class StackPromotion {
       if (!is_frame(root)) continue;
       if (i == 0 && is_direct(node)) {
         if (node.is(Op::kLoad))
-          loads_[node.imm] = std::max(loads_[node.imm], node.imm + node.bytes);
+          loads_[node.imm] = std::max(loads_[node.imm], node.bytes);
         if (node.is(Op::kAtomic)) expose(node.imm, node.imm + node.bytes, kWritten);
         continue;
       }
@@ -94,7 +94,8 @@ class StackPromotion {
 
   void make_slots() {
     std::vector<Slot> joined;
-    for (const auto& [begin, end] : loads_) {
+    for (const auto& [begin, bytes] : loads_) {
+ const std::int64_t end = begin + bytes;
       if (joined.empty() || joined.back().end <= begin) joined.push_back({begin, end});
       joined.back().end = std::max(joined.back().end, end);
     }
@@ -159,7 +160,7 @@ class StackPromotion {
   const Unit& unit_;
   std::vector<Exposure> exposure_;
   std::array<bool, runtime::kSpareFrames> escaped_{};
-  std::map<std::int64_t, std::int64_t> loads_;  // From where one begins to where the longest ends.
+  std::map<std::int64_t, std::uint32_t> loads_;  // By offset: the bytes of the longest.
   std::vector<Slot> slots_;
   bool changed_ = false;
 };
