@@ -42,6 +42,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"select_addresses", plain<select_addresses>},
     {"hoist_with_constants", plain<hoist_with_constants>},
     {"sink", plain<sink>},
+    {"pass_tail_count", plain<pass_tail_count>},
     {"schedule", plain<schedule>},
     {"lay_out", plain<lay_out>},
     {"fuse_loads", fuse_loads},

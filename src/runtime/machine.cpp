@@ -35,7 +35,7 @@ Machine::Machine(const Registry& registry, const EngineOptions& engine, Executor
       top_frame_(stack_.begin + (kStackFrames - 1) * kFrameStride + kFrameBytes),
       context_memory_(Mapping::zeroed(limits::kContextBytes)) {
   lowest_frame = top_frame_ - std::uint64_t{kMaxFrames - 1} * kFrameStride;
-  context = address_of(context_memory_.data());
+  context = entry_arguments_[0] = address_of(context_memory_.data());
   cpu = options.cpu;
   read_user = std::move(options.read_user);
 }
@@ -74,6 +74,7 @@ void Machine::publish_packet() noexcept {
 std::uint64_t Machine::call(const Routine& routine, const Arguments& arguments) noexcept {
   const std::uint64_t caller_frame = frame;
   const Site caller_site = site;
+  const std::uint64_t caller_unwind_stack = unwind_stack;
   if (frame - kFrameStride < lowest_frame) {
     fault_too_deep();
     return 0;
@@ -83,6 +84,7 @@ std::uint64_t Machine::call(const Routine& routine, const Arguments& arguments) 
       executor_(*this, routine.code.load(std::memory_order_acquire), arguments);
   frame = caller_frame;
   site = caller_site;
+  unwind_stack = caller_unwind_stack;
   return result;
 }
 

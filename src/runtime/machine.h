@@ -45,7 +45,10 @@ class Machine : public RunState, Pinned {
   // Tells the context and the checks where the packet is now.
   void publish_packet() noexcept;
 
-  Arguments entry_arguments() const { return {context, bare_context_bytes}; }
+  const Arguments& entry_arguments() const { return entry_arguments_; }
+  void set_bare_context_bytes(std::uint64_t bytes) {
+    entry_arguments_[1] = bare_context_bytes = bytes;
+  }
 
   // The three steps of one run of a program, from its start to its exit or fault.
   void begin_run() noexcept {
@@ -132,6 +135,7 @@ class Machine : public RunState, Pinned {
   std::uint64_t top_frame_;
   Mapping context_memory_;
   std::size_t context_size_ = 0;
+  Arguments entry_arguments_{};
   PacketBuffer buffer_;
 
   std::vector<Region> regions_;  // A copy of the registry's, by address.

@@ -78,7 +78,7 @@ void set_up_run(Machine& machine, const RunInput& input) {
   if (machine.type() == ProgramType::kUnspec) {
     // Bare bytecode is given a block of memory and its length.
     set_context(machine, input.context, input.context.size());
-    machine.bare_context_bytes = input.context.size();
+    machine.set_bare_context_bytes(input.context.size());
     return;
   }
   if (!has_packet(kind)) {

@@ -1,6 +1,7 @@
 // Runs the files in passes/, each named after a pass. A case is "=== NAME", an XDP program in
 // assembly, "--- becomes" or "--- stays", and the IR as that pass leaves it. Its maps are those of
-// generated_maps(). With $SKEP_REWRITE_CASES, the files are rewritten to match, for you to review.
+// generated_maps(), and then a program array. With $SKEP_REWRITE_CASES, the files are rewritten to
+// match, for you to review.
 
 #include <cstdlib>
 #include <regex>
@@ -61,6 +62,7 @@ Snapshots watch(std::string_view pass, const std::string& source) {
       runtime::make_user_engine(std::make_unique<PassWatcher>(pass, snapshots), {});
   std::vector<Map*> maps;
   for (const MapSpec& spec : generated_maps()) maps.push_back(&engine->create_map(spec));
+  maps.push_back(&engine->create_map({"jumps", MapType::kProgArray, 4, 4, 2}));
   engine->load(make_program("entry", ProgramType::kXdp, assemble(source)), maps, {});
   return snapshots;
 }

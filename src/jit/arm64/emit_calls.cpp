@@ -45,10 +45,11 @@ void Emitter::emit_tail_call(const Node& node) {
   a_.mov(kFirst, address_of(static_cast<const void*>(array.slots())));
   a_.ldr(kFirst, as::ptr(kFirst, index, as::lsl(3)));
   a_.cbz(kFirst, refused);
-  a_.ldr(kSecond, field::kTailCallsLeft);
+  move(Location::of_register(kSecond.id()), tail_calls_left(node));
   a_.subs(kSecond, kSecond, 1);
   a_.b(CondCode::kMI, refused);
   a_.str(kSecond, field::kTailCallsLeft);
+  a_.mov(as::x(kTailCallsParameter), kSecond);
   a_.ldr(kFirst, as::ptr(kFirst, offsetof(runtime::Routine, code)));
   leave();
   a_.br(kFirst);
@@ -57,10 +58,11 @@ void Emitter::emit_tail_call(const Node& node) {
 
 void Emitter::emit_enter(const Node& node) {
   const Label refused = a_.newLabel();
-  const as::Gp code = in_register(node.inputs[0], kFirst);
-  a_.cbz(code, refused);
+  move(Location::of_register(kFirst.id()), location(node.inputs[0]));
+  a_.cbz(kFirst, refused);
+  a_.ldr(as::x(kTailCallsParameter), field::kTailCallsLeft);
   leave();
-  a_.br(code);
+  a_.br(kFirst);
   a_.bind(refused);
 }
 

@@ -82,7 +82,8 @@ void Emitter::emit_exclusive_loop(const Node& node, const as::Gp& operand) {
   }
   // Debian 12's asmjit cannot encode stlxr.
   constexpr std::uint32_t kStoreReleaseExclusive = 0x8800'fc00;
-  a_.embedUInt32(kStoreReleaseExclusive | (node.bytes / 8) << 30 | kFar.id() << 16 | kSecond.id() << 5 | wanted.id());
+  a_.embedUInt32(kStoreReleaseExclusive | (node.bytes / 8) << 30 | kFar.id() << 16 |
+                 kSecond.id() << 5 | wanted.id());
   a_.cbnz(kFar.w(), again);
   // An operation that returns something is a full barrier in BPF.
   constexpr int kInnerShareable = 0xb;

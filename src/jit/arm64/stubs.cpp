@@ -1,5 +1,6 @@
 #include "jit/arm64/stubs.h"
 
+#include "jit/ir/function.h"
 #include "jit/runtime_calls.h"
 
 namespace skep::jit::arm64 {
@@ -76,6 +77,7 @@ void emit_executor(as::Assembler& a) {
   a.mov(kFirst, x1);
   a.mov(kSecond, x2);
   for (std::int32_t i = 0; i < kArgumentCount; ++i) a.ldr(as::x(i), as::ptr(kSecond, i * 8));
+  a.ldr(as::x(kTailCallsParameter), field::kTailCallsLeft);
   a.blr(kFirst);
   a.bind(back);
   pop_all(a, kFirst.id(), 2);

@@ -54,8 +54,7 @@ FrameRows Emitter::emit() {
     const BlockId block = f_.layout[i];
     next_block_ = i + 1 < f_.layout.size() ? f_.layout[i + 1] : kNoBlock;
     const Loop* loop = loops_.around(block);
-    if (loop != nullptr && begun.insert(loop).second)
-      base_.align(asmjit::AlignMode::kCode, 32);
+    if (loop != nullptr && begun.insert(loop).second) base_.align(asmjit::AlignMode::kCode, 32);
     base_.bind(labels_[block]);
     for (const Value value : f_.blocks[block].nodes) emit_node(value, f_[value]);
   }
@@ -82,6 +81,7 @@ void Emitter::emit_node(Value value, const Node& node) {
     case Op::kState: return move(location(value), {Location::Kind::kState, node.imm});
     case Op::kSignExtend:
     case Op::kSwapBytes: return emit_arithmetic(value, node);
+    case Op::kCopy: return move(location(value), location(node.inputs[0]));
     case Op::kSelect: return emit_select(value, node);
     case Op::kLoad: return emit_load(value, node);
     case Op::kStore: return emit_store(node);

@@ -64,6 +64,16 @@ class Emitter : Pinned {
   bool makes_calls_ = false;
   std::int32_t frame_bytes_ = 0;  // Spill slots, and then the registers saved around a call.
 
+  Location tail_calls_left(const Node& call) const {
+    return call.inputs.size() > 1
+               ? location(call.inputs[1])
+               : Location{Location::Kind::kState, offsetof(runtime::RunState, tail_calls_left)};
+  }
+  bool is_narrow_slot(Location place) const {
+    return place.is(Location::Kind::kSlot) && place.number < allocation_.slot_count &&
+           allocation_.is_narrow[place.number];
+  }
+
  private:
   void emit_node(Value value, const Node& node);
   void note_site(const Node& node);

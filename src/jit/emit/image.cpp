@@ -144,7 +144,8 @@ void add_to_perf_map(const std::uint8_t* code, std::span<const Symbol> symbols) 
 }  // namespace
 
 // No page is ever writable and executable at once.
-Image::Image(ByteView code, std::span<const Symbol> symbols, bool uses_perf_map) : code_offset_(choose_code_offset(code.size())) {
+Image::Image(ByteView code, std::span<const Symbol> symbols, bool uses_perf_map)
+    : code_offset_(choose_code_offset(code.size())) {
   // A sandbox may have no files in memory, and the code then has no names.
   const UniqueFd file(uses_perf_map ? -1 : memfd_create("skep-jit", MFD_CLOEXEC));
   const Bytes elf = file ? make_elf(code, code_offset_, symbols) : Bytes();

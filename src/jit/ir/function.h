@@ -56,6 +56,9 @@ inline std::int64_t imm_for(const void* object) {
   return static_cast<std::int64_t>(address_of(object));
 }
 
+// The parameter in which an entry point gets RunState::tail_calls_left, sooner than from memory.
+inline constexpr std::int64_t kTailCallsParameter = kArgumentCount;
+
 // The fields of RunState that kState reads.
 namespace state {
 inline constexpr std::int64_t kFrame = offsetof(runtime::RunState, frame);

@@ -36,6 +36,7 @@ enum class Op : std::uint8_t {
   kSignExtend,  // (value) imm: from how many bits.
   kSwapBytes,   // (value) imm: how many bits.
   kSelect,      // (a, b, if true, if false) condition. `bits` is the comparison's.
+  kCopy,        // (value) Lets the allocator keep the rest of a value's life elsewhere.
   kElement,     // (index) imm: an array map. The address of a value, if the index is in range.
 
   kLoad,    // (base, [index]) imm: offset; bytes, sign_extends, index_shift.
@@ -50,7 +51,7 @@ enum class Op : std::uint8_t {
   kCallFunction,  // (five arguments) imm: a function; detail: as above.
   kFindInHash,    // (key, cpu, [the key's 64-bit words]) imm: a HashMap.
   kLoadPacket,    // (offset) bytes. See load_from_packet().
-  kTailCall,      // (index) imm: a ProgramArray. Goes on only if the call fails.
+  kTailCall,      // (index, [calls left]) imm: a ProgramArray. Goes on only if the call fails.
   kEnter,         // (code) Makes a tail call that a helper has allowed, unless `code` is 0.
   kCharge,        // imm: steps. Faults when they run out.
   kTakeRound,     // Counts a may_goto, and is negative once there are no rounds left.
@@ -101,6 +102,7 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {"sign_extend"},
     {"swap_bytes"},
     {"select"},
+    {"copy"},
     {"element"},
     {"load", Effect::kPinned},
     {"store", Effect::kVisible, false},

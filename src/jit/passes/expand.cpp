@@ -34,6 +34,19 @@ Value expand_division(BlockEditor& editor, const Node& node, std::uint64_t divis
   return editor.add({.op = Op::kSubtract, .bits = node.bits, .inputs = {dividend, product}});
 }
 
+// Hashes multiply by 31 or 33, and wait for the result. A shift and a sum are sooner done.
+Value expand_product(const Function& f, BlockEditor& editor, const Node& node) {
+  const std::uint64_t factor =
+      node.is(Op::kMultiply) ? f.constant_of(node.inputs[1]).value_or(0) : 0;
+  const bool adds = std::has_single_bit(factor - 1);
+  if (factor < 15 || factor > 1025 || (!adds && !std::has_single_bit(factor + 1))) return 0;
+  const Value shifted = editor.add_with_constant(Op::kShiftLeft, node.inputs[0],
+                                                 std::countr_zero(adds ? factor - 1 : factor + 1));
+  return editor.add({.op = adds ? Op::kAdd : Op::kSubtract,
+                     .bits = node.bits,
+                     .inputs = {shifted, node.inputs[0]}});
+}
+
 Value expand_element(BlockEditor& editor, const Node& node) {
   const runtime::Region& values = *node.object<const runtime::UserMap>().values();
   const Value offset = editor.add_with_constant(Op::kMultiply, node.inputs[0], values.stride);
@@ -51,6 +64,8 @@ void expand(Function& function) {
       const Node& node = function[value];
       if (node.is(Op::kElement)) {
         function.replace(value, expand_element(editor, node));
+      } else if (const Value product = expand_product(function, editor, node); product != 0) {
+        function.replace(value, product);
       } else if (node.is(Op::kDivide) || node.is(Op::kModulo)) {
         const std::uint64_t divisor =
             function.constant_of(node.inputs[1]).value_or(0) & low_bits(node.bits);

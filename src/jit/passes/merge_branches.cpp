@@ -22,7 +22,8 @@ std::optional<Diamond> find_diamond(const Function& f, const Flow& flow, BlockId
   const BlockId top = flow.dominator(join);
   for (const BlockId way : ways) {
     const Block& arm = f.blocks[way];
-    if (way != top && (arm.predecessors != std::vector{top} || arm.successors.size() != 1)) return std::nullopt;
+    if (way != top && (arm.predecessors != std::vector{top} || arm.successors.size() != 1))
+      return std::nullopt;
   }
   const BlockId taken = f.blocks[top].successors[0];
   return Diamond{top, ways[0] == (taken == join ? top : taken) ? 0U : 1U};
@@ -36,7 +37,8 @@ bool merge(Function& f, const Flow& flow, BlockId join) {
   const Node& first = f.terminator(upper->top);
   const Node& second = f.terminator(lower->top);
   const bool is_opposite = second.condition == negated(first.condition);
-  if (first.inputs != second.inputs || first.bits != second.bits || (first.condition != second.condition && !is_opposite))
+  if (first.inputs != second.inputs || first.bits != second.bits ||
+      (first.condition != second.condition && !is_opposite))
     return false;
   for (const BlockId way : f.blocks[join].predecessors) {
     if (way != lower->top && f.blocks[way].nodes.size() != 1) return false;
@@ -69,7 +71,8 @@ void merge_branches(Function& function) {
   const Flow flow(function);
   bool changed = false;
   // From the end, so that a row of them gathers in the first.
-  for (const BlockId block : std::views::reverse(flow.order())) changed |= merge(function, flow, block);
+  for (const BlockId block : std::views::reverse(flow.order()))
+    changed |= merge(function, flow, block);
   if (changed) clean_up(function);
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 // A small constant is a distance from nothing.
 Displaced take_apart(const Function& f, Value value) {
-  const bool is_small = f[value].is(Op::kConstant) && f[value].imm == static_cast<std::int32_t>(f[value].imm);
+  const bool is_small =
+      f[value].is(Op::kConstant) && f[value].imm == static_cast<std::int32_t>(f[value].imm);
   return is_small ? Displaced{0, f[value].imm} : f.displaced(value);
 }
 

@@ -63,6 +63,9 @@ void merge_branches(Function& function);
 // Reorders blocks that have more values alive than there are registers.
 void schedule(Function& function);
 
+// Keeps the count of tail calls in a register, where nothing but the call itself can change it.
+void pass_tail_count(Function& function);
+
 // Lets vectors do most rounds of loops that sum, copy, fill, transform or compare memory.
 void vectorise(Function& function, const Unit& unit);
 

@@ -77,8 +77,7 @@ class StackPromotion {
       const auto [root, offset] = f_.displaced(node.inputs[i]);
       if (!is_frame(root)) continue;
       if (i == 0 && is_direct(node)) {
-        if (node.is(Op::kLoad))
-          loads_[node.imm] = std::max(loads_[node.imm], node.bytes);
+        if (node.is(Op::kLoad)) loads_[node.imm] = std::max(loads_[node.imm], node.bytes);
         if (node.is(Op::kAtomic)) expose(node.imm, node.imm + node.bytes, kWritten);
         continue;
       }
@@ -95,7 +94,7 @@ class StackPromotion {
   void make_slots() {
     std::vector<Slot> joined;
     for (const auto& [begin, bytes] : loads_) {
- const std::int64_t end = begin + bytes;
+      const std::int64_t end = begin + bytes;
       if (joined.empty() || joined.back().end <= begin) joined.push_back({begin, end});
       joined.back().end = std::max(joined.back().end, end);
     }

@@ -12,7 +12,10 @@ namespace {
 class Scheduler {
  public:
   explicit Scheduler(Function& function)
-      : f_(function), uses_left_(function.count_uses()), waits_for_(function.size()), users_(function.size()) {}
+      : f_(function),
+        uses_left_(function.count_uses()),
+        waits_for_(function.size()),
+        users_(function.size()) {}
 
   void schedule(BlockId block) {
     constexpr std::size_t kShort = 24;
@@ -23,10 +26,44 @@ class Scheduler {
     if (before <= kRegisters) return;
     std::vector<Value> order = reorder(nodes);
     if (count_most_alive(order) <= before) nodes = std::move(order);
+    crowded_.push_back(block);
+  }
+
+  // A value that is used at once and again much later is split, so that only the wait is spilled.
+  void split_lives() {
+    constexpr std::size_t kSoon = 3;
+    for (const BlockId block : crowded_) {
+      BlockEditor editor(f_, block);
+      const std::vector<Value>& nodes = editor.old_nodes();
+      std::vector<std::vector<Value>> copies_after(nodes.size());
+      for (std::size_t i = 0; i < nodes.size(); ++i) {
+        const Value value = nodes[i];
+        std::size_t last = i;
+        std::uint32_t uses = 0;
+        for (std::size_t next = i + 1;
+             next + 1 < nodes.size() && next <= last + kSoon && next < i + 4 * kSoon; ++next) {
+          const std::uint32_t count = std::ranges::count(f_[nodes[next]].inputs, value);
+          uses += count;
+          if (count != 0) last = next;
+        }
+        if (!is_binary(f_[value].op) || uses == uses_left_[value]) {
+          editor.keep(value);
+        } else {
+          const Value early = editor.add(f_[value]);
+          for (std::size_t next = i + 1; next <= last; ++next)
+            std::ranges::replace(f_[nodes[next]].inputs, value, early);
+          f_[value] = {.op = Op::kCopy, .inputs = {early}, .block = block};
+          copies_after[last].push_back(value);
+        }
+        for (const Value copy : copies_after[i]) editor.keep(copy);
+      }
+    }
   }
 
  private:
-  bool is_local(Value input, const Node& user) const { return f_[input].block == user.block && !user.is(Op::kPhi); }
+  bool is_local(Value input, const Node& user) const {
+    return f_[input].block == user.block && !user.is(Op::kPhi);
+  }
 
   // Returns how many more values are alive after the node.
   int run(Value value) {
@@ -38,7 +75,8 @@ class Scheduler {
   }
 
   void undo(Value value) {
-    for (const Value input : f_[value].inputs) uses_left_[input] += is_local(input, f_[value]) ? 1 : 0;
+    for (const Value input : f_[value].inputs)
+      uses_left_[input] += is_local(input, f_[value]) ? 1 : 0;
   }
 
   int count_most_alive(const std::vector<Value>& order) {
@@ -77,17 +115,19 @@ class Scheduler {
 
   // Of the nodes that became ready last, takes the one that frees the most registers.
   std::vector<Value> reorder(std::vector<Value> nodes) {
-    const auto rest = std::ranges::stable_partition(nodes, [&](Value value) { return is_at_top(value); });
+    const auto rest =
+        std::ranges::stable_partition(nodes, [&](Value value) { return is_at_top(value); });
     std::vector<Value> order(nodes.begin(), rest.begin());
     std::vector<Value> ready = link_nodes({rest.begin(), rest.end() - 1});
     while (!ready.empty()) {
       constexpr std::ptrdiff_t kMostTried = 16;
-      const auto best = std::ranges::min_element(ready.rbegin(), ready.rbegin() + std::min(std::ssize(ready), kMostTried), {},
-                                                 [&](Value value) {
-                                                   const int change = run(value);
-                                                   undo(value);
-                                                   return std::max(change, 0);
-                                                 });
+      const auto best = std::ranges::min_element(
+          ready.rbegin(), ready.rbegin() + std::min(std::ssize(ready), kMostTried), {},
+          [&](Value value) {
+            const int change = run(value);
+            undo(value);
+            return std::max(change, 0);
+          });
       const Value value = order.emplace_back(*best);
       ready.erase(std::next(best).base());
       run(value);
@@ -106,6 +146,7 @@ class Scheduler {
   std::vector<std::uint32_t> uses_left_;
   std::vector<std::uint32_t> waits_for_;
   std::vector<std::vector<Value>> users_;
+  std::vector<BlockId> crowded_;
 };
 
 }  // namespace
@@ -113,6 +154,7 @@ class Scheduler {
 void schedule(Function& function) {
   Scheduler scheduler(function);
   for (const BlockId block : function.layout) scheduler.schedule(block);
+  scheduler.split_lives();
 }
 
 }  // namespace skep::jit

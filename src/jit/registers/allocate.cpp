@@ -53,6 +53,33 @@ Position length_of(const Spans& spans) {
   return length;
 }
 
+// By value: whether its high half is sure to be clear.
+std::vector<bool> find_narrow_values(const Function& f) {
+  std::vector<bool> is_narrow(f.size());
+  std::vector<Value> phis;
+  for (Value value = 1; value < f.size(); ++value) {
+    const Node& node = f[value];
+    const bool passes_on = node.is(Op::kPhi) || node.is(Op::kCopy);
+    if (passes_on && node.block != kNoBlock) phis.push_back(value);
+    const Value bound = node.is(Op::kAnd) ? node.inputs[1] : value;
+    is_narrow[value] = passes_on || (is_binary(node.op) && node.bits == 32) ||
+                       (node.is(Op::kLoad) && node.bytes <= 4 && !node.sign_extends) ||
+                       f.constant_of(bound).value_or(~0ULL) <= kLowHalf;
+  }
+  constexpr int kMostRounds = 8;
+  bool changed = true;
+  for (int round = 0; std::exchange(changed, false); ++round) {
+    for (const Value phi : phis) {
+      const auto fits = [&](Value input) -> bool { return is_narrow[input]; };
+      if (!is_narrow[phi] || (round < kMostRounds && std::ranges::all_of(f[phi].inputs, fits)))
+        continue;
+      is_narrow[phi] = false;
+      changed = true;
+    }
+  }
+  return is_narrow;
+}
+
 class Allocator {
  public:
   Allocator(const Function& function, const RegisterFile& file,
@@ -118,7 +145,7 @@ class Allocator {
   void coalesce() {
     struct Copy {
       float frequency;
-      Value phi;
+      Value result;
       Value input;
     };
     std::vector<Copy> copies;
@@ -129,9 +156,27 @@ class Allocator {
         }
       }
     });
+    // Where a loop has more variables than registers, a chain of operations needs one, and no
+    // moves.
+    for (const BlockId block : f_.layout) {
+      const std::vector<Value>& nodes = f_.blocks[block].nodes;
+      if (nodes.size() <= file_.usable.size() || !f_[nodes[file_.usable.size()]].is(Op::kPhi))
+        continue;
+      for (const Value value : nodes) {
+        const Node& node = f_[value];
+        for (std::size_t i = 0; is_binary(node.op) && i < (info(node.op).commutes ? 2 : 1); ++i) {
+          const Value input = node.inputs[i];
+          if (!is_binary(f_[input].op) || f_[input].block != block || f_[input].fused ||
+              bundles_[input].spans.back().end != positions_[value] + 1)
+            continue;
+          copies.push_back({2 * frequencies_[block], value, input});
+          break;
+        }
+      }
+    }
     std::ranges::stable_sort(copies, std::greater(), &Copy::frequency);
     for (const Copy& copy : copies) {
-      const Value a = leader(copy.phi);
+      const Value a = leader(copy.result);
       const Value b = leader(copy.input);
       Spans& spans = bundles_[a].spans;
       constexpr std::size_t kMostSpans = 512;
@@ -283,12 +328,17 @@ class Allocator {
     }
     std::ranges::sort(spilled, {},
                       [&](Value value) { return bundles_[value].spans.front().begin; });
-    std::multimap<Position, std::uint32_t> free_from;
+    std::vector<bool> is_narrow = find_narrow_values(f_);
+    for (Value value = 0; value < f_.size(); ++value)
+      is_narrow[leader(value)] = is_narrow[leader(value)] && is_narrow[value];
+    std::array<std::multimap<Position, std::uint32_t>, 2> pools;
     for (const Value value : spilled) {
+      std::multimap<Position, std::uint32_t>& free_from = pools.at(is_narrow[value] ? 1 : 0);
       const Spans& spans = bundles_[value].spans;
       const bool can_reuse = !free_from.empty() && free_from.begin()->first <= spans.front().begin;
       const std::uint32_t slot =
           can_reuse ? free_from.extract(free_from.begin()).mapped() : allocation.slot_count++;
+      if (!can_reuse) allocation.is_narrow.push_back(is_narrow[value]);
       free_from.emplace(spans.back().end, slot);
       allocation.locations[value] = {Location::Kind::kSlot, slot};
     }

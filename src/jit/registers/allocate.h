@@ -41,6 +41,9 @@ struct Location {
 struct Allocation {
   std::vector<Location> locations;  // By value, for its whole life.
   std::uint32_t slot_count = 0;
+  // By slot: whether all its values fit 32 bits. A processor forwards a store to a load fastest if
+  // both have one size.
+  std::vector<bool> is_narrow;
 
   // By call: the registers that it would destroy while they are still needed.
   std::unordered_map<Value, RegisterSet> saved_around;

@@ -93,7 +93,7 @@ void Emitter::emit_simple(Value value, const Node& node) {
   const unsigned bits = is_short_mask ? 32 : node.bits;
   const Operand source = operand(second, bits, rcx);
   const bool is_in_place = location(first) == location(value);
-  if (is_in_place && !register_of(value) && bits == 64 && !source.isMem() &&
+  if (is_in_place && !register_of(value) && bits == bits_at(location(value)) && !source.isMem() &&
       !node.is(Op::kMultiply)) {
     a_.emit(instruction_for(node.op), operand(first, bits, rax), source);
     return;

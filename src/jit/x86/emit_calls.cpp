@@ -47,9 +47,11 @@ void Emitter::emit_tail_call(const Node& node) {
   }
   a_.test(rax, rax);
   a_.jz(refused);
-  a_.cmp(field::kTailCallsLeft, 0);
-  a_.jle(refused);
-  a_.dec(field::kTailCallsLeft);
+  load(rcx, tail_calls_left(node));
+  a_.sub(rcx, 1);
+  a_.js(refused);
+  a_.mov(field::kTailCallsLeft, rcx);
+  a_.mov(kArguments[kTailCallsParameter], rcx);
   leave();
   a_.jmp(as::qword_ptr(rax, offsetof(runtime::Routine, code)));
   note_frame(frame_bytes_);
@@ -58,11 +60,12 @@ void Emitter::emit_tail_call(const Node& node) {
 
 void Emitter::emit_enter(const Node& node) {
   const Label refused = a_.newLabel();
-  const as::Gp code = in_register(node.inputs[0], rax);
-  a_.test(code, code);
+  load(rax, location(node.inputs[0]));
+  a_.test(rax, rax);
   a_.jz(refused);
+  a_.mov(kArguments[kTailCallsParameter], field::kTailCallsLeft);
   leave();
-  a_.jmp(code);
+  a_.jmp(rax);
   note_frame(frame_bytes_);
   a_.bind(refused);
 }

@@ -25,6 +25,7 @@ class Emitter final : public jit::Emitter {
 
   // operands.cpp
   std::optional<as::Gp> register_of(Value value) const;
+  unsigned bits_at(Location place) const { return is_narrow_slot(place) ? 32 : 64; }
   as::Gp target_for(Value value) const { return register_of(value).value_or(as::rax); }
   Operand operand(Value value, unsigned bits, const as::Gp& scratch);
   as::Gp in_register(Value value, const as::Gp& scratch);

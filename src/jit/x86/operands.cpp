@@ -12,7 +12,7 @@ bool fits_immediate(std::int64_t number) { return number == sign_extend(number, 
 
 as::Gp register_at(Location place) { return as::gpq(place.number); }
 
-as::Mem memory_at(Location place, unsigned bits = 64) {
+as::Mem memory_at(Location place, unsigned bits) {
   if (place.is(Kind::kState)) return state_field(place.number, bits / 8);
   return as::ptr(rsp, static_cast<std::int32_t>(place.number * 8), bits / 8);
 }
@@ -30,8 +30,9 @@ Operand Emitter::operand(Value value, unsigned bits, const as::Gp& scratch) {
   if (f_[value].fused) return address(f_[value]);
   const Location place = location(value);
   if (place.is(Kind::kRegister)) return sized(register_at(place), bits);
-  if (!place.is(Kind::kConstant)) return memory_at(place, bits);
-  if (bits < 64 || fits_immediate(place.number)) return Imm(sign_extend(place.number, bits));
+  if (!place.is(Kind::kConstant) && bits <= bits_at(place)) return memory_at(place, bits);
+  if (place.is(Kind::kConstant) && (bits < 64 || fits_immediate(place.number)))
+    return Imm(sign_extend(place.number, bits));
   load(scratch, place);
   return scratch;
 }
@@ -69,6 +70,7 @@ void Emitter::load(const as::Gp& target, Location from, unsigned bits) {
   if (from.is(Kind::kRegister)) {
     if (from.number != target.id()) a_.mov(sized(target, bits), sized(register_at(from), bits));
   } else if (!from.is(Kind::kConstant)) {
+    bits = std::min(bits, bits_at(from));
     a_.mov(sized(target, bits), memory_at(from, bits));
   } else if (bits == 32 || static_cast<std::uint64_t>(from.number) <= kLowHalf) {
     a_.mov(target.r32(), Imm(static_cast<std::uint32_t>(from.number)));
@@ -91,11 +93,11 @@ void Emitter::move(Location to, Location from) {
       load(register_at(to), from);
     }
   } else if (from.is(Kind::kConstant) && fits_immediate(from.number)) {
-    a_.mov(memory_at(to), Imm(from.number));
+    a_.mov(memory_at(to, bits_at(to)), Imm(from.number));
   } else {
     const as::Gp source = from.is(Kind::kRegister) ? register_at(from) : as::Gp(rcx);
     load(source, from);
-    a_.mov(memory_at(to), source);
+    a_.mov(memory_at(to, bits_at(to)), sized(source, bits_at(to)));
   }
 }
 

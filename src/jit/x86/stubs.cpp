@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "jit/ir/function.h"
 #include "jit/runtime_calls.h"
 
 namespace skep::jit::x86 {
@@ -98,16 +99,16 @@ FrameRows emit_executor(as::Assembler& a) {
   Stack stack(a);
   stack.push_all(kKeptByC);
   a.mov(kState, rdi);
-  // Callbacks nest executors. This seventh push also aligns the stack for the call.
-  a.push(field::kUnwindStack);
+  a.sub(rsp, 8);  // Aligns the stack for the call.
   stack.note(8);
   a.lea(rax, as::ptr(rsp, -8));
   a.mov(field::kUnwindStack, rax);
   a.mov(r10, rsi);
   a.mov(rax, rdx);
   for (std::int32_t i = 0; i < kArgumentCount; ++i) a.mov(kArguments.at(i), as::ptr(rax, i * 8));
+  a.mov(kArguments[kTailCallsParameter], field::kTailCallsLeft);
   a.call(r10);
-  a.pop(field::kUnwindStack);
+  a.add(rsp, 8);
   stack.note(-8);
   stack.pop_all(kKeptByC);
   a.ret();

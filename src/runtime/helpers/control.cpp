@@ -53,7 +53,7 @@ std::int64_t for_each_element(Machine& machine, MapFor<MapUse::kWalk> map, Callb
 std::uint64_t tail_call(Machine& machine, Context /*context*/,
                         MapFor<MapUse::kTailCall, ProgramArray> programs, std::uint32_t index) {
   const Routine* target = programs->at(index);
-  if (target == nullptr || machine.tail_calls_left == 0 || target->type != machine.type()) return 0;
+  if (target == nullptr || machine.tail_calls_left <= 0 || target->type != machine.type()) return 0;
   --machine.tail_calls_left;
   return address_of(target->code.load(std::memory_order_acquire));
 }
