@@ -55,6 +55,16 @@ struct Cursor {
   Function function;
   BlockId block = 0;
   runtime::Site site = 0;
+
+  // Variables are read at most once in a block, and written only at its end.
+  struct Known {
+    BlockId block = kNoBlock;
+    Value value = 0;
+    bool is_changed = false;
+  };
+  std::vector<Known> known =
+      std::vector<Known>(std::size_t{kDeepestInlining + 1} * kVariablesPerFrame);
+  std::vector<std::uint32_t> changed;
 };
 
 // Lifts one copy of one BPF function.
@@ -105,19 +115,36 @@ class FrameLifter {
   }
 
   Value get(std::uint8_t r) {
-    if (r != kFrameRegister) return add({.op = Op::kGet, .imm = depth_ * kVariablesPerFrame + r});
+    if (r != kFrameRegister) {
+      const std::uint32_t variable = depth_ * kVariablesPerFrame + r;
+      Cursor::Known& known = cursor_.known[variable];
+      if (known.block != cursor_.block)
+        known = {cursor_.block, add({.op = Op::kGet, .imm = variable})};
+      return known.value;
+    }
     const Value frame = f_.state(state::kFrame);
     const std::int64_t below = std::int64_t{depth_} * runtime::kFrameStride;
     return depth_ == 0 ? frame : binary(Op::kAdd, 64, frame, f_.constant(-below));
   }
 
   void set(std::uint8_t r, Value value) {
-    add({.op = Op::kSet, .inputs = {value}, .imm = depth_ * kVariablesPerFrame + r});
+    const std::uint32_t variable = depth_ * kVariablesPerFrame + r;
+    if (!cursor_.known[variable].is_changed) cursor_.changed.push_back(variable);
+    cursor_.known[variable] = {cursor_.block, value, true};
     if (r == 2) callback_in_r2_.reset();
   }
 
+  void end_block(Node terminator) {
+    for (const std::uint32_t variable : cursor_.changed) {
+      add({.op = Op::kSet, .inputs = {cursor_.known[variable].value}, .imm = variable});
+      cursor_.known[variable].is_changed = false;
+    }
+    cursor_.changed.clear();
+    add(std::move(terminator));
+  }
+
   void jump(BlockId target) {
-    add({.op = Op::kJump});
+    end_block({.op = Op::kJump});
     f_.connect(cursor_.block, target);
   }
 
@@ -127,7 +154,7 @@ class FrameLifter {
       jump(taken);
       return;
     }
-    add({.op = Op::kBranch, .bits = bits, .inputs = {a, b}, .condition = condition});
+    end_block({.op = Op::kBranch, .bits = bits, .inputs = {a, b}, .condition = condition});
     f_.connect(cursor_.block, taken);
     f_.connect(cursor_.block, otherwise);
   }
@@ -168,7 +195,7 @@ class FrameLifter {
 
   void finish(Value result) {
     if (caller_ == nullptr) {
-      add({.op = Op::kReturn, .inputs = {result}});
+      end_block({.op = Op::kReturn, .inputs = {result}});
     } else {
       caller_->set(0, result);
       jump(after_);

@@ -1,6 +1,5 @@
 #include "jit/optimise.h"
 
-#include "jit/ir/print.h"
 #include "jit/passes/passes.h"
 
 namespace skep::jit {
@@ -39,6 +38,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     // From here on, addresses are only numbers.
     {"inline_hash_lookups", plain<inline_hash_lookups>},
     {"expand", plain<expand>},
+    {"simplify", plain<simplify>},
     {"select_addresses", plain<select_addresses>},
     {"hoist_with_constants", plain<hoist_with_constants>},
     {"sink", plain<sink>},
@@ -54,12 +54,8 @@ std::span<const Pass> passes() { return kPasses; }
 
 void optimise(Function& function, const Unit& unit) {
   for (const Pass& pass : kPasses) {
-    if (getenv("SKIP") && std::string_view(getenv("SKIP")).find(std::string(pass.name) + ",") !=
-                              std::string_view::npos)
-      continue;  // DEBUG
     pass.run(function, unit);
-    if (getenv("IR") && pass.name == getenv("IR"))
-      fputs(print_function(function).c_str(), stdout);  // DEBUG
+    function.compact();
   }
 }
 

@@ -8,6 +8,7 @@ namespace skep::jit {
 
 std::vector<BlockId> reverse_postorder(const Function& function) {
   std::vector<BlockId> order;
+  order.reserve(function.layout.size());
   std::vector<bool> seen(function.blocks.size());
   std::vector<std::pair<BlockId, std::size_t>> path{{0, 0}};
   seen[0] = true;

@@ -18,6 +18,8 @@ class Flow {
 
   const std::vector<BlockId>& order() const { return order_; }
 
+  std::uint32_t rank(BlockId block) const { return rank_[block]; }
+
   // Whether an edge goes against that order. Every cycle has such an edge.
   bool retreats(BlockId from, BlockId to) const { return rank_[to] <= rank_[from]; }
 

@@ -14,23 +14,33 @@ std::uint64_t bits_between(unsigned low, unsigned high) { return low_bits(high) 
 
 }  // namespace
 
-// Starts from "no bit can be set", and adds bits until nothing changes.
+// Only a stretch of blocks with edges that go back needs more than one look.
 KnownBits::KnownBits(const Function& function, const Flow& flow)
     : function_(function), possible_(function.size()) {
+  const std::vector<BlockId>& order = flow.order();
+  for (std::size_t begin = 0, end = 0; begin < order.size(); begin = end) {
+    for (std::size_t last = begin; end <= last; ++end) {
+      for (const BlockId from : function.blocks[order[end]].predecessors)
+        last = std::max<std::size_t>(last, flow.rank(from));
+    }
+    settle(flow, std::span(order).subspan(begin, end - begin));
+  }
+}
+
+// Starts from "no bit can be set", and adds bits until nothing changes.
+void KnownBits::settle(const Flow& flow, std::span<const BlockId> blocks) {
   constexpr int kPatientRounds = 2;
   constexpr int kMostRounds = 10;
-  const auto loops_back = [&](BlockId block) {
-    return std::ranges::any_of(function.blocks[block].predecessors,
-                               [&](BlockId from) { return flow.retreats(from, block); });
-  };
   bool changed = true;
   for (int round = 0; changed; ++round) {
     changed = false;
-    for (const BlockId block : flow.order()) {
-      const bool is_header = loops_back(block);
-      for (const Value value : function.blocks[block].nodes) {
-        std::uint64_t bits = possible_[value] | derive(function[value]);
-        if (is_header && function[value].is(Op::kPhi)) {
+    for (const BlockId block : blocks) {
+      const bool is_header =
+          std::ranges::any_of(function_.blocks[block].predecessors,
+                              [&](BlockId from) { return flow.retreats(from, block); });
+      for (const Value value : function_.blocks[block].nodes) {
+        std::uint64_t bits = possible_[value] | derive(function_[value]);
+        if (is_header && function_[value].is(Op::kPhi)) {
           // A counter would gain one bit a round.
           if (round >= kPatientRounds && bits != possible_[value]) {
             bits = bits_between(std::countr_zero(bits), bits > kLowHalf ? 64 : 32);

@@ -19,6 +19,7 @@ class KnownBits {
   void update(Value value);
 
  private:
+  void settle(const Flow& flow, std::span<const BlockId> blocks);
   std::uint64_t derive(const Node& node) const;
   std::uint64_t derive_binary(const Node& node) const;
 

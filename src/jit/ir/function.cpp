@@ -88,22 +88,8 @@ void Function::decide_branch(BlockId block, bool taken) {
 
 void Function::replace(Value old, Value replacement) {
   nodes_[old].op = Op::kAlias;
-  nodes_[old].inputs.clear();
+  nodes_[old].inputs = {};
   nodes_[old].imm = replacement;
-}
-
-Value Function::resolve(Value value) const {
-  while (nodes_[value].is(Op::kAlias)) value = nodes_[value].imm;
-  return value;
-}
-
-void Function::resolve_inputs(Node& node) const {
-  for (Value& input : node.inputs) input = resolve(input);
-}
-
-std::optional<std::uint64_t> Function::constant_of(Value value) const {
-  if (!nodes_[value].is(Op::kConstant)) return std::nullopt;
-  return nodes_[value].imm;
 }
 
 Displaced Function::displaced(Value value) const {
@@ -115,6 +101,25 @@ Displaced Function::displaced(Value value) const {
     if (offset > -kReach && offset < kReach) return {node.inputs[0], offset};
   }
   return {value, 0};
+}
+
+void Function::compact() {
+  std::size_t live = constants_.size();
+  for (const BlockId block : layout) live += blocks[block].nodes.size();
+  if (size() < live * 3 / 2 + 200) return;
+  NodeStore old = std::exchange(nodes_, {});
+  std::vector<Value> numbers(old.size());
+  const auto renumber = [&](Value& value) {
+    while (old[value].is(Op::kAlias)) value = old[value].imm;
+    if (numbers[value] == 0) numbers[value] = add(std::move(old[value]));
+    value = numbers[value];
+  };
+  add({});
+  for (const BlockId block : layout) std::ranges::for_each(blocks[block].nodes, renumber);
+  for (Value value = 1; value < size(); ++value)
+    std::ranges::for_each(nodes_[value].inputs, renumber);
+  for (auto& [number, value] : constants_) value = numbers[value];
+  for (auto& [field, value] : states_) value = numbers[value];
 }
 
 std::vector<std::uint32_t> Function::count_uses() const {

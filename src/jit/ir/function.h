@@ -2,20 +2,19 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "jit/ir/condition.h"
+#include "jit/ir/inputs.h"
 #include "jit/ir/ops.h"
 #include "jit/ir/vector_step.h"
 #include "runtime/run_state.h"
 
 namespace skep::jit {
 
-// Indices into a Function. Value 0 is none, and block 0 is the entry.
-using Value = std::uint32_t;
+// An index into a Function. Block 0 is the entry.
 using BlockId = std::uint32_t;
 
 inline constexpr BlockId kNoBlock = ~0U;
@@ -25,7 +24,7 @@ inline constexpr std::uint64_t kLowHalf = 0xffff'ffff;
 struct Node {
   Op op = Op::kRemoved;
   std::uint8_t bits = 64;
-  std::vector<Value> inputs;
+  Inputs inputs;
   std::int64_t imm = 0;
   Condition condition{};
   std::uint32_t bytes = 0;
@@ -82,6 +81,24 @@ struct Displaced {
   std::int64_t offset = 0;
 };
 
+// Nodes by number, in chunks that never move.
+class NodeStore {
+ public:
+  Node& operator[](Value value) { return chunks_[value / kChunk][value % kChunk]; }
+  const Node& operator[](Value value) const { return chunks_[value / kChunk][value % kChunk]; }
+  std::size_t size() const { return size_; }
+
+  void push_back(Node node) {
+    if (size_++ % kChunk == 0) chunks_.emplace_back().reserve(kChunk);
+    chunks_.back().push_back(std::move(node));
+  }
+
+ private:
+  static constexpr std::size_t kChunk = 128;
+  std::vector<std::vector<Node>> chunks_;
+  std::size_t size_ = 0;
+};
+
 // One native function: a BPF function and those inlined into it.
 class Function {
  public:
@@ -126,10 +143,18 @@ class Function {
 
   void replace(Value old, Value replacement);
   void remove(Value value) { nodes_[value] = {}; }
-  Value resolve(Value value) const;
-  void resolve_inputs(Node& node) const;
+  Value resolve(Value value) const {
+    while (nodes_[value].is(Op::kAlias)) value = nodes_[value].imm;
+    return value;
+  }
+  void resolve_inputs(Node& node) const {
+    for (Value& input : node.inputs) input = resolve(input);
+  }
 
-  std::optional<std::uint64_t> constant_of(Value value) const;
+  std::optional<std::uint64_t> constant_of(Value value) const {
+    if (!nodes_[value].is(Op::kConstant)) return std::nullopt;
+    return nodes_[value].imm;
+  }
   Displaced displaced(Value value) const;
   bool is_state(Value value, std::int64_t field) const {
     return nodes_[value].is(Op::kState) && nodes_[value].imm == field;
@@ -151,13 +176,16 @@ class Function {
 
   std::vector<std::uint32_t> count_uses() const;
 
+  // If many nodes are dead, numbers the others afresh, so that later passes touch less memory.
+  void compact();
+
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // The live blocks, in the order of their code.
   std::uint32_t variable_count = 0;
   bool is_entry_point = false;
 
  private:
-  std::deque<Node> nodes_;
+  NodeStore nodes_;
   std::unordered_map<std::uint64_t, Value> constants_;
   std::unordered_map<std::int64_t, Value> states_;
 };

@@ -53,11 +53,10 @@ std::vector<std::vector<Value>> place_phis(Function& f, const Flow& flow) {
       pending.pop_back();
       for (const BlockId join : frontiers[block]) {
         if (!phis[join].empty() && f[phis[join].back()].imm == variable) continue;
-        phis[join].push_back(
-            f.add({.op = Op::kPhi,
-                   .inputs = std::vector<Value>(f.blocks[join].predecessors.size()),
-                   .imm = variable,
-                   .block = join}));
+        phis[join].push_back(f.add({.op = Op::kPhi,
+                                    .inputs = Inputs(f.blocks[join].predecessors.size()),
+                                    .imm = variable,
+                                    .block = join}));
         pending.push_back(join);
       }
     }
@@ -106,6 +105,7 @@ void build_ssa(Function& function) {
   });
   function.variable_count = 0;
   clean_up(function);
+  function.compact();
 }
 
 }  // namespace skep::jit

@@ -20,7 +20,7 @@ void drop_dead_edges(Function& f, const std::vector<BlockId>& reachable) {
     if (std::ranges::none_of(here.predecessors, is_dead)) continue;
     for (const Value value : here.nodes) {
       if (!f[value].is(Op::kPhi)) continue;
-      std::vector<Value> kept;
+      Inputs kept;
       for (std::size_t i = 0; i < here.predecessors.size(); ++i) {
         if (!is_dead(here.predecessors[i])) kept.push_back(f[value].inputs[i]);
       }
@@ -32,7 +32,7 @@ void drop_dead_edges(Function& f, const std::vector<BlockId>& reachable) {
 
 // Assumes that a phi is the same as its inputs until two of them differ, which also sees through
 // phis that only pass one value round among themselves.
-void drop_needless_phis(Function& f, const std::vector<BlockId>& order) {
+bool drop_needless_phis(Function& f, const std::vector<BlockId>& order) {
   std::vector<Value> phis;
   for (const BlockId block : order) {
     for (const Value value : f.blocks[block].nodes) {
@@ -45,7 +45,7 @@ void drop_needless_phis(Function& f, const std::vector<BlockId>& order) {
   constexpr int kMostRounds = 12;
   bool changed = true;
   for (int round = 0; changed; ++round) {
-    if (round == kMostRounds) return;
+    if (round == kMostRounds) return false;
     changed = false;
     for (const Value phi : phis) {
       Value only = 0;
@@ -58,16 +58,19 @@ void drop_needless_phis(Function& f, const std::vector<BlockId>& order) {
     }
   }
   for (const Value phi : phis) {
-    if (same_as[phi] != phi && same_as[phi] != 0) f.replace(phi, same_as[phi]);
+    if (same_as[phi] == phi || same_as[phi] == 0) continue;
+    f.replace(phi, same_as[phi]);
+    changed = true;
   }
+  return changed;
 }
 
 void drop_unused_nodes(Function& f) {
-  std::vector<bool> is_used(f.size());
+  std::vector<std::uint8_t> is_used(f.size());
   std::vector<Value> pending;
   f.for_each_node([&](Value value, const Node& node) {
     if (info(node.op).effect < Effect::kVisible) return;
-    is_used[value] = true;
+    is_used[value] = 1;
     pending.push_back(value);
   });
   while (!pending.empty()) {
@@ -75,14 +78,13 @@ void drop_unused_nodes(Function& f) {
     pending.pop_back();
     f.resolve_inputs(node);
     for (const Value input : node.inputs) {
-      if (!is_used[input]) pending.push_back(input);
-      is_used[input] = true;
+      if (std::exchange(is_used[input], 1) == 0) pending.push_back(input);
     }
   }
   for (const BlockId block : f.layout) {
     std::erase_if(f.blocks[block].nodes, [&](Value value) {
-      if (!is_used[value]) f.remove(value);
-      return !is_used[value];
+      if (is_used[value] == 0) f.remove(value);
+      return is_used[value] == 0;
     });
   }
 }
@@ -110,12 +112,13 @@ void join_straight_blocks(Function& f, const std::vector<BlockId>& order) {
 
 }  // namespace
 
-void clean_up(Function& function) {
+bool clean_up(Function& function) {
   const std::vector<BlockId> order = reverse_postorder(function);
   drop_dead_edges(function, order);
-  drop_needless_phis(function, order);
+  const bool dropped_phi = drop_needless_phis(function, order);
   drop_unused_nodes(function);
   join_straight_blocks(function, order);
+  return dropped_phi;
 }
 
 }  // namespace skep::jit

@@ -56,8 +56,10 @@ Value expand_element(BlockEditor& editor, const Node& node) {
 }  // namespace
 
 void expand(Function& function) {
-  const KnownBits known(function, Flow(function));
-  bool changed = false;
+  std::optional<KnownBits> known;
+  function.for_each_node([&](Value, const Node& node) {
+    if (!known && is_division(node.op)) known.emplace(function, Flow(function));
+  });
   for (const BlockId block : function.layout) {
     BlockEditor editor(function, block);
     for (const Value value : editor.old_nodes()) {
@@ -70,17 +72,16 @@ void expand(Function& function) {
         const std::uint64_t divisor =
             function.constant_of(node.inputs[1]).value_or(0) & low_bits(node.bits);
         if (std::popcount(divisor) > 1) {
-          function.replace(value,
-                           expand_division(editor, node, divisor, known.fits(node.inputs[0], 32)));
+          function.replace(value, expand_division(editor, node, divisor,
+                                                  known && known->fits(node.inputs[0], 32)));
         }
       }
-      changed |= node.is(Op::kAlias);
+
       editor.keep(value);
     }
   }
-  if (!changed) return;
+
   clean_up(function);
-  simplify(function);
 }
 
 }  // namespace skep::jit

@@ -48,7 +48,7 @@ class Hoister {
 
  private:
   // The block before the outermost loop in which none of the inputs changes.
-  BlockId highest_home(BlockId block, const std::vector<Value>& inputs) const {
+  BlockId highest_home(BlockId block, const Inputs& inputs) const {
     for (const Loop* loop = loops_.around(block); loop != nullptr; loop = loop->parent) {
       const BlockId before = flow_.dominator(loop->header);
       const auto varies = [&](Value input) { return loops_.contains(*loop, f_[input].block); };

@@ -96,7 +96,6 @@ void inline_hash_lookups(Function& function) {
   if (function.variable_count == 0) return;
   function.extend_layout(followers);
   build_ssa(function);
-  simplify(function);
 }
 
 }  // namespace skep::jit

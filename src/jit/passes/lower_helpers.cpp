@@ -70,7 +70,7 @@ class HelperLowering {
 
  private:
   // In pieces of up to 32 bits, as most fields are, so that none spans two recent stores.
-  void load_key(std::uint32_t key_bytes, std::vector<Value>& words) {
+  void load_key(std::uint32_t key_bytes, Inputs& words) {
     constexpr std::uint32_t kLongestInlinedKey = 40;
     for (std::uint32_t offset = 0; offset < key_bytes && key_bytes <= kLongestInlinedKey;) {
       const std::uint32_t bytes = std::bit_floor(std::min(key_bytes - offset, 4U));

@@ -69,7 +69,7 @@ bool convert(Function& f, BlockId block) {
   for (const Value phi : differing) {
     Node select = branch;
     select.op = Op::kSelect;
-    select.inputs.insert(select.inputs.end(), {f[phi].inputs[first], f[phi].inputs[second]});
+    select.inputs.append(std::array{f[phi].inputs[first], f[phi].inputs[second]});
     f[phi].inputs[first] = f[phi].inputs[second] = f.append(block, std::move(select));
   }
   f.append(block, {.op = Op::kJump, .site = branch.site});

@@ -43,10 +43,10 @@ bool merge(Function& f, const Flow& flow, BlockId join) {
   for (const BlockId way : f.blocks[join].predecessors) {
     if (way != lower->top && f.blocks[way].nodes.size() != 1) return false;
   }
-  std::vector<std::pair<Value, std::vector<Value>>> moved;
+  std::vector<std::pair<Value, Inputs>> moved;
   for (const Value phi : f.blocks[join].nodes) {
     if (!f[phi].is(Op::kPhi)) break;
-    std::vector<Value> inputs;
+    Inputs inputs;
     for (const std::size_t way : {0, 1}) {
       const bool is_taken = (way == upper->taken) != is_opposite;
       const Value input = f[phi].inputs[is_taken ? lower->taken : 1 - lower->taken];

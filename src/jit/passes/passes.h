@@ -7,7 +7,8 @@
 namespace skep::jit {
 
 // Drops unreachable blocks, aliases, needless phis and unused nodes, and joins straight blocks.
-void clean_up(Function& function);
+// Returns whether a phi gave way to another value.
+bool clean_up(Function& function);
 
 // Replaces variables by the values that they hold, with phis where paths meet.
 void build_ssa(Function& function);

@@ -70,18 +70,11 @@ bool Simplifier::run() {
 }
 
 void simplify(Function& function) {
-  const auto count_phis = [&] {
-    std::size_t count = 0;
-    function.for_each_node([&](Value, const Node& node) { count += node.is(Op::kPhi) ? 1 : 0; });
-    return count;
-  };
   // Only a branch or a phi that goes away can show the sweep something that it has not seen.
   constexpr int kMostSweeps = 4;
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-    const std::size_t phis = count_phis();
     const bool decided_branch = Simplifier(function).run();
-    clean_up(function);
-    if (!decided_branch && count_phis() == phis) break;
+    if (!clean_up(function) && !decided_branch) break;
   }
 }
 

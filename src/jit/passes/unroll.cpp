@@ -60,10 +60,10 @@ std::vector<BlockId> repeat(Function& f, const BlockGroup& group, const Plan& pl
 }
 
 // `choose` gives the number of copies, for a loop of so many rounds and nodes.
-void unroll_by(Function& f, std::uint64_t (*choose)(std::uint64_t rounds, std::size_t size)) {
+bool unroll_by(Function& f, std::uint64_t (*choose)(std::uint64_t rounds, std::size_t size)) {
   const Flow flow(f);
   const Loops loops(f, flow);
-  if (loops.all().empty() || loops.has_other_cycles()) return;
+  if (loops.all().empty() || loops.has_other_cycles()) return false;
   std::vector<BlockGroup> candidates = list_inner_loops(f, flow, loops);
   std::vector<BlockGroup> groups;
   std::vector<Plan> plans;
@@ -79,22 +79,23 @@ void unroll_by(Function& f, std::uint64_t (*choose)(std::uint64_t rounds, std::s
     plans.push_back({rounds, rounds == *loop.most_rounds, counter});
     groups.push_back(std::move(group));
   }
-  if (groups.empty()) return;
+  if (groups.empty()) return false;
   isolate(f, groups);
   std::vector<std::vector<BlockId>> followers(f.blocks.size());
   for (std::size_t i = 0; i < groups.size(); ++i)
     followers[groups[i].back()] = repeat(f, groups[i], plans[i]);
   f.extend_layout(followers);
   build_ssa(f);
-  simplify(f);
+  return true;
 }
 
 }  // namespace
 
 void unroll_short_loops(Function& function) {
-  unroll_by(function, [](std::uint64_t rounds, std::size_t size) -> std::uint64_t {
+  const auto choose = [](std::uint64_t rounds, std::size_t size) -> std::uint64_t {
     return rounds <= 16 && rounds * size <= 320 ? rounds : 0;
-  });
+  };
+  if (unroll_by(function, choose)) simplify(function);
 }
 
 void unroll(Function& function) {

@@ -186,12 +186,13 @@ void vectorise(Function& function, const Unit& unit) {
   const Flow flow(function);
   const Loops loops(function, flow);
   if (vector_bytes == 0 || loops.all().empty()) return;
-  const KnownBits known(function, flow);
+  std::optional<KnownBits> known;
   std::vector<std::pair<StraightLoop, Lanes>> plans;
   for (const Loop& loop : loops.all()) {
     std::optional<StraightLoop> straight = describe_straight_loop(function, loops, loop);
     if (!straight || straight->accesses.empty() || straight->counted_exits.empty()) continue;
-    std::optional<Lanes> lanes = plan_lanes(function, known, *straight);
+    if (!known) known.emplace(function, flow);
+    std::optional<Lanes> lanes = plan_lanes(function, *known, *straight);
     // The last round is always left over, and the count has to be worked out.
     if (lanes && loop.most_rounds.value_or(~0ULL) > std::max(12U, vector_bytes / lanes->lane_bytes))
       plans.emplace_back(std::move(*straight), std::move(*lanes));
@@ -205,7 +206,6 @@ void vectorise(Function& function, const Unit& unit) {
   }
   function.extend_layout(followers);
   build_ssa(function);
-  simplify(function);
 }
 
 }  // namespace skep::jit
