@@ -45,20 +45,27 @@ def compare_with_kernel() -> None:
         print(f"| {name} | {kernel:.1f} | {unchecked:.1f} | {checked:.1f} |", flush=True)
 
 
+def time_together(*commands: list[str]) -> float:
+    start = time.perf_counter()
+    for process in [subprocess.Popen(each, stdout=subprocess.DEVNULL) for each in commands]:
+        if process.wait() != 0:
+            sys.exit(f"{process.args!r} failed")
+    return time.perf_counter() - start
+
+
 def compare_threads() -> None:
-    print("\n| million packets a second | one thread | two | ratio |\n|---|--:|--:|--:|")
+    """Two processes that share nothing show how much this machine's second CPU can give."""
+    print("\n| | million packets a second | two threads, times that | two processes |")
+    print("|---|--:|--:|--:|")
     for name in ("filter", "unwind", "httpscan"):
         packet = (ROOT / f"bench/workloads/{name}.bin").read_bytes()
         flows = [packet[:34] + port.to_bytes(2, "big") + packet[36:] for port in range(1000)]
-        Path("flows.pcap").write_bytes(make_capture(flows * 500))
+        Path("flows.pcap").write_bytes(make_capture(flows * 1000))
         command = [SKEP, "run", f"{ROOT}/build/bench/{name}.o", "--pcap", "flows.pcap"]
-        least = [float("inf")] * 2
-        for turn in range(14):
-            start = time.perf_counter()
-            subprocess.check_output([*command, f"--threads={turn % 2 + 1}"])
-            least[turn % 2] = min(least[turn % 2], time.perf_counter() - start)
-        one, two = (0.5 / seconds for seconds in least)
-        print(f"| {name} | {one:.2f} | {two:.2f} | {two / one:.2f} |", flush=True)
+        ways = [[command], [[*command, "--threads=2"]], [command, command]]
+        turns = [[time_together(*way) for way in ways] for _ in range(5)]
+        one, threads, processes = (min(times) for times in zip(*turns))
+        print(f"| {name} | {1 / one:.2f} | {one / threads:.2f} | {2 * one / processes:.2f} |")
 
 
 def main() -> None:

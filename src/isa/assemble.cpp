@@ -1,5 +1,6 @@
 #include "isa/assemble.h"
 
+#include <bitset>
 #include <cctype>
 #include <map>
 #include <optional>
@@ -24,11 +25,32 @@ std::string without_spaces(std::string_view text) {
   return result;
 }
 
+using CharacterSet = std::bitset<256>;
+
+// A form, made ready for matching.
+struct Pattern {
+  const Form* form;
+  std::string text;
+  CharacterSet needs;  // A line that lacks any of these cannot match.
+};
+
+std::vector<Pattern> make_patterns() {
+  std::vector<Pattern> patterns;
+  for (const Form& form : all_forms()) {
+    Pattern& pattern = patterns.emplace_back(Pattern{&form, without_spaces(form.pattern)});
+    for (std::size_t at = 0; at < pattern.text.size(); at += pattern.text[at] == '$' ? 2 : 1) {
+      if (pattern.text[at] != '$') pattern.needs.set(static_cast<unsigned char>(pattern.text[at]));
+    }
+  }
+  return patterns;
+}
+
 // Matches one line against one form.
 class Matcher {
  public:
-  Matcher(const Form& form, std::string_view text) : rest_(text), statement_{.first = form.fixed} {
-    const std::string pattern = without_spaces(form.pattern);
+  Matcher(const Pattern& prepared, std::string_view text)
+      : rest_(text), statement_{.first = prepared.form->fixed} {
+    const std::string& pattern = prepared.text;
     for (std::size_t at = 0; at < pattern.size() && matches_; ++at) {
       matches_ = pattern[at] == '$' ? take_field(pattern[++at]) : take_character(pattern[at]);
     }
@@ -111,12 +133,17 @@ Statement parse_statement(std::string_view line) {
   const std::string text = without_spaces(line);
   // Without spaces, "goto" would take the last letter of "gotol" for the start of a label.
   const std::string_view first_word = line.substr(0, line.find(' '));
-  for (const Form& form : all_forms()) {
+  static const std::vector<Pattern> patterns = make_patterns();
+  CharacterSet lacks = CharacterSet().set();
+  for (const unsigned char character : text) lacks.reset(character);
+  for (const Pattern& pattern : patterns) {
+    const Form& form = *pattern.form;
+    if (pattern.text.front() != text[0] || (pattern.needs & lacks).any()) continue;
     if (form.pattern.starts_with("goto") &&
         !form.pattern.starts_with(std::string(first_word) + ' ')) {
       continue;
     }
-    if (const auto statement = Matcher(form, text).result()) return *statement;
+    if (const auto statement = Matcher(pattern, text).result()) return *statement;
   }
   fail("\"{}\" is not an instruction", line);
 }

@@ -21,14 +21,19 @@ std::string observe(const Variant& variant, const Code& code, std::uint64_t seed
                       maps, packets);
 }
 
+// Short programs find most faults soonest.
+int statements_for(std::uint32_t seed) {
+  return seed % 16 == 0 ? 0 : 1 + static_cast<int>(seed % 7);
+}
+
 TEST(RandomPrograms, OurEnginesAgree) {
-  for (std::uint32_t seed = first_seed(); seed < first_seed() + count_seeds(600); ++seed) {
-    const std::string source = generate_program(seed, {});
+  for (std::uint32_t seed = first_seed(); seed < first_seed() + count_seeds(2000); ++seed) {
+    const std::string source = generate_program(seed, {.statements = statements_for(seed)});
     const Code code = assemble(source);
     const std::string expected = observe(kInterpreter, code, seed);
     ASSERT_FALSE(expected.ends_with("fault\n")) << "seed " << seed << '\n' << source;
     for (const Variant& variant :
-         {kJit, seed % 8 == 0 ? kPortableJit : kUncheckedJit, kUncheckedInterpreter}) {
+         {kJit, seed % 5 == 0 ? kPortableJit : kUncheckedJit, kUncheckedInterpreter}) {
       ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n'
                                                         << source;
     }
@@ -37,15 +42,16 @@ TEST(RandomPrograms, OurEnginesAgree) {
 
 TEST(RandomPrograms, CheckedEnginesFaultOnTheSameRuns) {
   std::uint32_t faults = 0;
-  const std::uint32_t seeds = count_seeds(600);
+  const std::uint32_t seeds = count_seeds(2000);
   for (std::uint32_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
-    const std::string source = generate_program(seed, {.strays = true});
+    const std::string source =
+        generate_program(seed, {.strays = true, .statements = statements_for(seed)});
     const Code code = assemble(source);
     const std::string expected = observe(kInterpreter, code, seed);
     faults += expected.ends_with("fault\n") ? 1 : 0;
     ASSERT_EQ(observe(kJit, code, seed), expected) << "seed " << seed << '\n' << source;
   }
-  EXPECT_GT(faults, seeds / 20);
+  EXPECT_GT(faults, seeds / 50);
 }
 
 TEST(RandomPrograms, TheKernelAgrees) {
