@@ -112,6 +112,44 @@ struct TracedFunction {
   std::size_t function = 0;  // An index into Program::functions.
 };
 
+// What a helper of the host's sees of the program that called it.
+class HelperCall {
+ public:
+  virtual const std::array<std::uint64_t, kArgumentCount>& arguments() const = 0;
+
+  // Null, after a fault, unless the program itself may touch all of those bytes.
+  virtual std::uint8_t* memory(std::uint64_t address, std::uint32_t bytes, bool writes) = 0;
+
+  // Ends the run once the helper returns.
+  virtual void fault(std::string_view cause) = 0;
+
+ protected:
+  ~HelperCall() = default;
+};
+
+// It takes the place of any of ours with that number, and must not throw.
+struct HostHelper {
+  HelperId id{};
+  std::function<std::uint64_t(HelperCall&)> call;
+};
+
+// What a pointer points into.
+struct Place {
+  enum class Area : std::uint8_t { kStack, kPacket, kContext, kMap, kMapValue, kRecord };
+
+  Area area{};
+  std::int64_t offset = 0;  // From r10, from the packet's data, or else from the start.
+  std::string_view map;
+};
+
+// An instruction that the interpreter is about to carry out.
+struct StepSight {
+  const Program& program;
+  std::size_t slot;
+  const std::array<std::uint64_t, kRegisterCount>& registers;
+  std::function<std::optional<Place>(std::uint64_t address)> locate;
+};
+
 struct EngineOptions {
   // For our own engines: check memory accesses, and stop a run after `max_steps`.
   bool checked = true;
@@ -121,6 +159,10 @@ struct EngineOptions {
   bool writes_perf_map = false;
   bool is_portable = false;
 
+  // For our own engines.
+  std::vector<HostHelper> helpers;
+  // For the interpreter, which it makes checked. It must not throw.
+  std::function<void(const StepSight&)> on_step;
   // Hears of things that work less well than asked.
   std::function<void(std::string_view)> notify = [](std::string_view /*notice*/) {};
 };

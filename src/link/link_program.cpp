@@ -53,6 +53,9 @@ std::vector<std::uint32_t> find_reachable_functions(const Object& object, std::u
 }
 
 ProgramKind choose_kind(const Object& object, const Function& entry, const LinkOptions& options) {
+  for (const std::string& prefix : options.bare_sections) {
+    if (entry.section.starts_with(prefix)) return {};
+  }
   if (options.default_kind && !classify_section(entry.section)) return *options.default_kind;
   if (const std::optional<ProgramKind> kind = classify_program(object, entry)) return *kind;
   fail("its section, \"{}\", names no program type; give one with --type, such as --type xdp",

@@ -12,6 +12,8 @@ namespace skep {
 struct LinkOptions {
   // For programs whose section name says nothing.
   std::optional<ProgramKind> default_kind;
+  // Sections that start with one of these hold bare programs, whatever else they suggest.
+  std::vector<std::string> bare_sections;
 
   // In place of the function or tracepoint that the section names.
   std::string traced_name;

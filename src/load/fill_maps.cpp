@@ -36,21 +36,12 @@ class Filler {
   explicit Filler(Workspace& workspace) : workspace_(workspace) {}
 
   void fill_named(const Json& entries) {
-    auto [object, map] = find_map(entries.name);
+    auto [object, map] = find_map(workspace_, entries.name);
     owner_ = object;
     with_context("map", entries.name, [&, target = map] { fill(*target, entries); });
   }
 
  private:
-  std::pair<LoadedObject*, Map*> find_map(std::string_view name) {
-    std::vector<std::string> names;
-    for (const auto& [known, object, plan] : workspace_.name_maps()) {
-      if (known == name) return {object, &object->map(plan)};
-      names.push_back(known);
-    }
-    fail("there is no map \"{}\"; the maps are: {}", name, list_some(names));
-  }
-
   void fill(Map& map, const Json& entries) {
     if (entries.kind != Json::Kind::kArray && entries.kind != Json::Kind::kObject) {
       fail("expected a list of {{\"key\": ..., \"value\": ...}}, found {}", entries.describe());
@@ -132,7 +123,7 @@ class Filler {
 
   // A map of the object's by name, or a new one with these entries.
   std::uint32_t find_handle_of_map(const MapSpec& outer, const Json& value) {
-    if (value.kind == Json::Kind::kString) return find_map(value.text).second->handle();
+    if (value.kind == Json::Kind::kString) return find_map(workspace_, value.text).second->handle();
     if (outer.inner == nullptr) fail("expected a map's name, found {}", value.describe());
     Map& inner = workspace_.create_inner_map(*outer.inner);
     fill(inner, value);
@@ -145,6 +136,17 @@ class Filler {
 
 }  // namespace
 
+std::pair<LoadedObject*, Map*> find_map(Workspace& workspace, std::string_view name) {
+  std::vector<std::string> names;
+  for (const auto& [known, object, plan] : workspace.name_maps()) {
+    if (known == name) return {object, &object->map(plan)};
+    names.push_back(known);
+  }
+  fail("there is no map \"{}\"; the maps are: {}", name, list_some(names));
+}
+
+void fill_map(Workspace& workspace, const Json& entries) { Filler(workspace).fill_named(entries); }
+
 void fill_maps(Workspace& workspace, const std::string& path) {
   const Bytes text = read_file(path, limits::kJsonFileBytes);
   with_context(path, [&] {
@@ -156,8 +158,8 @@ void fill_maps(Workspace& workspace, const std::string& path) {
     const Json* wrapped = whole.find("maps");
     const bool is_report = wrapped != nullptr && wrapped->kind == Json::Kind::kObject &&
                            !workspace.main().find_plan("maps");
-    Filler filler(workspace);
-    for (const Json& entries : (is_report ? *wrapped : whole).items) filler.fill_named(entries);
+
+    for (const Json& entries : (is_report ? *wrapped : whole).items) fill_map(workspace, entries);
   });
 }
 

@@ -70,6 +70,7 @@ LoadedProgram& LoadedObject::load(std::uint32_t function, const std::string& tra
     std::vector<Map*> maps;
     maps.reserve(linked.maps.size());
     for (const std::uint32_t plan : linked.maps) maps.push_back(&create(plan));
+    if (options_.prepare) options_.prepare(engine_, linked, maps);
     LoadedProgram& loaded = engine_.load(std::move(linked), maps, traced);
     programs_[function] = &loaded;
     return loaded;

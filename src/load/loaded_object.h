@@ -25,6 +25,8 @@ struct LoadOptions {
 
   // The function of a loaded program, if any, that a tracing program of this object is for.
   std::function<TracedFunction(const std::string& target)> find_traced;
+  // May change a linked program, and add to its maps, before it is loaded.
+  std::function<void(Engine&, Program&, std::vector<Map*>&)> prepare;
 };
 
 // An object on an engine. Maps and programs are made when they are first needed, so that one which

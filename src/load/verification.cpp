@@ -105,8 +105,11 @@ Object open_described(const VerifyOptions& options) {
 }
 
 Verification predict(const VerifyOptions& options) {
+  return predict(open_described(options), options);
+}
+
+Verification predict(const Object& object, const VerifyOptions& options) {
   const std::vector<Asked> kernels = choose_kernels(options.kernels);
-  const Object object = open_described(options);
   const std::vector<std::uint32_t> programs =
       with_context(object.path, [&] { return choose_programs(object, options.program); });
   std::vector<Setting> settings;
@@ -154,6 +157,15 @@ void compare_with(Verification& verification, VerifyOptions options,
   }
 }
 
+std::optional<std::string> insist_on(const verify::Verdict& verdict, std::string_view place,
+                                     std::string_view way_out) {
+  if (verdict.answer == Answer::kReject)
+    refuse("{}: {}\n  Linux {} would reject it; {} runs it all the same", place, verdict.message,
+           verify::all_profiles().back().build.text(), way_out);
+  if (verdict.answer == Answer::kAccept) return std::nullopt;
+  return fmt::format("{} is not verified, and runs checked: {}", place, verdict.cause);
+}
+
 std::vector<std::string> verify_loaded(Workspace& workspace) {
   std::vector<std::string> notices;
   const LoadedObject& object = workspace.main();
@@ -166,12 +178,8 @@ std::vector<std::string> verify_loaded(Workspace& workspace) {
       return verify::verify_program(program->program(), object.plans(), workspace.target(),
                                     options);
     });
-    if (verdict.answer == Answer::kReject)
-      refuse("{}: {}\n  Linux {} would reject it; --no-verify runs it all the same", place,
-             verdict.message, options.kernel.text());
-    if (verdict.answer == Answer::kUnknown)
-      notices.push_back(
-          fmt::format("{} is not verified, and runs checked: {}", place, verdict.cause));
+    if (auto notice = insist_on(verdict, place, "--no-verify"))
+      notices.push_back(std::move(*notice));
   }
   return notices;
 }

@@ -45,6 +45,13 @@ struct Verification {
 
 Verification predict(const VerifyOptions& options);
 
+// For an object that is open already. The options' own objects are ignored.
+Verification predict(const Object& object, const VerifyOptions& options);
+
+// Refuses a program that would be rejected. Returns a notice if we cannot tell.
+std::optional<std::string> insist_on(const verify::Verdict& verdict, std::string_view place,
+                                     std::string_view way_out);
+
 // Fills in `processed_before`.
 void compare_with(Verification& verification, VerifyOptions options, const std::string& old_object);
 

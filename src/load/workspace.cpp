@@ -54,7 +54,8 @@ Workspace::Workspace(const WorkspaceOptions& options)
     choices.push_back({.link = {.default_kind = parse_program_type(options.program_type),
                                 .runs_in_kernel = engine_kind_ == EngineKind::kKernel},
                        .settings = select(options.settings, objects, index, &Object::variables),
-                       .map_sizes = select(options.map_sizes, objects, index, &Object::maps)});
+                       .map_sizes = select(options.map_sizes, objects, index, &Object::maps),
+                       .prepare = options.prepare});
   }
   for (std::size_t index = 0; index < objects.size(); ++index) {
     LoadOptions& load = choices[index];

@@ -23,6 +23,7 @@ struct WorkspaceOptions {
   std::vector<std::string> settings;     // VAR=VALUE
   std::vector<std::string> map_sizes;    // MAP=ENTRIES
   std::vector<std::string> attachments;  // OBJ[:PROG=FUNCTION]
+  decltype(LoadOptions::prepare) prepare;
 };
 
 // What --type says; absent for an empty name.

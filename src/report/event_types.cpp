@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "object/named_type.h"
 #include "report/contents.h"
 
 namespace skep {
@@ -51,16 +52,6 @@ std::optional<btf::Type> guess(const MapSpec& spec, std::size_t record_bytes) {
   return best.size() == 1 ? std::optional(spec.btf->type(*best.begin())) : std::nullopt;
 }
 
-btf::Type find_type(const Object& object, std::string_view name) {
-  if (name.starts_with("struct ")) name.remove_prefix(std::string_view("struct ").size());
-  for (const Kind kind : {Kind::kStruct, Kind::kTypedef, Kind::kUnion, Kind::kInt}) {
-    if (const auto type = object.btf == nullptr ? std::nullopt : object.btf->find(kind, name))
-      return *type;
-  }
-  fail("{} has no type {}; a compiler describes only those of globals, maps and functions",
-       object.path, name);
-}
-
 }  // namespace
 
 EventTypes::EventTypes(Workspace& workspace, const std::vector<std::string>& choices) {
@@ -71,7 +62,7 @@ EventTypes::EventTypes(Workspace& workspace, const std::vector<std::string>& cho
         return object.find_plan(setting.name).has_value();
       });
       if (owner == workspace.objects().end()) fail("there is no map {}", setting.name);
-      chosen_.insert_or_assign(setting.name, find_type(owner->object(), setting.value));
+      chosen_.insert_or_assign(setting.name, find_named_type(owner->object(), setting.value));
     });
   }
 }

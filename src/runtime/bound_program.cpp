@@ -79,7 +79,8 @@ void BoundProgram::check_helpers() const {
   std::size_t first_slot = 0;
   for (std::size_t slot = 0; slot < program_.code.size(); slot += program_.code[slot].slots()) {
     const auto id = static_cast<HelperId>(program_.code[slot].imm);
-    if (!program_.code[slot].is_call(CallKind::kHelper) || find_helper(id, context()) != nullptr) {
+    if (!program_.code[slot].is_call(CallKind::kHelper) ||
+        registry_.find_helper(id, context()) != nullptr) {
       continue;
     }
     if (missing.empty()) first_slot = slot;

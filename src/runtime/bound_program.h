@@ -36,7 +36,7 @@ class BoundProgram : Pinned {
     return program_.function_at(program_.code[slot].target(slot));
   }
   const Helper& helper_at(std::size_t slot) const {
-    return *find_helper(static_cast<HelperId>(program_.code[slot].imm), context());
+    return *registry_.find_helper(static_cast<HelperId>(program_.code[slot].imm), context());
   }
   UserMap& map_at(std::size_t slot) const { return *maps_[program_.code[slot].imm]; }
 

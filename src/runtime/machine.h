@@ -33,6 +33,7 @@ class Machine : public RunState, Pinned {
   ~Machine();
 
   const Registry& registry() const { return registry_; }
+  const EngineOptions& engine() const { return engine_; }
   ProgramType type() const { return type_; }
   bool checked() const { return checked_; }
 
@@ -84,6 +85,9 @@ class Machine : public RunState, Pinned {
     return last.holds(address, bytes) || packet.holds(address, bytes) ||
            check_access(address, bytes, access, &last);
   }
+
+  // Absent for a number that points to nothing of the program's.
+  std::optional<Place> locate(std::uint64_t address);
 
   // False, after a fault, once the run has done too much.
   bool charge(std::int64_t steps) noexcept {

@@ -83,6 +83,21 @@ bool Machine::check_access(std::uint64_t address, std::uint32_t bytes, Access ac
   return true;
 }
 
+std::optional<Place> Machine::locate(std::uint64_t address) {
+  using enum Place::Area;
+  if (has_packet(context_kind_) && address >= buffer_.lowest() && address < buffer_.highest())
+    return Place{kPacket, distance(address, buffer_.data)};
+  if (stack_.spans(address)) return Place{kStack, distance(address, stack_.piece_at(address).end)};
+  if (address - context <= context_size_) return Place{kContext, distance(address, context)};
+  if (const UserMap* map = registry_.find_map(address)) return Place{kMap, 0, map->spec().name};
+  for (const auto& [ring, record] : reservations) {
+    if (record.holds(address, 0)) return Place{kRecord, distance(address, record.begin)};
+  }
+  const Region* region = find_region(address);
+  if (region == nullptr || !region->spans(address)) return std::nullopt;
+  return Place{kMapValue, distance(address, region->piece_at(address).begin), region->map_name};
+}
+
 std::string Machine::explain_bad_access(std::uint64_t address, std::uint32_t bytes, Access access) {
   if (address + kNear < 2 * kNear) return "through a null pointer";
   if (has_packet(context_kind_) && address >= buffer_.lowest() && address < buffer_.highest()) {

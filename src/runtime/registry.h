@@ -10,6 +10,7 @@
 #include "base/mapping.h"
 #include "base/pinned.h"
 #include "link/program.h"
+#include "runtime/helpers/helper.h"
 #include "runtime/region.h"
 #include "runtime/run_state.h"
 
@@ -59,6 +60,14 @@ class Registry {
   IdTable<const Region> regions;
   IdTable<const Trampoline> trampolines;
 
+  std::vector<Helper> host_helpers;
+
+  // The host's, or else ours.
+  const Helper* find_helper(HelperId id, ContextKind context) const {
+    const auto found = std::ranges::find(host_helpers, id, &Helper::id);
+    return found == host_helpers.end() ? runtime::find_helper(id, context) : &*found;
+  }
+
   UserMap* find_map(std::uint64_t value) const noexcept { return maps.find(value - kMapTag); }
   const Routine* find_routine(std::uint64_t value) const noexcept {
     const Routine* routine = routines.find(value - kRoutineTag);
@@ -72,7 +81,6 @@ class Registry {
   std::string annotate(Site site, std::string_view message) const;
   std::string explain_unresolved(Site site) const;
 
- private:
   struct Sites {
     Site first;
     const Program* program;
@@ -80,6 +88,7 @@ class Registry {
 
   Sites find_owner(Site site) const;
 
+ private:
   mutable std::mutex mutex_;
   std::vector<Sites> sites_;
   std::uint64_t next_site_ = 0;

@@ -13,6 +13,7 @@ class UserEngine final : public Engine {
   UserEngine(std::unique_ptr<Backend> backend, EngineOptions options) {
     shared_.backend = std::move(backend);
     shared_.options = std::move(options);
+    shared_.registry.host_helpers = adapt_host_helpers(shared_.options.helpers);
   }
 
   Map& create_map(const MapSpec& spec) override {

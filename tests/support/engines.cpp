@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "isa/assemble.h"
 #include "kernel/host_kernel.h"
+#include "load/globals.h"
 
 namespace skep::test {
 
@@ -40,15 +41,9 @@ WorkspaceOptions options_for(std::string_view object, const Variant& variant) {
 }
 
 std::uint64_t read_global(LoadedObject& object, std::string_view name) {
-  const auto variable = std::ranges::find(object.object().variables, name, &Variable::name);
-  if (variable == object.object().variables.end()) fail("there is no variable {}", name);
-  Map& map = object.map(plan_of_section(object.object(), variable->section));
-  Bytes bytes(map.user_value_bytes());
-  if (map.lookup(bytes_of(std::uint32_t{0}), bytes) != 0) fail("cannot read {}", name);
-  std::uint64_t value = 0;
-  std::memcpy(&value, &bytes[variable->offset],
-              std::min<std::size_t>(variable->size_bytes, sizeof value));
-  return value;
+  Bytes bytes = Global(object, name).read();
+  bytes.resize(sizeof(std::uint64_t));
+  return read_unaligned<std::uint64_t>(bytes.data());
 }
 
 std::uint32_t count_seeds(std::uint32_t usual) {

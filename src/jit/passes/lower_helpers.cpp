@@ -39,6 +39,7 @@ class HelperLowering {
 
   // Returns what stands for a trusted call, or 0 if it stays a call.
   Value inline_call(Value cpu) {
+    if (helper_.traits.is_hosts) return 0;
     if (helper_.id == helper_id("get_smp_processor_id")) return cpu;
     if (helper_.id == helper_id("tail_call") && map_ != nullptr) {
       editor_.add({.op = Op::kTailCall,

@@ -112,7 +112,7 @@ std::uint64_t call_helper(Machine& machine, const Helper& helper,
 std::uint64_t call_helper_by_number(Machine& machine, std::uint64_t number,
                                     const Arguments& arguments) noexcept {
   const auto id = static_cast<HelperId>(std::min<std::uint64_t>(number, ~0U));
-  const Helper* helper = find_helper(id, info(machine.type()).context);
+  const Helper* helper = machine.registry().find_helper(id, info(machine.type()).context);
   if (helper != nullptr && id != helper_id("tail_call")) {
     return call_helper(machine, *helper, arguments);
   }

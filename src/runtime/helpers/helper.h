@@ -8,6 +8,7 @@
 
 #include "abi/helpers.h"
 #include "abi/program_types.h"
+#include "engine/engine.h"
 #include "runtime/run_state.h"
 
 namespace skep::runtime {
@@ -58,6 +59,7 @@ struct HelperTraits {
   bool moves_packet = false;
   bool may_fault = false;  // For a reason other than those that the roles rule out.
   std::uint32_t steps = 20;
+  bool is_hosts = false;  // Whatever its number, nothing is known of what it does.
 };
 
 struct Helper {
@@ -76,6 +78,9 @@ struct Helper {
 
 // Null if we have no such helper for programs with this context.
 const Helper* find_helper(HelperId id, ContextKind context);
+
+// One for each of these, which must be those of the running machine's engine.
+std::vector<Helper> adapt_host_helpers(std::span<const HostHelper> helpers);
 
 // How many bytes an argument's role makes the helper touch; 0 for none. `next` is the argument
 // after it, and `map` the one before it that is a map.

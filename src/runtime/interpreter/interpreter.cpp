@@ -36,7 +36,7 @@ std::array<void*, 256> arrange(std::span<const Handler> handlers) {
 constexpr Step kStop{.opcode = kExitOpcode};
 
 // One function's activation. Each operation returns the step to take next.
-template <bool kChecked>
+template <bool kChecked, bool kWatched>
 class Activation {
  public:
   Activation(Machine& machine, const Arguments& arguments) : machine_(machine) { enter(arguments); }
@@ -50,6 +50,14 @@ class Activation {
     r_ = {};
     std::ranges::copy(arguments, &r_[1]);
     r_[kFrameRegister] = machine_.frame;
+  }
+
+  const Step* show(const Step* step) {
+    if (!kWatched || step == &kStop) return step;
+    const auto [first, program] = machine_.registry().find_owner(step->site);
+    machine_.engine().on_step({*program, step->site - first, r_,
+                               [this](std::uint64_t address) { return machine_.locate(address); }});
+    return step;
   }
 
   Arguments arguments() const { return {r_[1], r_[2], r_[3], r_[4], r_[5]}; }
@@ -236,15 +244,15 @@ class Activation {
   X(tail, kTailCallStep, tail_call(step))
 
 #define SKEP_LIST(label, code, ...) Handler{code, &&label},
-#define SKEP_HANDLE(label, code, ...) label: step = __VA_ARGS__; goto *handlers[step->opcode];
+#define SKEP_HANDLE(label, code, ...) label: step = show(__VA_ARGS__); goto *handlers[step->opcode];
 
 // Every handler ends in a jump of its own, which a processor predicts far better than a switch.
-template <bool kChecked>
-std::uint64_t Activation<kChecked>::run(const Step* step) {
+template <bool kChecked, bool kWatched>
+std::uint64_t Activation<kChecked, kWatched>::run(const Step* step) {
   using enum MemoryMode;
   static const std::array listed{SKEP_STEPS(SKEP_LIST) Handler{kExitOpcode, &&done}};
   static const std::array<void*, 256> handlers = arrange(listed);
-  goto *handlers[step->opcode];
+  goto *handlers[show(step)->opcode];
   SKEP_STEPS(SKEP_HANDLE)
 done:
   return r_[0];
@@ -253,9 +261,9 @@ done:
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
-template <bool kChecked>
+template <bool kChecked, bool kWatched = false>
 std::uint64_t interpret(RunState& state, const void* code, const Arguments& arguments) noexcept {
-  return Activation<kChecked>(static_cast<Machine&>(state), arguments)
+  return Activation<kChecked, kWatched>(static_cast<Machine&>(state), arguments)
       .run(static_cast<const Step*>(code));
 }
 
@@ -265,9 +273,12 @@ struct DecodedProgram final : Translation {
 
 class Interpreter final : public Backend {
  public:
-  explicit Interpreter(bool checked) : checked_(checked) {}
+  explicit Interpreter(const EngineOptions& options)
+      : executor_(options.checked ? interpret<true> : interpret<false>) {
+    if (options.on_step) executor_ = interpret<true, true>;
+  }
 
-  Executor executor() const override { return checked_ ? interpret<true> : interpret<false>; }
+  Executor executor() const override { return executor_; }
 
   std::unique_ptr<Translation> translate(const BoundProgram& bound) override {
     auto decoded = std::make_unique<DecodedProgram>();
@@ -279,7 +290,7 @@ class Interpreter final : public Backend {
   }
 
  private:
-  bool checked_;
+  Executor executor_;
 };
 
 }  // namespace
@@ -288,7 +299,8 @@ class Interpreter final : public Backend {
 namespace skep {
 
 std::unique_ptr<Engine> make_interpreter(EngineOptions options) {
-  auto backend = std::make_unique<runtime::Interpreter>(options.checked);
+  if (options.on_step) options.checked = true;
+  auto backend = std::make_unique<runtime::Interpreter>(options);
   return runtime::make_user_engine(std::move(backend), std::move(options));
 }
 

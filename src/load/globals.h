@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "load/loaded_object.h"
+
+namespace skep {
+
+// A global variable of a loaded object.
+class Global {
+ public:
+  Global(LoadedObject& object, std::string_view name);
+
+  std::optional<btf::Type> type() const { return type_; }
+  std::size_t size_bytes() const { return variable_.size_bytes; }
+  Bytes read() const;
+
+  // It writes the whole section back, so no program may be changing that meanwhile.
+  void write(ByteView bytes) const;
+
+ private:
+  Bytes read_section() const;
+
+  const Variable& variable_;
+  Map& map_;
+  std::optional<btf::Type> type_;
+};
+
+}  // namespace skep
