@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(skep VERSION 0.1.0 LANGUAGES CXX)
+project(skep VERSION 0.1.0 DESCRIPTION "Links, verifies, runs and tests BPF programs, and profiles"
+        LANGUAGES CXX)
 
 option(SKEP_COMMAND "Build the skep command and its profiler, besides the library" ON)
 option(SKEP_TESTS "Build the examples, tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
@@ -15,6 +16,7 @@ if(SKEP_COMMAND)
   add_subdirectory(bpf)
 endif()
 add_subdirectory(src)
+include(cmake/install.cmake)
 
 if(SKEP_TESTS)
   enable_testing()
@@ -23,5 +25,6 @@ if(SKEP_TESTS)
   if(SKEP_COMMAND)
     add_subdirectory(bench)
     add_subdirectory(tools)
+    add_subdirectory(fuzz)
   endif()
 endif()

@@ -15,3 +15,6 @@ if(SKEP_COMMAND)
   find_library(SKEP_LIBIBERTY iberty REQUIRED)
   pkg_check_modules(libdebuginfod REQUIRED IMPORTED_TARGET libdebuginfod)
 endif()
+
+# What a program that uses libskep.a must link with.
+set(SKEP_SYSTEM_LIBRARIES asmjit fmt dw elf zstd lzma z stdc++ m pthread)

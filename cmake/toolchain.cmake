@@ -14,7 +14,7 @@ if(SKEP_CCACHE)
 endif()
 
 # Designated initialisers leave fields at their defaults on purpose.
-add_compile_options(-Wall -Wextra -Wshadow -Wnon-virtual-dtor -Wimplicit-fallthrough
+add_compile_options(-Wall -Wextra -Wshadow $<$<COMPILE_LANGUAGE:CXX>:-Wnon-virtual-dtor> -Wimplicit-fallthrough
                     -Wno-missing-field-initializers)
 # Somebody else's compiler may warn of new things, and that must not stop their build.
 if(PROJECT_IS_TOP_LEVEL)

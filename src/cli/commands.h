@@ -48,10 +48,22 @@ struct LoadingCommand {
 
 struct RunCommand : LoadingCommand {
   std::string program;
-  std::string engine = "jit";
+  std::string engine;
+  bool traces = false;
   bool unchecked = false;
   bool unverified = false;
   RunFiles files;
+};
+
+struct TestCommand {
+  WorkspaceOptions workspace;
+  std::vector<std::string> files;
+  std::string engine;
+  std::string filter;
+  std::string junit;
+  std::string lcov;
+  bool covers = false;
+  bool unverified = false;
 };
 
 struct AttachCommand : LoadingCommand {
@@ -86,6 +98,7 @@ void execute(InspectCommand command);
 void execute(const LinkCommand& command);
 void execute(VerifyCommand command);
 void execute(RunCommand command);
+void execute(TestCommand command);
 void execute(AttachCommand command);
 void execute(const DiffCommand& command);
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/output.h"
 #include "cli/commands.h"
+#include "report/manual.h"
 
 namespace skep::cli {
 namespace {
@@ -39,11 +40,7 @@ void add_libraries(CLI::App& app, std::vector<std::string>& libraries) {
   add_repeatable(app, "--library", libraries, "OBJ", "Link this too, if something refers to it");
 }
 
-void add_object_flags(CLI::App& app, WorkspaceOptions& options) {
-  add_objects(app, options.objects);
-  add_libraries(app, options.libraries);
-  add_repeatable(app, "--set", options.settings, "VAR=VALUE",
-                 "Give a global variable its first value");
+void add_target_flags(CLI::App& app, WorkspaceOptions& options) {
   add_repeatable(app, "--max-entries", options.map_sizes, "MAP=N", "Change a map's size");
   app.add_option("--type", options.program_type, "The program type, where the section names none")
       ->type_name("TYPE");
@@ -51,6 +48,14 @@ void add_object_flags(CLI::App& app, WorkspaceOptions& options) {
       ->type_name("FILE|none");
   app.add_option("--kconfig", options.kconfig, "Use this kernel configuration")
       ->type_name("FILE|none");
+}
+
+void add_object_flags(CLI::App& app, WorkspaceOptions& options) {
+  add_objects(app, options.objects);
+  add_libraries(app, options.libraries);
+  add_repeatable(app, "--set", options.settings, "VAR=VALUE",
+                 "Give a global variable its first value");
+  add_target_flags(app, options);
 }
 
 void add_loading_flags(CLI::App& app, LoadingCommand& command) {
@@ -137,6 +142,25 @@ void add_flags(CLI::App& app, RunCommand& command) {
       ->needs(out)
       ->needs(capture);
   add_loading_flags(app, command);
+  app.add_flag("--trace", command.traces, "Show each source line, and the values that it changed")
+      ->excludes("--json", "--threads", "--unchecked");
+}
+
+void add_flags(CLI::App& app, TestCommand& command) {
+  app.add_option("FILE", command.files, "Files of test cases")->required()->type_name("");
+  app.add_option("--engine", command.engine, "jit (default), interp or kernel")->type_name("NAME");
+  app.add_option("--filter", command.filter,
+                 "Run only the tests whose names have this; it may have wildcards")
+      ->type_name("TEXT");
+  app.add_option("--junit", command.junit, "Write the results as JUnit XML")->type_name("FILE");
+  app.add_flag("--coverage", command.covers, "Write line and branch coverage to lcov.info");
+  app.add_option("--lcov", command.lcov, "Write it to this file instead")->type_name("FILE");
+  add_repeatable(app, "--object", command.workspace.objects, "OBJ",
+                 "Test this, in place of the files' objects");
+  add_count(app, "--max-steps", command.workspace.engine_options.max_steps,
+            "Stop a run after about this many instructions");
+  app.add_flag("--no-verify", command.unverified, "Run even what the newest kernel would reject");
+  add_target_flags(app, command.workspace);
 }
 
 void add_flags(CLI::App& app, AttachCommand& command) {
@@ -259,6 +283,22 @@ void add_command(CLI::App& app, const std::string& name, const std::string& help
   subcommand->callback([command] { execute(*command); });
 }
 
+CommandHelp describe(const CLI::App& app) {
+  CommandHelp help{app.get_name(), app.get_description()};
+  for (const CLI::Option* option : app.get_options()) {
+    FlagHelp flag{.value = option->get_expected_max() == 0 ? "" : option->get_type_name(),
+                  .help = option->get_description()};
+    for (const std::string& name : option->get_snames()) flag.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) flag.names.push_back("--" + name);
+    if (option->get_positional())
+      flag.value = option->get_name() + (option->get_expected_max() > 1 ? "..." : "");
+    help.flags.push_back(std::move(flag));
+  }
+  for (const CLI::App* command : app.get_subcommands({}))
+    help.commands.push_back(describe(*command));
+  return help;
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Links, verifies and runs compiled BPF objects, in the Linux kernel or without it.",
                "skep");
@@ -270,6 +310,7 @@ int run(int argc, char** argv) {
   add_command<VerifyCommand>(app, "verify",
                              "Tell whether each kernel will load a program, and at what cost");
   add_command<RunCommand>(app, "run", "Run a program on a packet, a capture or a context");
+  add_command<TestCommand>(app, "test", "Run files of test cases, and measure their coverage");
   add_command<AttachCommand>(app, "attach",
                              "Attach programs to the kernel, and show what they report");
   int status = 0;
@@ -279,10 +320,15 @@ int run(int argc, char** argv) {
   add_flags(*profiler, profile);
   profiler->callback([&] { status = execute(profile); });
   add_command<DiffCommand>(app, "diff", "Compare two profiles");
+  std::string form;
+  CLI::App* manual = app.add_subcommand("manual", "Print the man page, or a shell's completions");
+  manual->add_option("FORM", form, "man, bash, zsh or fish")->required()->type_name("");
+  manual->callback([&] { write_output(write_manual(describe(app), form, SKEP_VERSION)); });
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
-      fail("name a command: inspect, link, verify, run, attach, profile or diff (see --help)");
+      fail(
+          "name a command: inspect, link, verify, run, test, attach, profile or diff (see --help)");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) fail("{} (see --help)", error.what());
     app.exit(error);

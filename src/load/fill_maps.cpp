@@ -50,11 +50,7 @@ class Filler {
       const Json& entry = entries.items[index];
       with_context("entry", index + 1, [&] {
         if (entries.kind == Json::Kind::kObject) {
-          add(map,
-              parse_integer(entry.name) && !map.spec().key()
-                  ? Json{.kind = Json::Kind::kNumber, .text = entry.name}
-                  : Json::string(entry.name),
-              entry);
+          add(map, key_named(map.spec(), entry.name), entry);
         } else if (map.spec().key_bytes == 0) {
           add(map, {}, entry.find("value") != nullptr ? entry.at("value") : entry);
         } else {
@@ -143,6 +139,11 @@ std::pair<LoadedObject*, Map*> find_map(Workspace& workspace, std::string_view n
     names.push_back(known);
   }
   fail("there is no map \"{}\"; the maps are: {}", name, list_some(names));
+}
+
+Json key_named(const MapSpec& spec, const std::string& name) {
+  return parse_integer(name) && !spec.key() ? Json{.kind = Json::Kind::kNumber, .text = name}
+                                            : Json::string(name);
 }
 
 void fill_map(Workspace& workspace, const Json& entries) { Filler(workspace).fill_named(entries); }

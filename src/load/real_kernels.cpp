@@ -9,6 +9,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
@@ -71,19 +72,22 @@ std::string capture_output(std::vector<std::string> command) {
 std::map<std::string, Truth> ask_guest(const std::string& kernel,
                                        const std::vector<std::string>& flags) {
   const std::filesystem::path self = std::filesystem::read_symlink("/proc/self/exe");
-  std::vector<std::string> command{self.parent_path().parent_path() / "scripts/in-guest",
-                                   "--timeout",
-                                   "1800",
-                                   "--memory",
-                                   "3G",
-                                   kernel,
-                                   "--",
-                                   self,
-                                   "verify",
-                                   "--kernel",
-                                   "running",
-                                   "--real",
-                                   "--json"};
+  const std::filesystem::path installed =
+      self.parent_path().parent_path() / "libexec/skep/in-guest";
+  std::vector<std::string> command{
+      file_exists(installed) ? installed : self.parent_path().parent_path() / "scripts/in-guest",
+      "--timeout",
+      "1800",
+      "--memory",
+      "3G",
+      kernel,
+      "--",
+      self,
+      "verify",
+      "--kernel",
+      "running",
+      "--real",
+      "--json"};
   command.insert(command.end(), flags.begin(), flags.end());
   const std::string output = capture_output(std::move(command));
   std::map<std::string, Truth> truths;

@@ -84,7 +84,7 @@ class Generator:
             f"({a} {self.pick(*'+-*&|^')} {b})",
             f"({a} {self.pick(*'+-*&|^')} {b})",
             f"({a} {self.pick('<<', '>>')} {self.pick(str(count), f'({b} & 31)')})",
-            f"(({self.pick('u32', 'u64')}){a} {self.pick(*'/%')} {self.pick(f'{count}U', f'((u32){b} | 1)')})",
+            f"(({self.pick('u32', 'u64')})({a} + a) {self.pick(*'/%')} {self.pick(f'{count}U', f'((u32){b} | 1)')})",
             f"((u32){a} << {count} | (u32){a} >> {32 - count})",
             f"__builtin_bswap{self.pick('16', '32', '64')}({a})",
             f"({self.pick(*TYPES)}){a}",
@@ -144,7 +144,7 @@ class Generator:
         self.has_packet = True
         self.helpers.append(
             f"static __attribute__((noinline)) long {name}(u64 x, u64* y) {{\n"
-            f"u64* local = y; {body} y[1] += a ^ b; return (c ^ d) % 5 == 0; }}"
+            f"u64* local = y; {body} y[1] += a ^ b; return (u64)(c ^ d) % 5 == 0; }}"
         )
         return self.pick(
             f"{self.variable()} += {name}({self.variable()}, local);",

@@ -1,0 +1,43 @@
+// What the profiler reads.
+
+#include "base/error.h"
+#include "profile/export/pprof.h"
+#include "profile/sample/core_file.h"
+#include "profile/symbols/namer.h"
+#include "targets.h"
+
+namespace skep::fuzz {
+namespace {
+
+std::string path_of(const UniqueFd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
+
+}  // namespace
+
+void use_native_file(ByteView input) {
+  using namespace profile;
+  const auto binary =
+      std::make_shared<Binary>(Binary{"fuzzed", elf::NativeFile(elf::make_memory_file(input))});
+  read_rows(*binary);
+  Profile profile;
+
+  const elf::NativeSection* text = binary->file.find_section(".text");
+  for (std::uint64_t at = 0; text != nullptr && at < 256; at += 32)
+    profile.locations.add(
+        {text->address + at, profile.modules.add({"fuzzed", binary}), std::string(kNative)});
+  Namer().name(profile);
+}
+
+void use_core_file(ByteView input) {
+  static profile::Unwinder unwinder({.most_frames = {64, 64}});
+  profile::Processes processes(unwinder, [](std::string_view /*notice*/) {});
+  profile::Recorder recorder({true, false}, 1);
+  const UniqueFd file = elf::make_memory_file(input);
+  sample_core_file(path_of(file), unwinder, processes, recorder);
+}
+
+void use_profile(ByteView input) {
+  const UniqueFd file = elf::make_memory_file(input);
+  profile::read_profile(path_of(file));
+}
+
+}  // namespace skep::fuzz

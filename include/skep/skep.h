@@ -1,0 +1,255 @@
+/* skep: links, verifies and runs compiled BPF objects, in the Linux kernel or without it.
+ *
+ * A struct that starts with `size` may grow in later releases. Set that to its sizeof, and zero
+ * what you do not use. A pointer to options may be NULL for the defaults.
+ *
+ * Handles may be closed in any order, and closing NULL does nothing. Any thread may use any handle,
+ * but an object or a runner serves one thread at a time. Callbacks must not throw or longjmp. */
+#ifndef SKEP_SKEP_H
+#define SKEP_SKEP_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum skep_status {
+  SKEP_OK = 0,
+  SKEP_REFUSED = 1,   /* The verifier, an engine or a map said no. */
+  SKEP_FAILED = 2,    /* Bad input, or a failing system. */
+  SKEP_NOT_FOUND = 3, /* A map has no such key, or no more. */
+  SKEP_FAULT = 4      /* A check stopped the program. */
+} skep_status;
+
+/* Why this thread's last call that did not return SKEP_OK failed. It lasts until the next such. */
+const char* skep_last_error(void);
+
+/* Such as "0.1.0". */
+const char* skep_version(void);
+
+/* Objects: compiled BPF files, as plain data. */
+
+typedef struct skep_object skep_object;
+
+skep_status skep_object_open(const char* path, skep_object** object);
+
+/* It copies the bytes. `name` stands for them in messages. */
+skep_status skep_object_open_memory(const void* bytes, size_t size, const char* name,
+                                    skep_object** object);
+
+/* A library comes in only if something refers to it. The inputs' settings do not carry over. */
+skep_status skep_object_link(skep_object* const* objects, size_t object_count,
+                             skep_object* const* libraries, size_t library_count,
+                             skep_object** linked);
+
+/* NULL past the last. */
+const char* skep_object_program_name(const skep_object* object, size_t index);
+
+/* A global's first value, as JSON. It is checked when the object is verified or loaded. */
+skep_status skep_object_set(skep_object* object, const char* variable, const char* json);
+
+/* Likewise, a map's size. */
+skep_status skep_object_set_max_entries(skep_object* object, const char* map, uint32_t entries);
+
+void skep_object_close(skep_object* object);
+
+/* Verifying: what a kernel would say, without asking it. */
+
+typedef struct skep_verify_options {
+  size_t size;
+  const char* kernel;  /* One version, such as "5.10"; by default the newest that skep knows. */
+  const char* btf;     /* A path or "none"; by default the running kernel's. */
+  const char* kconfig; /* Likewise. */
+} skep_verify_options;
+
+typedef enum skep_answer { SKEP_ACCEPT = 0, SKEP_REJECT = 1, SKEP_UNKNOWN = 2 } skep_answer;
+
+typedef struct skep_verdict {
+  size_t size;
+  skep_answer answer;
+  uint32_t processed_insns; /* Of the budget of 1,000,000. */
+  const char* message;      /* It lasts until the object is verified again, or closed. */
+} skep_verdict;
+
+/* A rejection is an answer, and so returns SKEP_OK. Here and below, a program's name may be NULL if
+ * the object has just one. */
+skep_status skep_verify(skep_object* object, const char* program,
+                        const skep_verify_options* options, skep_verdict* verdict);
+
+/* Your own helpers and program types, for the JIT and the interpreter. */
+
+typedef struct skep_call skep_call;
+
+/* It takes the place of any of skep's with that number, but cannot be bpf_tail_call or bpf_loop.
+ * Numbers from 1000 to 2^24 - 1 are free of Linux's. */
+typedef struct skep_helper {
+  uint32_t number;
+  uint64_t (*function)(skep_call* call, const uint64_t arguments[5], void* data);
+  void* data;
+} skep_helper;
+
+/* Checks a pointer that the program passed. NULL if the program may not touch all of those bytes;
+ * the run then faults once the helper returns. */
+void* skep_call_memory(skep_call* call, uint64_t address, size_t size, bool writes);
+
+/* Makes the run fault once the helper returns. */
+void skep_call_fault(skep_call* call, const char* cause);
+
+/* Programs whose section starts with `section` get a pointer to a copy of the context, which they
+ * may change, and its size. They may call only the helpers listed, or any if `helpers` is NULL. */
+typedef struct skep_program_type {
+  const char* section;
+  const uint32_t* helpers;
+  size_t helper_count;
+} skep_program_type;
+
+/* Engines. One keeps all maps and programs that were made on it until it, and everything that came
+ * from it, is closed. */
+
+typedef struct skep_engine skep_engine;
+
+typedef enum skep_engine_kind {
+  SKEP_JIT = 0,
+  SKEP_INTERPRETER = 1,
+  SKEP_KERNEL = 2
+} skep_engine_kind;
+
+/* The JIT and the interpreter refuse what the newest kernel would reject. A program with a helper
+ * or a type of yours cannot be verified, and relies on the checks while it runs. */
+typedef struct skep_engine_options {
+  size_t size;
+  skep_engine_kind kind;
+  bool unchecked;         /* Leaves those checks out, and so refuses what is not verified. */
+  bool skip_verification; /* With `unchecked`, a bad program can corrupt the process. */
+  int64_t max_steps;      /* Of a checked run; by default 2,000,000,000. */
+  const char* btf;        /* As in skep_verify_options. */
+  const char* kconfig;
+  const skep_helper* helpers; /* Both lists are copied. */
+  size_t helper_count;
+  const skep_program_type* program_types;
+  size_t program_type_count;
+} skep_engine_options;
+
+skep_status skep_engine_open(const skep_engine_options* options, skep_engine** engine);
+void skep_engine_close(skep_engine* engine);
+
+/* Instances: an object on an engine, with maps of its own. Each program and map is made when it is
+ * first needed, and its handle belongs to the instance. */
+
+typedef struct skep_instance skep_instance;
+typedef struct skep_program skep_program;
+typedef struct skep_map skep_map;
+
+skep_status skep_load(skep_engine* engine, const skep_object* object, skep_instance** instance);
+skep_status skep_instance_program(skep_instance* instance, const char* name,
+                                  skep_program** program);
+skep_status skep_instance_map(skep_instance* instance, const char* name, skep_map** map);
+
+/* `size` must be the variable's. A write must not overlap a run that changes globals. */
+skep_status skep_global_read(skep_instance* instance, const char* name, void* value, size_t size);
+skep_status skep_global_write(skep_instance* instance, const char* name, const void* value,
+                              size_t size);
+
+void skep_instance_close(skep_instance* instance);
+
+/* Running. */
+
+typedef struct skep_runner skep_runner;
+
+typedef struct skep_runner_options {
+  size_t size;
+  uint32_t cpu; /* Whose per-CPU values it uses. Give runners that run at once one each. */
+  void (*print)(const char* line, void* data); /* Hears bpf_printk. */
+  void* data;
+} skep_runner_options;
+
+typedef struct skep_input {
+  size_t size;
+  const void* packet; /* From its Ethernet header on. */
+  size_t packet_size;
+  const void* context; /* A packet program's may be empty or short. */
+  size_t context_size;
+} skep_input;
+
+/* The pointers last until the runner's next run. */
+typedef struct skep_result {
+  size_t size;
+  uint64_t value; /* The kernel reports only the low half. */
+  const uint8_t* packet;
+  size_t packet_size;
+  const uint8_t* context;
+  size_t context_size;
+} skep_result;
+
+skep_status skep_runner_open(skep_program* program, const skep_runner_options* options,
+                             skep_runner** runner);
+skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* result);
+void skep_runner_close(skep_runner* runner);
+
+/* Maps. Sizes must be the map's. Where one says no, errno is what bpf(2) would give. */
+
+enum { SKEP_ANY = 0, SKEP_NOEXIST = 1, SKEP_EXIST = 2 };
+
+size_t skep_map_key_size(const skep_map* map);
+
+/* A per-CPU map's value has a part for each possible CPU, each padded to 8 bytes. */
+size_t skep_map_value_size(const skep_map* map);
+
+skep_status skep_map_lookup(skep_map* map, const void* key, size_t key_size, void* value,
+                            size_t value_size);
+skep_status skep_map_update(skep_map* map, const void* key, size_t key_size, const void* value,
+                            size_t value_size, uint64_t flags);
+skep_status skep_map_delete(skep_map* map, const void* key, size_t key_size);
+
+/* Looks up and deletes in one step. It pops a queue or a stack, which have no keys. */
+skep_status skep_map_take(skep_map* map, const void* key, size_t key_size, void* value,
+                          size_t value_size);
+
+/* A NULL `key` asks for the first. */
+skep_status skep_map_next_key(skep_map* map, const void* key, void* next, size_t key_size);
+
+/* Fills a slot of a program array, or of a map of maps, with something of the same engine. */
+skep_status skep_map_set_program(skep_map* map, uint32_t index, const skep_program* program);
+skep_status skep_map_set_map(skep_map* map, const void* key, size_t key_size,
+                             const skep_map* inner);
+
+/* Consumes the waiting records of a ring buffer or a perf event array. `lost` may be NULL. */
+skep_status skep_map_drain(skep_map* map,
+                           void (*receive)(const void* record, size_t size, void* data), void* data,
+                           uint64_t* lost);
+
+/* Attaching. A program stays attached until its link is closed. */
+
+typedef struct skep_link skep_link;
+
+/* What a section's name cannot say. Each kind of hook reads its own. */
+typedef struct skep_attach_options {
+  size_t size;
+  const char* target;    /* In place of the function or tracepoint that the section names. */
+  const char* interface; /* For XDP, tc and socket filters. */
+  const char* cgroup;    /* A folder of the version 2 hierarchy. */
+  const int* socket;     /* For a socket filter, in place of an interface. */
+  int pid;               /* Limits uprobes and sampling to one process. */
+  uint32_t frequency;    /* Samples a second; by default 99. */
+  bool egress;           /* For tc. */
+} skep_attach_options;
+
+/* To a hook of the running kernel. It needs the kernel engine. */
+skep_status skep_attach(skep_program* program, const skep_attach_options* options,
+                        skep_link** link);
+
+/* Loads an fentry, fexit or freplace program for a function of `target`, and attaches it, on any
+ * engine and while that runs. An instance's program can serve only one function. */
+skep_status skep_attach_to_function(skep_instance* instance, const char* program,
+                                    skep_program* target, const char* function, skep_link** link);
+
+void skep_link_close(skep_link* link);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,209 @@
+// The C interface of skep.h, with handles that close themselves and failures that throw. It needs
+// C++20. Options have their `size` filled in.
+#ifndef SKEP_SKEP_HPP
+#define SKEP_SKEP_HPP
+
+#include <skep/skep.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+namespace skep {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(skep_status status) : std::runtime_error(skep_last_error()), status_(status) {}
+  skep_status status() const { return status_; }
+
+ private:
+  skep_status status_;
+};
+
+namespace detail {
+
+inline void check(skep_status status) {
+  if (status != SKEP_OK) throw Error(status);
+}
+
+inline bool was_found(skep_status status) {
+  if (status != SKEP_NOT_FOUND) check(status);
+  return status == SKEP_OK;
+}
+
+template <typename Options>
+const Options* sized(Options& options) {
+  options.size = sizeof options;
+  return &options;
+}
+
+template <typename T>
+concept Plain = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>;
+
+template <typename T, void (*kClose)(T*)>
+class Owner {
+ public:
+  T* get() const { return handle_.get(); }
+
+ protected:
+  template <typename Open, typename... Arguments>
+  explicit Owner(Open open, Arguments... arguments) {
+    T* handle = nullptr;
+    check(open(arguments..., &handle));
+    handle_.reset(handle);
+  }
+
+ private:
+  std::unique_ptr<T, void (*)(T*)> handle_{nullptr, kClose};
+};
+
+}  // namespace detail
+
+struct Verdict {
+  skep_answer answer;
+  std::uint32_t processed_insns;
+  std::string message;
+};
+
+class Object : public detail::Owner<skep_object, skep_object_close> {
+ public:
+  explicit Object(const std::string& path) : Owner(skep_object_open, path.c_str()) {}
+  Object(std::span<const std::uint8_t> bytes, const std::string& name) : Owner(skep_object_open_memory, bytes.data(), bytes.size(), name.c_str()) {}
+
+  static Object link(const std::vector<skep_object*>& objects, const std::vector<skep_object*>& libraries = {}) {
+    return {objects.data(), objects.size(), libraries.data(), libraries.size()};
+  }
+
+  void set(const std::string& variable, const std::string& json) { detail::check(skep_object_set(get(), variable.c_str(), json.c_str())); }
+  void set_max_entries(const std::string& map, std::uint32_t entries) { detail::check(skep_object_set_max_entries(get(), map.c_str(), entries)); }
+
+  Verdict verify(const std::string& program = "", skep_verify_options options = {}) {
+    skep_verdict verdict{};
+    detail::sized(verdict);
+    detail::check(skep_verify(get(), program.c_str(), detail::sized(options), &verdict));
+    return {verdict.answer, verdict.processed_insns, verdict.message};
+  }
+
+ private:
+  Object(skep_object* const* objects, std::size_t count, skep_object* const* libraries, std::size_t library_count)
+      : Owner(skep_object_link, objects, count, libraries, library_count) {}
+};
+
+class Engine : public detail::Owner<skep_engine, skep_engine_close> {
+ public:
+  explicit Engine(skep_engine_options options = {}) : Owner(skep_engine_open, detail::sized(options)) {}
+};
+
+// A view, which lasts as long as its instance.
+class Map {
+ public:
+  explicit Map(skep_map* map) : map_(map) {}
+  skep_map* get() const { return map_; }
+
+  template <detail::Plain Value, detail::Plain Key>
+  std::optional<Value> lookup(const Key& key) const {
+    Value value{};
+    if (!detail::was_found(skep_map_lookup(map_, &key, sizeof key, &value, sizeof value))) return std::nullopt;
+    return value;
+  }
+
+  template <detail::Plain Key, detail::Plain Value>
+  void update(const Key& key, const Value& value, std::uint64_t flags = SKEP_ANY) const {
+    detail::check(skep_map_update(map_, &key, sizeof key, &value, sizeof value, flags));
+  }
+
+  // Returns whether it was there.
+  template <detail::Plain Key>
+  bool erase(const Key& key) const {
+    return detail::was_found(skep_map_delete(map_, &key, sizeof key));
+  }
+
+  template <detail::Plain Key>
+  std::vector<Key> keys() const {
+    std::vector<Key> keys;
+    for (Key next{}; detail::was_found(skep_map_next_key(map_, keys.empty() ? nullptr : &keys.back(), &next, sizeof next));)
+      keys.push_back(next);
+    return keys;
+  }
+
+  // The waiting records of a ring buffer or a perf event array.
+  std::vector<std::vector<std::uint8_t>> drain(std::uint64_t* lost = nullptr) const {
+    std::vector<std::vector<std::uint8_t>> records;
+    const auto receive = [](const void* record, std::size_t size, void* list) noexcept {
+      const auto* bytes = static_cast<const std::uint8_t*>(record);
+      static_cast<decltype(records)*>(list)->emplace_back(bytes, bytes + size);
+    };
+    detail::check(skep_map_drain(map_, receive, &records, lost));
+    return records;
+  }
+
+ private:
+  skep_map* map_;
+};
+
+class Instance : public detail::Owner<skep_instance, skep_instance_close> {
+ public:
+  Instance(const Engine& engine, const Object& object) : Owner(skep_load, engine.get(), object.get()) {}
+
+  // It lasts as long as the instance.
+  skep_program* program(const std::string& name = "") const {
+    skep_program* found = nullptr;
+    detail::check(skep_instance_program(get(), name.c_str(), &found));
+    return found;
+  }
+
+  Map map(const std::string& name) const {
+    skep_map* found = nullptr;
+    detail::check(skep_instance_map(get(), name.c_str(), &found));
+    return Map(found);
+  }
+
+  template <detail::Plain T>
+  T global(const std::string& name) const {
+    T value{};
+    detail::check(skep_global_read(get(), name.c_str(), &value, sizeof value));
+    return value;
+  }
+
+  template <detail::Plain T>
+  void set_global(const std::string& name, const T& value) const {
+    detail::check(skep_global_write(get(), name.c_str(), &value, sizeof value));
+  }
+};
+
+// The spans last until the runner's next run.
+struct Result {
+  std::uint64_t value;
+  std::span<const std::uint8_t> packet;
+  std::span<const std::uint8_t> context;
+};
+
+class Runner : public detail::Owner<skep_runner, skep_runner_close> {
+ public:
+  explicit Runner(skep_program* program, skep_runner_options options = {}) : Owner(skep_runner_open, program, detail::sized(options)) {}
+
+  Result run(std::span<const std::uint8_t> packet, std::span<const std::uint8_t> context = {}) {
+    const skep_input input{sizeof input, packet.data(), packet.size(), context.data(), context.size()};
+    skep_result result{};
+    detail::sized(result);
+    detail::check(skep_run(get(), &input, &result));
+    return {result.value, {result.packet, result.packet_size}, {result.context, result.context_size}};
+  }
+};
+
+class Link : public detail::Owner<skep_link, skep_link_close> {
+ public:
+  explicit Link(skep_program* program, skep_attach_options options = {}) : Owner(skep_attach, program, detail::sized(options)) {}
+  Link(const Instance& instance, const std::string& program, skep_program* target, const std::string& function)
+      : Owner(skep_attach_to_function, instance.get(), program.c_str(), target, function.c_str()) {}
+};
+
+}  // namespace v1
+}  // namespace skep
+
+#endif

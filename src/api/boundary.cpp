@@ -1,0 +1,37 @@
+#include "api/boundary.h"
+
+namespace skep::api {
+namespace {
+
+thread_local std::string last_error;
+
+}  // namespace
+
+skep_status report(skep_status status, std::string_view message) noexcept {
+  try {
+    last_error = message;
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";  // It fits inside the string.
+  }
+  return status;
+}
+
+skep_status report_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return report(error.kind() == ErrorKind::kRefused ? SKEP_REFUSED : SKEP_FAILED, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(SKEP_FAILED, "out of memory");
+  } catch (const std::exception& error) {
+    return report(SKEP_FAILED, error.what());
+  } catch (...) {
+    return report(SKEP_FAILED, "a callback threw an exception");
+  }
+}
+
+}  // namespace skep::api
+
+const char* skep_last_error() { return skep::api::last_error.c_str(); }
+
+const char* skep_version() { return SKEP_VERSION; }

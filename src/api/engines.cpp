@@ -1,0 +1,70 @@
+#include "api/handles.h"
+#include "load/target_files.h"
+
+using namespace skep;
+using namespace skep::api;
+
+struct skep_call {
+  HelperCall& call;
+};
+
+namespace {
+
+HostHelper adapt(const skep_helper& helper) {
+  if (helper.function == nullptr) fail("helper {} has no function", helper.number);
+  return {HelperId{helper.number}, [helper](HelperCall& call) {
+            skep_call handle{call};
+            return helper.function(&handle, call.arguments().data(), helper.data);
+          }};
+}
+
+HostType adapt(const skep_program_type& given) {
+  HostType type{text_of(given.section)};
+  if (type.section.empty()) fail("a program type needs a section's name");
+  if (given.helpers == nullptr) return type;
+  std::set<HelperId>& helpers = type.helpers.emplace();
+  for (const std::uint32_t number : std::span(given.helpers, given.helper_count))
+    helpers.insert(HelperId{number});
+  return type;
+}
+
+}  // namespace
+
+void* skep_call_memory(skep_call* call, uint64_t address, size_t size, bool writes) {
+  return call->call.memory(address, std::min<std::size_t>(size, UINT32_MAX), writes);
+}
+
+void skep_call_fault(skep_call* call, const char* cause) {
+  call->call.fault(cause == nullptr ? "a helper failed" : cause);
+}
+
+skep_status skep_engine_open(const skep_engine_options* options, skep_engine** engine) {
+  return guard([&] {
+    skep_engine*& result = clear(engine, "engine");
+    const skep_engine_options given = read_sized(options);
+    constexpr std::array kKinds = {EngineKind::kJit, EngineKind::kInterpreter, EngineKind::kKernel};
+    const auto number = read_unaligned<unsigned>(&given.kind);
+    if (number >= kKinds.size()) fail("there is no kind of engine {}", number);
+    const bool is_kernel = given.kind == SKEP_KERNEL;
+    if (is_kernel && given.helper_count + given.program_type_count != 0)
+      refuse("the kernel takes no helpers or program types of yours");
+    if (given.max_steps < 0) fail("`max_steps` is negative");
+
+    auto host =
+        std::make_shared<Host>(find_target_files(text_of(given.btf), text_of(given.kconfig)));
+    host->is_kernel = is_kernel;
+    host->verifies = !is_kernel && !given.skip_verification;
+    host->checked = !given.unchecked;
+    EngineOptions chosen{.checked = host->checked};
+    if (given.max_steps != 0) chosen.max_steps = given.max_steps;
+    for (const skep_helper& helper : list_of(given.helpers, given.helper_count, "helpers"))
+      host->helpers.insert(chosen.helpers.emplace_back(adapt(helper)).id);
+    for (const skep_program_type& type :
+         list_of(given.program_types, given.program_type_count, "program_types"))
+      host->types.push_back(adapt(type));
+    host->engine = make_engine(kKinds.at(number), std::move(chosen));
+    result = new skep_engine{std::move(host)};
+  });
+}
+
+void skep_engine_close(skep_engine* engine) { delete engine; }

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "api/boundary.h"
+#include "load/engines.h"
+#include "load/loaded_object.h"
+
+namespace skep::api {
+
+struct HostType {
+  std::string section;
+  std::optional<std::set<HelperId>> helpers;
+};
+
+// Whatever came from an engine shares this, so handles can be closed in any order.
+struct Host {
+  explicit Host(TargetFiles files) : target(std::move(files)) {}
+
+  std::mutex mutex;  // Over the target, and every instance.
+  Target target;
+  std::unique_ptr<Engine> engine;
+  bool is_kernel = false;
+  bool verifies = true;
+  bool checked = true;
+  std::set<HelperId> helpers;
+  std::vector<HostType> types;
+};
+
+}  // namespace skep::api
+
+struct skep_object {
+  skep::Object object;
+  std::map<std::string, std::string> settings;
+  std::map<std::string, std::string> map_sizes;
+  std::string message;
+};
+
+struct skep_engine {
+  std::shared_ptr<skep::api::Host> host;
+};
+
+struct skep_program {
+  std::shared_ptr<skep::api::Host> host;
+  skep::LoadedProgram& program;
+  skep::TracedFunction traced;
+};
+
+struct skep_map {
+  const skep::api::Host& host;
+  skep::Map& map;
+};
+
+struct skep_instance {
+  // The caller holds the host's mutex.
+  skep_program& load(const char* name, skep::TracedFunction function = {});
+
+  std::shared_ptr<skep::api::Host> host;
+  std::unique_ptr<skep::LoadedObject> object;
+  skep::TracedFunction traced;  // By the program that is being loaded.
+  std::map<std::uint32_t, skep_program> programs;
+  std::map<std::uint32_t, skep_map> maps;
+};

@@ -1,0 +1,90 @@
+// Running and attaching.
+
+#include "api/handles.h"
+
+using namespace skep;
+using namespace skep::api;
+
+struct skep_runner {
+  std::shared_ptr<Host> host;
+  std::unique_ptr<Runner> runner;
+};
+
+struct skep_link {
+  std::shared_ptr<Host> host;
+  std::unique_ptr<Link> link;
+};
+
+skep_status skep_runner_open(skep_program* program, const skep_runner_options* options,
+                             skep_runner** runner) {
+  return guard([&] {
+    skep_runner*& result = clear(runner, "runner");
+    const skep_runner_options given = read_sized(options);
+    RunnerOptions chosen{.cpu = given.cpu};
+    if (given.print != nullptr)
+      chosen.print = [given](std::string_view line) {
+        given.print(std::string(line).c_str(), given.data);
+      };
+    result = new skep_runner{require(program, "program").host,
+                             program->program.make_runner(std::move(chosen))};
+  });
+}
+
+skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* result) {
+  return guard([&] {
+    const skep_input given = read_sized(input);
+    size_of(require(result, "result"));
+    const RunResult run =
+        require(runner, "runner")
+            .runner->run({.packet = view_of(given.packet, given.packet_size, "packet"),
+                          .context = view_of(given.context, given.context_size, "context"),
+                          .timed = false});
+    write_sized(*result, {0, run.value, run.packet.data(), run.packet.size(), run.context.data(),
+                          run.context.size()});
+    return run.fault ? report(SKEP_FAULT, run.fault->message) : SKEP_OK;
+  });
+}
+
+void skep_runner_close(skep_runner* runner) { delete runner; }
+
+skep_status skep_attach(skep_program* program, const skep_attach_options* options,
+                        skep_link** link) {
+  return guard([&] {
+    skep_link*& result = clear(link, "link");
+    const skep_attach_options given = read_sized(options);
+    AttachPoint point{text_of(given.target), text_of(given.interface), given.egress,
+                      text_of(given.cgroup)};
+    if (given.socket != nullptr) point.socket = *given.socket;
+    if (given.pid != 0) point.pid = given.pid;
+    if (given.frequency != 0) point.samples_per_second = given.frequency;
+    const std::scoped_lock lock(require(program, "program").host->mutex);
+    result = new skep_link{program->host, program->program.attach(point)};
+  });
+}
+
+skep_status skep_attach_to_function(skep_instance* instance, const char* program,
+                                    skep_program* target, const char* function, skep_link** link) {
+  return guard([&] {
+    skep_link*& result = clear(link, "link");
+    if (require(instance, "instance").host != require(target, "target").host)
+      fail("the target is on another engine");
+    const std::vector<ProgramFunction>& functions = target->program.program().functions;
+    const auto found =
+        std::ranges::find(functions, require_text(function, "function"), &ProgramFunction::name);
+    if (found == functions.end())
+      fail("{} has no function \"{}\"; was it inlined?", functions.front().name, function);
+    const TracedFunction traced{&target->program,
+                                static_cast<std::size_t>(found - functions.begin())};
+
+    const std::scoped_lock lock(instance->host->mutex);
+    const skep_program& tracer = instance->load(program, traced);
+    if (tracer.program.program().kind.hook != Hook::kTrampoline)
+      fail("only fentry, fexit and freplace programs attach to a function");
+    if (tracer.traced.program != traced.program || tracer.traced.function != traced.function)
+      refuse("{} was loaded for something else; use another instance",
+             tracer.program.program().name);
+    result = new skep_link{instance->host, tracer.program.attach({})};
+  });
+}
+
+void skep_link_close(skep_link* link) { delete link; }

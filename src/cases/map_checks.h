@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cases/compare.h"
+#include "cases/script.h"
+#include "load/workspace.h"
+
+namespace skep::cases {
+
+// Carries out a Verb::kMap.
+void change_map(Workspace& workspace, const Statement& statement);
+
+// Checks a Verb::kExpectMap. Of a per-CPU value it sees the part that belongs to `cpu`.
+Differences check_map(Workspace& workspace, const Statement& statement, std::uint32_t cpu);
+
+}  // namespace skep::cases
