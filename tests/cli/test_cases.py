@@ -1,0 +1,214 @@
+"""skep test, its reports, and skep run --trace."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+from harness import BUILD, Desk
+
+FIREWALL = BUILD / "examples/firewall.o"
+LIMITER = """struct state { __u64 last; __u32 passed; };
+MAP(states, PERCPU_ARRAY, __u32, struct state, 1);
+static __noinline int is_lucky(void) {
+  return bpf_get_prandom_u32() % 2;
+}
+ENTRY {
+  __u32 key = 0;
+  struct state *state = bpf_map_lookup_elem(&states, &key);
+  if (!state)
+    return XDP_ABORTED;
+  __u64 now = bpf_ktime_get_ns();
+  if (now - state->last < 1000000000 && !is_lucky())
+    return XDP_DROP;
+  state->last = now;
+  state->passed++;
+  return XDP_PASS;
+}
+SEC("tc") int route(struct __sk_buff *skb) {
+  struct bpf_fib_lookup lookup = {};
+  if (bpf_fib_lookup(skb, &lookup, sizeof lookup, 0) != 0) return -1;
+  skb->mark += lookup.ifindex;
+  return 0;
+}
+const struct bpf_fib_lookup *described;
+"""
+LIMITER_CASES = """object limiter.o
+program entry
+test one a second, unless lucky
+  helper bpf_get_prandom_u32 returns 2, 3, 4
+  clock 5s
+  expect return XDP_PASS
+  expect calls bpf_get_prandom_u32 = 0
+  clock 5999ms  # Too soon.
+  expect return XDP_DROP
+  run
+  expect return XDP_PASS
+  run 3
+  expect return XDP_DROP
+  expect calls bpf_get_prandom_u32 = 3
+  expect map states[0] = {"passed": 2,
+                          "last": 5999000000}
+"""
+
+
+def failure(desk: Desk, statements: str, status: int = 1) -> str:
+    desk.write("a.skep", f"test it\n{statements}\n")
+    done = desk.skep("test", "a.skep", "--object", FIREWALL, status=status)
+    return done.stdout + done.stderr
+
+
+def test_the_example_passes_on_every_engine(desk: Desk, engine: list[str]) -> None:
+    # In the kernel, printk needs tracefs.
+    only = ["--filter", "a*web"] if "kernel" in engine else []
+    output = desk.skep("test", BUILD / "examples/firewall.skep", *engine, *only).stdout
+    assert ("1 of 1 test" if only else "5 of 5 tests") in output
+
+
+def test_stubs_and_clocks_work_on_every_engine(desk: Desk, engine: list[str]) -> None:
+    desk.compile("limiter", LIMITER)
+    routing = """test routes
+      program route
+      context {"mark": 100}
+      helper fib_lookup writes arg2 struct bpf_fib_lookup = {"ifindex": 7}
+      expect context {"mark": 107}
+      helper fib_lookup returns -22
+      expect return -1"""
+    desk.write("a.skep", LIMITER_CASES + routing)
+    assert "2 of 2 tests passed" in desk.skep("test", "a.skep", *engine).stdout
+
+
+def test_events_queues_and_faults(desk: Desk, ours: list[str]) -> None:
+    source = """struct event { __u64 pid; char name[16]; } last;
+    struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } ring SEC(".maps");
+    struct { __uint(type, BPF_MAP_TYPE_STACK); __uint(max_entries, 4); __type(value, __u64); }
+      pids SEC(".maps");
+    SEC("raw_tp/x") int entry(__u64 *arguments) {
+      last.pid = arguments[1];
+      bpf_get_current_comm(last.name, sizeof last.name);
+      bpf_map_push_elem(&pids, &last.pid, 0);
+      return bpf_ringbuf_output(&ring, &last, sizeof last, 0);
+    }"""
+    cases = """object a.o
+    test reports
+      helper bpf_get_current_comm writes arg1 = "a # shell"
+      map pids = [1]
+      context [0, 42]
+      expect event ring event = {"pid": 42, "name": "a # shell"}
+      expect map pids = [42, 1]
+      expect map pids = [42, 1]
+      context [0]
+      expect fault "of a context of 8 bytes"
+    """
+    desk.compile("a", source)
+    assert "1 of 1" in desk.skep("test", desk.write("a.skep", cases), *ours).stdout
+    desk.write("a.skep", cases.replace("expect fault", "expect printk"))
+    assert "the program faulted" in desk.skep("test", "a.skep", *ours, status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("statements", "message"),
+    [
+        ("expect return XDP_TX", "a.skep:2: return: expected XDP_TX (3), got XDP_PASS (2)"),
+        ("packet ipv4 / udp\nexpect packet unchanged", " ^^    ^^ ipv4.ttl, ipv4.checksum"),
+        ("expect packet zeroes 65", "packet: expected 65 bytes, got 64"),
+        ("expect global closed_port_drops = 1", "closed_port_drops: expected 1, got 0"),
+        ("packet ipv4 / udp\nexpect map services = {}", "expected no entry, got {"),
+        ('expect map services[{"port": 1}] = {}', "there is no such entry"),
+        (
+            'packet ipv4 / udp\nexpect map services[{"protocol": 17, "port": 53}] = {"bytes": 1}',
+            "].bytes: expected 1, got 28",
+        ),
+        ('expect printk "hello"', 'no line has "hello"'),
+        ('expect fault "null"', "got none"),
+        ("clock 1\nexpect calls ktime_get_ns = 1", "expected 1 call, got 0"),
+    ],
+)
+def test_each_expectation_can_fail(desk: Desk, statements: str, message: str) -> None:
+    assert message in failure(desk, statements)
+
+
+@pytest.mark.parametrize(
+    ("statements", "message"),
+    [
+        ("run", "a.skep:1: this test expects nothing"),
+        ("\nexpct return 1", 'a.skep:3: "expct" is not a statement'),
+        ("packet ipv4 dport=1", 'ipv4 has no field "dport"; it has: tos,'),
+        ("packet ipv4 ttl=256", '"256" is not a number or an address of 1 byte'),
+        ("packet tcp", "tcp needs ipv4 or ipv6 before it"),
+        ("packet file absent.bin", "a.skep:2: absent.bin: No such file"),
+        ("map blocked = [\n1", "a.skep:2: a bracket is never closed"),
+        ("version 2", "reads only version 1"),
+        ("clock 1h", "is not a time"),
+        ("expect map servces = {}", "a.skep:2: there is no map"),
+        ("expect return TC_ACT_OK", "not a 32-bit number or a verdict of type xdp"),
+        ('expect map services[{"prt": 1}] absent', "prt"),
+        ("expect return 1\ntest it", "an earlier test has this name"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(desk: Desk, statements: str, message: str) -> None:
+    assert message in failure(desk, statements, status=2)
+
+
+def test_files_as_people_save_them(desk: Desk) -> None:
+    desk.compile("limiter", LIMITER)
+    for text in (
+        "\ufeff" + LIMITER_CASES,
+        LIMITER_CASES.replace("\n", "\r\n"),
+        LIMITER_CASES.replace("\n", "\r"),
+        LIMITER_CASES.replace("\n", " \t\n\n").replace("  ", "\t").strip(),
+    ):
+        assert "1 of 1" in desk.skep("test", desk.write("a.skep", text)).stdout
+    assert "UTF-16" in desk.error("test", desk.write("a.skep", LIMITER_CASES.encode("utf-16")))
+
+
+def test_built_packets_have_right_checksums(desk: Desk) -> None:
+    # Worked out by hand from RFCs 768, 791 and 8200.
+    ethernet = "020000000002 020000000001"
+    cases = f"""test v6
+      packet ipv6 src=::1 dst=::2 / udp sport=1 dport=2 / hex 01
+      expect packet hex {ethernet} 86dd 60000000 00091140 {1:032x} {2:032x} 0001 0002 0009 fed6 01
+    test v4
+      packet vlan tag=5 / ipv4 src=0.0.0.1 dst=0.0.0.2 / icmp
+      expect packet hex {ethernet} 8100 0005 0800 4500001c 00000000 40017adf 00000001 00000002 /
+        hex 0800f7ff 00000000"""
+    desk.write("a.skep", cases)
+    assert "2 of 2" in desk.skep("test", "a.skep", "--object", FIREWALL).stdout
+
+
+def test_junit_keeps_names_as_text(desk: Desk) -> None:
+    name = '<a & "b"> \x1b\uffff é'
+    desk.write(
+        "a.skep",
+        f"test {name}\nexpect return 0\ntest ok\nexpect return 2\ntest x\nexpect global no = 1",
+    )
+    desk.skep("test", "a.skep", "--object", FIREWALL, "--junit", "out.xml", status=2)
+    root = ElementTree.fromstring(desk.read("out.xml"))
+    assert [root.get(each) for each in ("tests", "failures", "errors")] == ["3", "1", "1"]
+    first = root.findall("testsuite/testcase")[0]
+    assert first.attrib["name"].startswith('<a & "b"> ') and first.attrib["name"].endswith("é")
+    assert "a.skep:2: return: expected XDP_ABORTED" in first.findtext("failure", "")
+
+
+def test_coverage_counts_lines_and_branches(desk: Desk) -> None:
+    desk.compile("limiter", LIMITER)
+    desk.skep("test", desk.write("a.skep", LIMITER_CASES), "--coverage")
+    report = desk.read("lcov.info").decode()
+    lines = dict(re.findall(r"^DA:(\d+),(\d+)", report, re.M))
+    assert (lines["4"], lines["8"], lines["15"], lines["21"]) == ("5", "6", "2", "0")
+    assert sorted(re.findall(r"^BRDA:9,\d,\d,(.*)", report, re.M)) == ["0", "6"]
+    assert sorted(re.findall(r"^BRDA:12,\d,\d,(.*)", report, re.M)) == ["1", "1", "4", "5"]
+    assert re.findall(r"^BRDA:20,\d,\d,(.*)", report, re.M) == ["-", "-"]
+    assert all(f"FNDA:{each}\n" in report for each in ("6,entry", "5,is_lucky", "0,route"))
+    assert "interpreter" in desk.error("test", "a.skep", "--coverage", "--engine", "jit")
+
+
+def test_a_trace_shows_what_each_line_changed(desk: Desk) -> None:
+    desk.compile("limiter", LIMITER)
+    desk.write("maps.json", json.dumps({"states": {"0": {"passed": 6}}}))
+    trace = desk.skep(
+        "run", "limiter.o", "--prog", "entry", "--maps", "maps.json", "--trace"
+    ).stdout
+    assert re.search(r"limiter.c:15: state->passed\+\+;\n.*states\[...\].passed = 7", trace)
+    assert "bpf_map_lookup_elem() = &states[...]" in trace and "return = 2" in trace
+    assert "return XDP_ABORTED" not in trace
