@@ -162,7 +162,8 @@ typedef struct skep_runner skep_runner;
 typedef struct skep_runner_options {
   size_t size;
   uint32_t cpu; /* Whose per-CPU values it uses. Give runners that run at once one each. */
-  void (*print)(const char* line, void* data); /* Hears bpf_printk. */
+  /* Hears bpf_printk. In the kernel, only from runs on the thread that opened the runner. */
+  void (*print)(const char* line, void* data);
   void* data;
 } skep_runner_options;
 

@@ -41,7 +41,7 @@ class TestRunner final : public Runner {
   TestRunner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine)
       : fd_(program.handle()),
         type_(program.program().kind.type),
-        binding_(options.cpu),
+        cpu_(options.cpu),
         print_(std::move(options.print)) {
     if (!print_) return;
     try {
@@ -53,6 +53,8 @@ class TestRunner final : public Runner {
 
   RunResult run(const RunInput& input) override {
     check_run_input(type_, input);
+    // The thread is the caller's, and may be another next time.
+    const CpuBinding binding(cpu_);
     context_ = to_bytes(input.context);
     const ContextKind kind = info(type_).context;
     const bool takes_packet = has_packet(kind) || type_ == ProgramType::kFlowDissector ||
@@ -136,7 +138,7 @@ class TestRunner final : public Runner {
 
   std::uint32_t fd_;
   ProgramType type_;
-  CpuBinding binding_;
+  std::uint32_t cpu_;
   PrintSink print_;
   std::optional<PrintReader> printed_;
   Bytes packet_;

@@ -34,6 +34,7 @@ def scripted(*replies: tuple[int, str, bytes]) -> Iterator[tuple[str, list[float
             times.append(time.monotonic())
             self.send_response(status)
             self.send_header("Retry-After", wait)
+            self.send_header("Content-Type", "application/x-protobuf")
             self.end_headers()
             self.wfile.write(body)
 
@@ -103,6 +104,19 @@ def test_a_refusal_is_not_tried_again(desk: Desk, shapes: Path) -> None:
     with scripted((400, "", b"")) as (url, times):
         notices = desk.error("profile", "--otlp", url, "--", shapes, "plain")
     assert len(times) == 1 and "HTTP status 400" in notices and "nothing reached" in notices
+
+
+@pytest.mark.parametrize(
+    ("code", "body", "cause"),
+    [(400, b"\x12\x08no quota", "400: no quota"), (200, bytes(5 << 20), "over 4 MiB")],
+    ids=["explained", "endless"],
+)
+def test_a_bad_reply_is_told_and_final(
+    desk: Desk, shapes: Path, code: int, body: bytes, cause: str
+) -> None:
+    with scripted((code, "", body)) as (url, times):
+        assert cause in desk.error("profile", "--otlp", url, "--", shapes, "plain")
+    assert len(times) == 1
 
 
 def test_a_full_queue_counts_what_it_drops(desk: Desk, shapes: Path) -> None:

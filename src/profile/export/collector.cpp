@@ -17,7 +17,9 @@ namespace {
 using Fate = Delivery::Fate;
 using Transfer = std::unique_ptr<CURL, decltype(&curl_easy_cleanup)>;
 
+// Both as OTLP recommends.
 constexpr std::size_t kLongestReply = 4 << 20;
+constexpr std::size_t kLongestRequest = 64 << 20;
 constexpr std::size_t kGrpcPrefixBytes = 5;
 
 std::string unescape(std::string_view text) {
@@ -80,11 +82,23 @@ Delivery read_acceptance(std::string_view reply) {
   return {Fate::kAccepted, std::string(partial.text(2)), partial.number(1)};
 }
 
+// The body of a failure is a google.rpc.Status, unless a proxy wrote it.
+std::string explain_failure(const Transfer& transfer, const std::string& reply) {
+  constexpr std::size_t kLongestMessage = 500;
+  if (!header_of(transfer, "Content-Type").starts_with("application/x-protobuf")) return "";
+  try {
+    const std::string message(Fields(reply).text(2).substr(0, kLongestMessage));
+    return message.empty() ? "" : ": " + message;
+  } catch (const std::exception&) {
+    return "";
+  }
+}
+
 Delivery judge_http(const Transfer& transfer, long code, const std::string& reply) {
   if (code / 100 == 2) return read_acceptance(reply);
   const bool may_pass = code == 429 || code == 502 || code == 503 || code == 504;
   Delivery delivery{may_pass ? Fate::kTryAgain : Fate::kRefused,
-                    fmt::format("HTTP status {}", code)};
+                    fmt::format("HTTP status {}{}", code, explain_failure(transfer, reply))};
   const std::string wait = header_of(transfer, "Retry-After");
   if (const std::optional<std::uint64_t> seconds = parse_unsigned(wait)) {
     delivery.wait_seconds = *seconds;
@@ -152,6 +166,8 @@ Collector::Collector(CollectorOptions options) : options_(std::move(options)), u
 }
 
 Delivery Collector::send(const std::string& request, double timeout_seconds) const {
+  if (request.size() > kLongestRequest)
+    return {Fate::kRefused, "a request would be over 64 MiB; lower --otlp-interval"};
   std::string body = gzip(request);
   if (uses_grpc_)
     body.insert(0, '\1' + std::string(as_text(bytes_of(__builtin_bswap32(body.size())))));
@@ -184,6 +200,7 @@ Delivery Collector::send(const std::string& request, double timeout_seconds) con
   if (!options_.key.empty()) set(CURLOPT_SSLKEY, options_.key.c_str());
 
   const CURLcode outcome = curl_easy_perform(transfer.get());
+  if (reply.size() > kLongestReply) return {Fate::kRefused, "its reply is over 4 MiB"};
   const std::optional<std::uint64_t> status = parse_unsigned(header_of(transfer, "grpc-status"));
   if (outcome != CURLE_OK && !status)
     return {Fate::kTryAgain, cause[0] != 0 ? cause.data() : curl_easy_strerror(outcome)};
