@@ -116,7 +116,7 @@ def measure(command: list[str], folder: Path) -> tuple[float, float]:
 
 def compare(language: str, folder: Path) -> None:
     skep = [SKEP, "profile", "-F", "99", "-o", "out.html", "--engine"]
-    profilers = [[], [*skep, "kernel", "--"], [*skep, "jit", "--"]]
+    profilers: list[list[str]] = [[], [*skep, "kernel", "--"], [*skep, "jit", "--"]]
     if language in PEERS and shutil.which(PEERS[language][0]):
         profilers.append(PEERS[language])
     rounds = [

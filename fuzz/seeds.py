@@ -10,7 +10,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 TINY = """
 static inline int twice(volatile int* n) { if (*n > 3) __builtin_trap(); return *n * 2; }
-__attribute__((noinline)) int step(volatile int n) { char b[n]; b[0] = twice(&n); return step(n + 1) + b[0]; }
+__attribute__((noinline)) int step(volatile int n) {
+  char b[n]; b[0] = twice(&n); return step(n + 1) + b[0]; }
 void _start(void) { step(1); }
 """
 CASES = """
@@ -99,7 +100,7 @@ def make_seeds(build: Path, scratch: Path) -> dict[str, list[bytes]]:
         "-o",
         "tiny",
     ]
-    extras = [["-fno-asynchronous-unwind-tables"], ["-gz"], ["-Wa,--gsframe"], []]
+    extras: list[list[str]] = [["-fno-asynchronous-unwind-tables"], ["-gz"], ["-Wa,--gsframe"], []]
     natives = [run(*compile_tiny, *flags, output="tiny") for flags in extras]
     core = run("gdb", "-q", "-nx", "-batch", "-ex=run", "-ex=gcore core", "tiny", output="core")
     (scratch / "small").write_bytes(shrink_core(core))

@@ -48,7 +48,11 @@ def read_inputs() -> dict[Path, list[Path]]:
     """By source file, which is the first input of its object."""
     listing = subprocess.check_output(["ninja", "-C", BUILD, "-t", "deps"], text=True)
     blocks = (block.splitlines()[1:] for block in listing.split("\n\n"))
-    inputs = ([BUILD / line.strip() for line in lines] for lines in blocks if lines)
+    inputs = (
+        [Path(os.path.normpath(BUILD / line.strip())) for line in lines]
+        for lines in blocks
+        if lines
+    )
     return {paths[0]: paths for paths in inputs}
 
 

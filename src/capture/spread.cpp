@@ -68,9 +68,9 @@ struct Batch {
 class Spreader : Pinned {
  public:
   Spreader(CaptureReader& reader, const Spread& spread)
-      : reader_(reader),
-        spread_(spread),
-        batches_(kBatches, Batch{std::vector<Share>(spread.threads)}) {}
+      : reader_(reader), spread_(spread), batches_(kBatches) {
+    for (Batch& each : batches_) each.shares.resize(spread.threads);
+  }
 
   void run() {
     {
@@ -105,11 +105,11 @@ class Spreader : Pinned {
     Lock lock(mutex_);
     const auto unlocked = [&](const auto& step) {
       lock.unlock();
-      const auto result = step();
+      auto result = step();
       lock.lock();
       return result;
     };
-    while (!failure_ && !(is_at_end_ && written_ == read_)) {
+    while (!failure_ && (!is_at_end_ || written_ != read_)) {
       if (!is_writing_ && written_ < read_ && batch(written_).unfinished == 0) {
         is_writing_ = true;
         written_ = unlocked([&, index = written_] { return write(batch(index)), index + 1; });

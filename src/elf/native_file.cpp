@@ -97,7 +97,10 @@ Bytes NativeFile::read(const NativeSection& section) const {
   ByteReader reader(stored);
   const auto header = reader.read<Elf64_Chdr>();
   const ByteView packed = reader.take(reader.remaining());
-  if (header.ch_size > kLargestSection) fail("section {} is too large", section.name);
+  // Deflate can do no better, and no real section does with zstd.
+  constexpr std::uint64_t kBestRatio = 1032;
+  if (header.ch_size > std::min(kLargestSection, kBestRatio * stored.size()))
+    fail("section {} is too large", section.name);
   Bytes plain(header.ch_size);
   uLongf length = plain.size();
   const bool is_whole =

@@ -13,7 +13,7 @@ class Jit final : public runtime::Backend {
   explicit Jit(EngineOptions options) : options_(std::move(options)) {}
 
   runtime::Executor executor() const override {
-    return reinterpret_cast<runtime::Executor>(address_of(executor_.code()));
+    return pointer_to<std::remove_pointer_t<runtime::Executor>>(address_of(executor_.code()));
   }
 
   std::unique_ptr<runtime::Translation> translate(const runtime::BoundProgram& program) override {

@@ -87,7 +87,7 @@ def test_a_map_too_large(desk: Desk) -> None:
         ["test", CASES, "--junit", "old"],
         ["manual", "man"],
     ],
-    ids=lambda words: words[0] + words[-1],
+    ids=["inspect", "verify", "run", "trace", "test", "manual"],
 )
 def test_a_full_disk_or_a_closed_pipe(desk: Desk, arguments: list[str]) -> None:
     desk.write("old", "kept")

@@ -21,7 +21,7 @@ def test_threads_leave_what_one_does_in_the_same_order(desk: Desk, engine: list[
         "--pcap",
         "in.pcap",
         "--maps",
-        ROOT / "examples/blocked.json",
+        f"{ROOT}/examples/blocked.json",
         "--omit-dropped",
         *engine,
     ]
@@ -67,7 +67,7 @@ def test_machine_code_is_shown_under_its_source(desk: Desk) -> None:
 
 
 def test_a_profile_names_compiled_code_and_unwinds_it(desk: Desk, sampler: list[str]) -> None:
-    command = [BUILD / "skep", "run", desk.compile("slow", SLOW), "--repeat", "100000"]
+    command = [f"{BUILD}/skep", "run", desk.compile("slow", SLOW), "--repeat", "100000"]
     desk.skep("profile", *sampler, "-F", "500", "-o", "out.folded", "--", *command)
     assert re.search(r"^_start;.*;skep_enter_bpf;entry \d", desk.read("out.folded").decode(), re.M)
 

@@ -84,7 +84,8 @@ class Generator:
             f"({a} {self.pick(*'+-*&|^')} {b})",
             f"({a} {self.pick(*'+-*&|^')} {b})",
             f"({a} {self.pick('<<', '>>')} {self.pick(str(count), f'({b} & 31)')})",
-            f"(({self.pick('u32', 'u64')})({a} + a) {self.pick(*'/%')} {self.pick(f'{count}U', f'((u32){b} | 1)')})",
+            f"(({self.pick('u32', 'u64')})({a} + a) {self.pick(*'/%')} "
+            f"{self.pick(f'{count}U', f'((u32){b} | 1)')})",
             f"((u32){a} << {count} | (u32){a} >> {32 - count})",
             f"__builtin_bswap{self.pick('16', '32', '64')}({a})",
             f"({self.pick(*TYPES)}){a}",
@@ -114,8 +115,10 @@ class Generator:
         test = "" if self.strays and self.random.random() < 0.3 else " && (u8*)(p + 1) <= end"
         limit = self.pick(str(count), str(count), f"(u32){self.variable()} % {count}")
         return (
-            f"{{ {kind}* p = ({kind}*)(data + {start}); u32 n = {limit}; {self.pick('u32', 's32', 'u64')} i = 0;\n"
-            f'_Pragma("nounroll") for (; i < n{test}; i++, p++) {{ {work} }} {self.variable()} += i; }}'
+            f"{{ {kind}* p = ({kind}*)(data + {start}); u32 n = {limit}; "
+            f"{self.pick('u32', 's32', 'u64')} i = 0;\n"
+            f'_Pragma("nounroll") for (; i < n{test}; i++, p++) {{ {work} }} '
+            f"{self.variable()} += i; }}"
         )
 
     def header(self) -> str:
@@ -134,7 +137,8 @@ class Generator:
         test = "1" if self.strays and self.random.random() < 0.2 else "v"
         return (
             f"{{ {key} u64* v = lookup(&{name}, key); if ({test}) "
-            f"{self.variable()} += v[{self.variable()} & 1]++; else update(&{name}, key, local, 0); }}"
+            f"{self.variable()} += v[{self.variable()} & 1]++; "
+            f"else update(&{name}, key, local, 0); }}"
         )
 
     def call(self) -> str:
@@ -159,7 +163,8 @@ class Generator:
             f"if {self.condition()} {{ {one} }} else {{ {other} }}",
             f"if ({self.condition()} && {self.condition(0)}) {{ {one} }}",
             f"switch ({self.variable()} & 3) {{ case 0: {one} break; case 2: {other} }}",
-            f'_Pragma("nounroll") for (u32 i = 0, n = {count}; i < n; i++) {{ a += i; {leave} {one} }}',
+            f'_Pragma("nounroll") for (u32 i = 0, n = {count}; i < n; i++) '
+            f"{{ a += i; {leave} {one} }}",
         )
 
     def block(self, length: int, depth: int) -> str:

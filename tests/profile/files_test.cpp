@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <gtest/gtest.h>
 
 #include <random>
@@ -6,6 +7,7 @@
 #include "profile/cursor.h"
 #include "profile/process/process.h"
 #include "profile/symbols/namer.h"
+#include "support/engines.h"
 
 namespace skep::profile {
 namespace {
@@ -67,6 +69,16 @@ TEST(Profiler, ADamagedFileStillGivesEveryAddressAName) {
       ASSERT_NE(location.lines.at(0).function, "") << seed;
   }
   EXPECT_GT(opened, 200);
+}
+
+TEST(Profiler, ASectionCannotClaimMoreThanItCouldHold) {
+  Bytes image = read_file(kShapes, SIZE_MAX);
+  elf::NativeSection section = *elf::NativeFile(open_for_reading(kShapes)).find_section(".symtab");
+  section.flags |= SHF_COMPRESSED;
+  write_unaligned(&image[section.offset],
+                  Elf64_Chdr{ELFCOMPRESS_ZLIB, 0, std::uint64_t{3} << 30, 1});
+  EXPECT_EQ(test::error_of([&] { elf::NativeFile(elf::make_memory_file(image)).read(section); }),
+            "section .symtab is too large");
 }
 
 TEST(Profiler, AContainerIsKnownByItsCgroup) {

@@ -13,7 +13,7 @@ RegisterFile describe_registers() {
   RegisterFile file{
       .arguments = {0, 1, 2, 3, 4, 5}, .state = kState.id(), .result = 0, .spare = kFirst.id()};
   for (Register id = 0; id < kFreeForC; ++id) file.usable.push_back(id);
-  for (Register id = kFirstKeptByC; id <= kSteps.id(); ++id) {
+  for (std::uint32_t id = kFirstKeptByC; id <= kSteps.id(); ++id) {
     file.usable.push_back(id);
     file.kept_by_helpers |= 1U << id;
   }

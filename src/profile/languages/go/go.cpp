@@ -59,7 +59,7 @@ RuntimeMaker recognise(const Binary& binary) {
   const bpf::go_facts facts{*goroutine_at, static_cast<std::uint32_t>(*current_at),
                             static_cast<std::uint32_t>(labels_at.value_or(0)),
                             find_minor_version(binary.file) >= 24 ? 1U : 0U};
-  return [facts](RuntimeHome /*home*/) { return std::make_unique<GoRuntime>(facts); };
+  return [facts](const RuntimeHome& /*home*/) { return std::make_unique<GoRuntime>(facts); };
 }
 
 }  // namespace
