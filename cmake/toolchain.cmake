@@ -26,6 +26,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # libstdc++ 12's stable sorts call what it has itself deprecated.
+  add_compile_options(-Wno-deprecated-declarations)
+endif()
+
 if(SKEP_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=${SKEP_SANITIZE} -fno-sanitize-recover=all
                       -D_GLIBCXX_ASSERTIONS)
