@@ -57,13 +57,14 @@ def compare_threads() -> None:
     """Two processes that share nothing show how much this machine's second CPU can give."""
     print("\n| | million packets a second | two threads, times that | two processes |")
     print("|---|--:|--:|--:|")
-    for name in ("filter", "unwind", "httpscan"):
+    # Each has the offset of two bytes that tell flows apart: a port, or for unwind an address.
+    for name, at in (("filter", 42), ("unwind", 10), ("httpscan", 34)):
         packet = (ROOT / f"bench/workloads/{name}.bin").read_bytes()
-        flows = [packet[:34] + port.to_bytes(2, "big") + packet[36:] for port in range(1000)]
+        flows = [packet[:at] + flow.to_bytes(2, "big") + packet[at + 2 :] for flow in range(1000)]
         Path("flows.pcap").write_bytes(make_capture(flows * 1000))
         command = [SKEP, "run", f"{ROOT}/build/bench/{name}.o", "--pcap", "flows.pcap"]
         ways = [[command], [[*command, "--threads=2"]], [command, command]]
-        turns = [[time_together(*way) for way in ways] for _ in range(5)]
+        turns = [[time_together(*way) for way in ways] for _ in range(9)]
         one, threads, processes = (min(times) for times in zip(*turns))
         print(f"| {name} | {1 / one:.2f} | {one / threads:.2f} | {2 * one / processes:.2f} |")
 

@@ -13,6 +13,16 @@ namespace skep {
 namespace {
 
 constexpr std::size_t kAddressBytes = 6;
+constexpr std::size_t kBlockBytes = std::size_t{128} << 10;
+constexpr std::uint32_t kMicrosecondMagic = 0xa1b2c3d4;
+constexpr std::uint32_t kNanosecondMagic = 0xa1b23c4d;
+
+struct RecordHeader {
+  std::uint32_t seconds;
+  std::uint32_t fraction;
+  std::uint32_t captured_bytes;
+  std::uint32_t original_bytes;
+};
 
 // Where a link type's header keeps what an Ethernet header needs.
 struct Framing {
@@ -60,7 +70,6 @@ CaptureReader::CaptureReader(std::string path)
     file_bytes_ = status.st_size;
   }
   std::uint32_t magic = 0;
-  constexpr std::uint32_t kMicrosecondMagic = 0xa1b2c3d4;
   if (pread(fd.get(), &magic, sizeof magic, 0) == sizeof magic) {
     has_microseconds_ = magic == kMicrosecondMagic || magic == __builtin_bswap32(kMicrosecondMagic);
     if ((magic & 0xffff) == 0x8b1f)
@@ -85,6 +94,63 @@ CaptureReader::CaptureReader(std::string path)
     fail("{}: its packets are {}, not Ethernet or IP", path_,
          pcap_datalink_val_to_description_or_dlt(link_type_));
   }
+  if ((magic == kMicrosecondMagic || magic == kNanosecondMagic) && link_type_ == DLT_EN10MB &&
+      pcap_minor_version(handle_.get()) == PCAP_VERSION_MINOR && !is_pipe())
+    offset_ = ftello(file);
+}
+
+bool CaptureReader::read(PacketBlock& block, std::size_t most) {
+  block.packets.clear();
+  if (offset_) read_in_place(block, most);
+  if (block.packets.empty() && !failure_) read_copies(block, most);
+  if (block.packets.empty() && failure_) std::rethrow_exception(failure_);
+  return !block.packets.empty();
+}
+
+// Only one thread can read, and libpcap's two more copies of each packet would keep the others
+// waiting. So the usual kind of file is read here, and libpcap takes over at the first odd record.
+void CaptureReader::read_in_place(PacketBlock& block, std::size_t most) {
+  std::FILE* file = pcap_file(handle_.get());
+  const auto snapshot_bytes = static_cast<std::uint32_t>(pcap_snapshot(handle_.get()));
+  block.bytes.resize(kBlockBytes);
+  const ssize_t got = pread(fileno(file), block.bytes.data(), kBlockBytes, *offset_);
+  ByteView rest = ByteView(block.bytes).first(std::max<ssize_t>(got, 0));
+  while (rest.size() >= sizeof(RecordHeader) && block.packets.size() < most) {
+    const auto header = read_unaligned<RecordHeader>(rest.data());
+    const std::size_t record_bytes = sizeof header + header.captured_bytes;
+    if (record_bytes > rest.size() || header.captured_bytes > snapshot_bytes) break;
+    block.packets.push_back(
+        {.bytes = rest.subspan(sizeof header, header.captured_bytes),
+         .missing_bytes =
+             std::max(header.original_bytes, header.captured_bytes) - header.captured_bytes,
+         .seconds = header.seconds,
+         .nanoseconds = header.fraction * (has_microseconds_ ? 1000 : 1)});
+    rest = rest.subspan(record_bytes);
+    *offset_ += static_cast<off_t>(record_bytes);
+  }
+  count_ += block.packets.size();
+  if (!block.packets.empty()) return;
+  if (fseeko(file, *offset_, SEEK_SET) != 0) fail_with_errno(path_);
+  offset_.reset();
+}
+
+void CaptureReader::read_copies(PacketBlock& block, std::size_t most) {
+  block.bytes.clear();
+  try {
+    while (block.packets.size() < most && block.bytes.size() < kBlockBytes) {
+      const std::optional<Packet> packet = next();
+      if (!packet) break;
+      append(block.bytes, packet->bytes);
+      block.packets.push_back(*packet);
+    }
+  } catch (const Error&) {
+    failure_ = std::current_exception();
+  }
+  ByteView rest = block.bytes;
+  for (Packet& packet : block.packets) {
+    packet.bytes = rest.first(packet.bytes.size());
+    rest = rest.subspan(packet.bytes.size());
+  }
 }
 
 std::optional<Packet> CaptureReader::next() {
@@ -106,8 +172,8 @@ std::optional<Packet> CaptureReader::next() {
 }
 
 std::optional<double> CaptureReader::progress() const {
-  if (file_bytes_ == 0) return std::nullopt;
-  return static_cast<double>(std::ftell(pcap_file(handle_.get()))) /
+  if (is_pipe()) return std::nullopt;
+  return static_cast<double>(offset_.value_or(ftello(pcap_file(handle_.get())))) /
          static_cast<double>(file_bytes_);
 }
 

@@ -13,8 +13,7 @@
 namespace skep {
 namespace {
 
-constexpr std::size_t kBatchPackets = 1024;
-constexpr std::size_t kBatchBytes = std::size_t{256} << 10;
+constexpr std::size_t kBatchPackets = 2048;
 constexpr std::size_t kBatches = 16;
 
 // Packets whose bytes lie end to end in one buffer.
@@ -46,6 +45,12 @@ class PacketList {
   Bytes bytes_;
 };
 
+// Packets often lie in the cache of another CPU, which read them.
+void prefetch(ByteView bytes) {
+  constexpr std::size_t kLineBytes = 64;
+  for (std::size_t at = 0; at < bytes.size(); at += kLineBytes) __builtin_prefetch(&bytes[at]);
+}
+
 struct Failure {
   std::uint64_t number = UINT64_MAX;
   std::exception_ptr cause;
@@ -53,11 +58,12 @@ struct Failure {
 
 // One thread's part of a batch. The alignment keeps threads off each other's cache lines.
 struct alignas(128) Share {
-  PacketList given;
+  std::vector<std::uint32_t> given;  // Indices into the block.
   PacketList kept;
 };
 
 struct Batch {
+  PacketBlock block;
   std::vector<Share> shares;
   std::vector<std::uint32_t> owners;  // By packet.
   std::uint64_t first_number = 0;
@@ -122,7 +128,7 @@ class Spreader : Pinned {
         is_reading_ = false;
       } else if (next < read_) {
         Batch& mine = batch(next++);
-        const Failure failure = unlocked([&] { return handle(mine.shares[thread], handler); });
+        const Failure failure = unlocked([&] { return handle(mine, thread, handler); });
         if (failure.number < mine.failure.number) mine.failure = failure;
         --mine.unfinished;
       } else {
@@ -141,24 +147,28 @@ class Spreader : Pinned {
     batch.unfinished = spread_.threads;
     if (spread_.progress && packets_ != 0) spread_.progress(packets_);
     try {
-      for (std::size_t bytes = 0; batch.owners.size() < kBatchPackets && bytes < kBatchBytes;) {
-        const std::optional<Packet> packet = reader_.next();
-        if (!packet) return false;
-        const auto owner = std::uint64_t{hash_flow(packet->bytes)} * spread_.threads >> 32;
-        batch.shares[batch.owners.emplace_back(owner)].given.add(*packet, ++packets_);
-        bytes += packet->bytes.size();
-      }
+      if (!reader_.read(batch.block, kBatchPackets)) return false;
     } catch (...) {
       batch.failure = {packets_ + 1, std::current_exception()};
+      return false;
     }
-    return !batch.failure.cause;
+    for (const Packet& packet : batch.block.packets) {
+      const auto owner = std::uint64_t{hash_flow(packet.bytes)} * spread_.threads >> 32;
+      batch.shares[owner].given.push_back(batch.owners.size());
+      batch.owners.push_back(owner);
+    }
+    packets_ += batch.owners.size();
+    return true;
   }
 
-  Failure handle(Share& share, const PacketHandler& handler) const {
+  Failure handle(Batch& batch, std::uint32_t thread, const PacketHandler& handler) const {
+    Share& share = batch.shares[thread];
     share.kept.clear();
-    for (std::size_t i = 0; i < share.given.size(); ++i) {
-      Packet packet = share.given.packet(i);
-      const std::uint64_t number = share.given.number(i);
+    for (std::size_t turn = 0; turn < share.given.size(); ++turn) {
+      if (turn + 1 < share.given.size()) prefetch(batch.block.packets[share.given[turn + 1]].bytes);
+      const std::uint32_t index = share.given[turn];
+      Packet packet = batch.block.packets[index];
+      const std::uint64_t number = batch.first_number + index;
       try {
         if (handler(packet, number) && spread_.writer != nullptr) share.kept.add(packet, number);
       } catch (...) {
@@ -202,9 +212,14 @@ class Spreader : Pinned {
 void spread_capture(CaptureReader& reader, const Spread& spread) {
   if (spread.threads > 1) return Spreader(reader, spread).run();
   const PacketHandler handler = spread.make_handler(0);
-  for (std::uint64_t number = 1; std::optional<Packet> packet = reader.next(); ++number) {
-    if (handler(*packet, number) && spread.writer != nullptr) spread.writer->write(*packet);
-    if (spread.progress && number % kBatchPackets == 0) spread.progress(number);
+  PacketBlock block;
+  std::uint64_t number = 0;
+  // A live capture's packet should not wait for the next.
+  while (reader.read(block, reader.is_pipe() ? 1 : kBatchPackets)) {
+    for (Packet& packet : block.packets) {
+      if (handler(packet, ++number) && spread.writer != nullptr) spread.writer->write(packet);
+      if (spread.progress && number % kBatchPackets == 0) spread.progress(number);
+    }
   }
 }
 

@@ -46,6 +46,16 @@ def test_every_kind_of_capture_gives_one_result(desk: Desk, capture: bytes) -> N
     assert result["data_out"] == "ee" + PACKETS[-1][1:].hex()
 
 
+@pytest.mark.parametrize("magic", [0xA1B2C3D4, 0xA1B23C4D], ids=["micro", "nano"])
+@pytest.mark.parametrize("odd_size", [1500, 131_056, 131_057, 200_000])
+def test_a_long_capture_comes_out_as_it_went_in(desk: Desk, magic: int, odd_size: int) -> None:
+    sizes = [14 + number * 37 % 1500 for number in range(600)]
+    packets = [bytes([size % 251]) * size for size in [*sizes, odd_size, *sizes]]
+    desk.write("in", pcap(packets, magic=magic))
+    desk.run(desk.compile("a", "ENTRY { return XDP_PASS; }"), "--pcap", "in", "--out", "out")
+    assert desk.read("out") == desk.read("in")
+
+
 def test_a_capture_may_be_piped_and_replaced(desk: Desk) -> None:
     desk.compile("a", MARKER)
     command = [str(BUILD / "skep"), "run", "a.o", "--pcap", "-", "--out", "x.pcap"]
