@@ -73,14 +73,20 @@ struct Verdict {
 class Object : public detail::Owner<skep_object, skep_object_close> {
  public:
   explicit Object(const std::string& path) : Owner(skep_object_open, path.c_str()) {}
-  Object(std::span<const std::uint8_t> bytes, const std::string& name) : Owner(skep_object_open_memory, bytes.data(), bytes.size(), name.c_str()) {}
+  Object(std::span<const std::uint8_t> bytes, const std::string& name)
+      : Owner(skep_object_open_memory, bytes.data(), bytes.size(), name.c_str()) {}
 
-  static Object link(const std::vector<skep_object*>& objects, const std::vector<skep_object*>& libraries = {}) {
+  static Object link(const std::vector<skep_object*>& objects,
+                     const std::vector<skep_object*>& libraries = {}) {
     return {objects.data(), objects.size(), libraries.data(), libraries.size()};
   }
 
-  void set(const std::string& variable, const std::string& json) { detail::check(skep_object_set(get(), variable.c_str(), json.c_str())); }
-  void set_max_entries(const std::string& map, std::uint32_t entries) { detail::check(skep_object_set_max_entries(get(), map.c_str(), entries)); }
+  void set(const std::string& variable, const std::string& json) {
+    detail::check(skep_object_set(get(), variable.c_str(), json.c_str()));
+  }
+  void set_max_entries(const std::string& map, std::uint32_t entries) {
+    detail::check(skep_object_set_max_entries(get(), map.c_str(), entries));
+  }
 
   Verdict verify(const std::string& program = "", skep_verify_options options = {}) {
     skep_verdict verdict{};
@@ -90,13 +96,15 @@ class Object : public detail::Owner<skep_object, skep_object_close> {
   }
 
  private:
-  Object(skep_object* const* objects, std::size_t count, skep_object* const* libraries, std::size_t library_count)
+  Object(skep_object* const* objects, std::size_t count, skep_object* const* libraries,
+         std::size_t library_count)
       : Owner(skep_object_link, objects, count, libraries, library_count) {}
 };
 
 class Engine : public detail::Owner<skep_engine, skep_engine_close> {
  public:
-  explicit Engine(skep_engine_options options = {}) : Owner(skep_engine_open, detail::sized(options)) {}
+  explicit Engine(skep_engine_options options = {})
+      : Owner(skep_engine_open, detail::sized(options)) {}
 };
 
 // A view, which lasts as long as its instance.
@@ -108,7 +116,8 @@ class Map {
   template <detail::Plain Value, detail::Plain Key>
   std::optional<Value> lookup(const Key& key) const {
     Value value{};
-    if (!detail::was_found(skep_map_lookup(map_, &key, sizeof key, &value, sizeof value))) return std::nullopt;
+    if (!detail::was_found(skep_map_lookup(map_, &key, sizeof key, &value, sizeof value)))
+      return std::nullopt;
     return value;
   }
 
@@ -126,7 +135,8 @@ class Map {
   template <detail::Plain Key>
   std::vector<Key> keys() const {
     std::vector<Key> keys;
-    for (Key next{}; detail::was_found(skep_map_next_key(map_, keys.empty() ? nullptr : &keys.back(), &next, sizeof next));)
+    for (Key next{}; detail::was_found(
+             skep_map_next_key(map_, keys.empty() ? nullptr : &keys.back(), &next, sizeof next));)
       keys.push_back(next);
     return keys;
   }
@@ -148,7 +158,8 @@ class Map {
 
 class Instance : public detail::Owner<skep_instance, skep_instance_close> {
  public:
-  Instance(const Engine& engine, const Object& object) : Owner(skep_load, engine.get(), object.get()) {}
+  Instance(const Engine& engine, const Object& object)
+      : Owner(skep_load, engine.get(), object.get()) {}
 
   // It lasts as long as the instance.
   skep_program* program(const std::string& name = "") const {
@@ -185,21 +196,26 @@ struct Result {
 
 class Runner : public detail::Owner<skep_runner, skep_runner_close> {
  public:
-  explicit Runner(skep_program* program, skep_runner_options options = {}) : Owner(skep_runner_open, program, detail::sized(options)) {}
+  explicit Runner(skep_program* program, skep_runner_options options = {})
+      : Owner(skep_runner_open, program, detail::sized(options)) {}
 
   Result run(std::span<const std::uint8_t> packet, std::span<const std::uint8_t> context = {}) {
-    const skep_input input{sizeof input, packet.data(), packet.size(), context.data(), context.size()};
+    const skep_input input{sizeof input, packet.data(), packet.size(), context.data(),
+                           context.size()};
     skep_result result{};
     detail::sized(result);
     detail::check(skep_run(get(), &input, &result));
-    return {result.value, {result.packet, result.packet_size}, {result.context, result.context_size}};
+    return {
+        result.value, {result.packet, result.packet_size}, {result.context, result.context_size}};
   }
 };
 
 class Link : public detail::Owner<skep_link, skep_link_close> {
  public:
-  explicit Link(skep_program* program, skep_attach_options options = {}) : Owner(skep_attach, program, detail::sized(options)) {}
-  Link(const Instance& instance, const std::string& program, skep_program* target, const std::string& function)
+  explicit Link(skep_program* program, skep_attach_options options = {})
+      : Owner(skep_attach, program, detail::sized(options)) {}
+  Link(const Instance& instance, const std::string& program, skep_program* target,
+       const std::string& function)
       : Owner(skep_attach_to_function, instance.get(), program.c_str(), target, function.c_str()) {}
 };
 

@@ -14,6 +14,7 @@ const element = (id) => /** @type {HTMLInputElement} */ (document.getElementById
 const data = JSON.parse(element("data").textContent || "");
 const isDifference = data.mode === "difference";
 const ROW_PIXELS = 18;
+const LETTER_PIXELS = 7;
 const NARROWEST = 0.0005;
 
 /** @param {number} box @param {Call | null} parent @returns {Call} */
@@ -87,11 +88,22 @@ function matches(call) {
   return wanted !== "" && call !== root && boxOf(call)[0].toLowerCase().includes(wanted);
 }
 
+/**
+ * A narrow box gives up its name's outer scopes, which its neighbours share, before the end.
+ * @param {string} name @param {number} width
+ */
+function fit(name, width) {
+  const scope = /^(\w+|\(anonymous namespace\))::/;
+  while (name.length * LETTER_PIXELS > width * innerWidth && scope.test(name))
+    name = name.replace(scope, "");
+  return name;
+}
+
 /** @param {Call} call @param {number} left @param {number} width */
 function drawBox(call, left, width) {
   const box = document.createElement("p");
   box.className = `box${matches(call) ? " match" : ""}${call.depth < zoomed.depth ? " above" : ""}`;
-  box.textContent = boxOf(call)[0];
+  box.textContent = fit(boxOf(call)[0], width);
   box.style.cssText = `left:${100 * left}%;width:${100 * width}%;top:${call.depth * ROW_PIXELS}px`;
   box.style.background = colour(call);
   box.title = describe(call);

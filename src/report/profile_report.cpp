@@ -21,6 +21,19 @@ constexpr std::size_t kFunctionsShown = 15;
 
 std::string percent(double share) { return fmt::format("{:.1f}%", 100 * share); }
 
+// A template's arguments can run to thousands of characters.
+std::string name_for_table(std::string_view name) {
+  constexpr std::size_t kLongName = 80;
+  std::string brief;
+  int depth = 0;
+  for (const char letter : name) {
+    if (letter == '>') --depth;
+    if (depth == 0) brief += letter;
+    if (letter == '<' && depth++ == 0) brief += "...";
+  }
+  return printable(name.size() > kLongName && depth == 0 ? brief : name);
+}
+
 double share_of(const Profile& profile, profile::Weight weight, std::uint64_t total) {
   return static_cast<double>(profile.value_of(weight)) /
          static_cast<double>(std::max<std::uint64_t>(total, 1));
@@ -152,7 +165,7 @@ std::string as_text(const Profile& profile) {
   std::vector<Row> functions{{"SELF", "TOTAL", "FUNCTION"}};
   for (const auto& [name, each] : ranked) {
     if (each.own > 0 && functions.size() <= kFunctionsShown)
-      functions.push_back({percent(each.own), percent(each.total), printable(name)});
+      functions.push_back({percent(each.own), percent(each.total), name_for_table(name)});
   }
   std::vector<Row> incomplete{{"SHARE", "STACKS THAT START WITH"}};
   for (const auto& [note, share] : find_incomplete(profile))
@@ -181,7 +194,7 @@ std::string difference_as_text(const Profile& before, const Profile& after) {
     if (size(each) < 0.0005 || rows.size() > 2 * kFunctionsShown) break;
     rows.push_back({percent(change.after.own), fmt::format("{:+.1f}", 100 * change.own()),
                     percent(change.after.total), fmt::format("{:+.1f}", 100 * change.total()),
-                    printable(name)});
+                    name_for_table(name)});
   }
   return fmt::format("The total was {}, and is {}. {}\n", total_of(before), total_of(after),
                      rows.size() == 1 ? "No function's share has changed."

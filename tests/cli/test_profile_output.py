@@ -104,6 +104,16 @@ def test_a_difference_compares_shares(desk: Desk) -> None:
     assert 'title="a b: 30.0%, now 75.0%"' in desk.browse("both.html")
 
 
+def test_long_names_keep_what_tells_them_apart(desk: Desk) -> None:
+    long = "std::table<" + "std::pair<int, int>, " * 9 + "int>::insert"
+    desk.write("old.folded", "a::main 1\n")
+    desk.write("new.folded", f"a::main;{long} 97\na::main;a::(anonymous namespace)::b<int> 3\n")
+    text = desk.skep("diff", "old.folded", "new.folded", "-o", "both.html").stdout
+    assert " std::table<...>::insert\n" in text and " a::(anonymous namespace)::b<int>\n" in text
+    page = desk.browse("both.html")
+    assert ">a::main</p>" in page and ">b&lt;int&gt;</p>" in page
+
+
 def test_a_difference_reads_pprof_and_explains_bad_files(desk: Desk, shapes: Path) -> None:
     for name, shape in (("a.pprof", "plain"), ("b.folded", "realigned")):
         desk.skep("profile", "-o", name, "--", shapes, shape)

@@ -40,8 +40,8 @@ class LookupBuilder : Builder {
                search)
           .is_rare = true;
     const runtime::Region& values = *map_.values();
-    const Value offset = add(Op::kAdd, add_with(Op::kMultiply, link, values.stride),
-                             add_with(Op::kMultiply, call_.inputs[1], layout_.cpu_stride));
+    const Value cpu_part = add_with(Op::kMultiply, call_.inputs[1], layout_.cpu_stride);
+    const Value offset = add(Op::kAdd, add_with(Op::kMultiply, link, values.stride), cpu_part);
     set(answer, add_with(Op::kAdd, offset, values.begin - values.stride));
     jump(after);
 
