@@ -15,6 +15,10 @@ namespace {
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kLazyZeroes = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
+std::atomic<std::size_t> mapped_low_bytes = 0;
+
+bool is_low(const void* data) { return address_of(data) < std::uint64_t{1} << 31; }
+
 }  // namespace
 
 Mapping::Mapping(std::size_t bytes, int protection, int flags, int fd, std::size_t offset,
@@ -22,11 +26,16 @@ Mapping::Mapping(std::size_t bytes, int protection, int flags, int fd, std::size
     : size_(std::max<std::size_t>(bytes, 1)) {
   data_ = mmap(pointer_to(address), size_, protection, flags, fd, static_cast<off_t>(offset));
   if (data_ == MAP_FAILED) fail_with_errno(fmt::format("cannot map {} bytes of memory", bytes));
+  if (is_low(data_)) mapped_low_bytes += size_;
 }
 
 Mapping::~Mapping() {
-  if (data_ != nullptr) munmap(data_, size_);
+  if (data_ == nullptr) return;
+  munmap(data_, size_);
+  if (is_low(data_)) mapped_low_bytes -= size_;
 }
+
+std::size_t Mapping::low_bytes() { return mapped_low_bytes; }
 
 Mapping Mapping::zeroed(std::size_t bytes) { return {bytes, kReadWrite, kLazyZeroes, -1, 0}; }
 

@@ -24,6 +24,9 @@ class Mapping {
   // As zeroed(), at an address that fits 31 bits.
   static Mapping zeroed_low(std::size_t bytes);
 
+  // How much of that is mapped now.
+  static std::size_t low_bytes();
+
   // A shared view of what a descriptor holds, at `address` unless that is 0.
   static Mapping shared(int fd, std::size_t offset, std::size_t bytes, bool writable,
                         std::uint64_t address = 0);

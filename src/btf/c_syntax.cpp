@@ -26,7 +26,7 @@ class Printer {
 
   // C declarations read inside out, so `declarator` grows as the type is unwrapped.
   std::string declare(Type type, const std::string& declarator, int depth) {
-    if (depth > limits::kTypeDepth || --budget_ < 0) return spaced("...", declarator);
+    if (depth > limits::kTypeDepth) return spaced("...", declarator);
     const auto next = [&](Type inner, const std::string& text) {
       return declare(inner, text, depth + 1);
     };
@@ -58,6 +58,11 @@ class Printer {
     std::string text = spaced(keyword_of(type), type.name()) + " {\n";
     indent_ += "  ";
     for (std::uint32_t index = 0; index < type.count(); ++index) {
+      if (depth > 0 &&
+          !afford(type.is_enum() ? type.enumerator(index).name : type.member(index).name)) {
+        text += indent_ + "...\n";
+        break;
+      }
       const std::string line =
           type.is_enum() ? enumerator(type, index) : member(type, index, depth);
       text += indent_ + line + "\n";
@@ -67,6 +72,14 @@ class Printer {
   }
 
  private:
+  // Types may share parts, so that a few can spell an enormous text.
+  bool afford(std::string_view name) {
+    constexpr std::size_t kInnerLetters = 1 << 18;
+    constexpr std::size_t kUsualTypeLetters = 16;
+    inner_letters_ += indent_.size() + kUsualTypeLetters + name.size();
+    return inner_letters_ <= kInnerLetters;
+  }
+
   static std::string bound(const std::string& declarator) {
     return declarator.starts_with('*') ? "(" + declarator + ")" : declarator;
   }
@@ -91,6 +104,10 @@ class Printer {
     std::vector<std::string> list;
     for (std::uint32_t index = 0; index < prototype.count(); ++index) {
       const auto [name, id] = prototype.parameter(index);
+      if (!afford(name)) {
+        list.emplace_back("...");
+        break;
+      }
       list.push_back(id == TypeId::kVoid
                          ? "..."
                          : declare(prototype.btf().type(id), std::string(name), depth + 1));
@@ -115,7 +132,7 @@ class Printer {
 
   bool expands_anonymous_;
   std::string indent_;
-  int budget_ = 100'000;  // Types may share parts, so that a few can spell an enormous text.
+  std::size_t inner_letters_ = 0;
 };
 
 }  // namespace

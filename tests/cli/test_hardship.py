@@ -72,6 +72,15 @@ def test_a_value_nested_too_deep_is_shown_as_hex(desk: Desk) -> None:
     assert desk.run("a.o", "--set", f"deep={value}")["globals"]["deep"] == {"hex": "01000000"}
 
 
+def test_types_that_share_parts_are_shown_in_bounds(desk: Desk) -> None:
+    shared = "enum {" + ",".join(f"VALUE_{n}" for n in range(300)) + "}"
+    for _ in range(20):
+        shared = f"struct {{ {shared} *left, *right; }}"
+    desk.compile("a", f"struct top {{ {shared} tree; int last; }} top; ENTRY {{ return 0; }}")
+    shown = desk.skep("inspect", "a.o", "--types").stdout
+    assert "VALUE_299 = 299," in shown and "int last;" in shown and len(shown) < 1_000_000
+
+
 def test_a_map_too_large(desk: Desk) -> None:
     desk.compile("a", "MAP(big, ARRAY, __u32, char[4096], 1 << 30);\nENTRY { return (long)&big; }")
     assert "map big" in refusal(desk, "run", "a.o")

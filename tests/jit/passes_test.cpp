@@ -93,6 +93,17 @@ TEST_P(Passes, LeaveWhatTheirCasesSay) {
   EXPECT_NE(wanted.find("--- becomes"), std::string::npos);
 }
 
+TEST(Addresses, StayShortHoweverManyMapsHaveComeAndGone) {
+  const std::string source =
+      "r1 = map_value(0, 0)\nr2 = *(u8 *)(r1 + 0)\nr2 &= 7\nr1 += r2\nr0 = *(u8 *)(r1 + 0)\nexit";
+  const std::string at_first = watch("select_addresses", source).after;
+  for (const std::uint32_t entries : {1U << 17, 1U << 9}) {
+    for (int round = 0; round < 300; ++round)
+      make_engine(EngineKind::kJit)->create_map({"gone", MapType::kArray, 4, 8, entries});
+  }
+  EXPECT_EQ(watch("select_addresses", source).after, at_first);
+}
+
 INSTANTIATE_TEST_SUITE_P(Jit, Passes, testing::ValuesIn(pass_names()),
                          [](const auto& each) { return each.param; });
 

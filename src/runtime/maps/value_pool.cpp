@@ -33,9 +33,8 @@ Mapping allocate_items(std::uint64_t count, std::uint64_t item_bytes) {
   // those, and every runner needs a little.
   constexpr std::uint64_t kLargestLowItem = 1U << 20;
   constexpr std::uint64_t kLowBudget = 256U << 20;
-  static std::atomic<std::uint64_t> low_bytes = 0;
   const std::uint64_t bytes = round_up(count * item_bytes, page_bytes());
-  if (bytes <= kLargestLowItem && low_bytes.fetch_add(bytes) + bytes <= kLowBudget) {
+  if (bytes <= kLargestLowItem && Mapping::low_bytes() + bytes <= kLowBudget) {
     return Mapping::zeroed_low(bytes);
   }
   return Mapping::zeroed(bytes);
