@@ -79,7 +79,8 @@ JIT_FLAGS = {
 }
 SHORT_LIVED = """import sys, time
 time.sleep(float(sys.argv[1]))
-while time.thread_time() < 1: exec(compile("for i in range(9999): pass", "brief.py", "exec"))
+while time.thread_time() < 1:
+    for _ in range(200): exec(compile("for i in range(9999): pass", "brief.py", "exec"))
 """
 INLINED = """function inner(x) {
   for (let i = 0; i < 99999; i++) x = (x * 3 + i) & 1023; return x; }
