@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <gelf.h>
 
 #include <algorithm>
 #include <map>
@@ -113,6 +114,27 @@ UniqueFd copy_without_zstd(const NativeFile& file) {
   return make_memory_file(image);
 }
 
+// Debian 12's libdw reads past the end of a table whose last string has no end.
+bool has_open_string(Dwarf* dwarf) {
+  Elf* elf = dwarf_getelf(dwarf);
+  std::size_t names = 0;
+  if (elf_getshdrstrndx(elf, &names) != 0) return false;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf, section)) != nullptr;) {
+    GElf_Shdr header{};
+    gelf_getshdr(section, &header);
+    const char* found = elf_strptr(elf, names, header.sh_name);
+    const std::string_view name = found == nullptr ? "" : found;
+    if (name.find("debug_") == std::string_view::npos ||
+        (!name.ends_with("_str") && !name.ends_with("_str.dwo")))
+      continue;
+    const Elf_Data* data = elf_getdata(section, nullptr);
+    if (data != nullptr && data->d_buf != nullptr && data->d_size != 0 &&
+        static_cast<const char*>(data->d_buf)[data->d_size - 1] != 0)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 // libdw's own search needs .debug_aranges, which clang leaves out.
@@ -128,6 +150,8 @@ DebugInfo::DebugInfo(const NativeFile& file) : index_(std::make_unique<Index>())
   index_->copy = copy_without_zstd(file);
   index_->elf.reset(elf_begin(index_->copy ? index_->copy.get() : file.fd(), ELF_C_READ, nullptr));
   index_->dwarf.reset(dwarf_begin_elf(index_->elf.get(), DWARF_C_READ, nullptr));
+  if (has_open_string(index_->dwarf.get()) || has_open_string(dwarf_getalt(index_->dwarf.get())))
+    return;
   Dwarf_Die die{};
   for (Dwarf_CU* unit = nullptr;
        dwarf_get_units(index_->dwarf.get(), unit, &unit, nullptr, nullptr, &die, nullptr) == 0;) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "base/files.h"
+#include "elf/debug_info.h"
 #include "profile/cursor.h"
 #include "profile/process/process.h"
 #include "profile/symbols/namer.h"
@@ -79,6 +80,23 @@ TEST(Profiler, ASectionCannotClaimMoreThanItCouldHold) {
                   Elf64_Chdr{ELFCOMPRESS_ZLIB, 0, std::uint64_t{3} << 30, 1});
   EXPECT_EQ(test::error_of([&] { elf::NativeFile(elf::make_memory_file(image)).read(section); }),
             "section .symtab is too large");
+}
+
+TEST(Profiler, DwarfWhoseLastStringHasNoEndIsNotRead) {
+  const elf::NativeFile whole(open_for_reading(kShapes));
+  const auto count_places = [&](ByteView image) {
+    const elf::NativeFile file(elf::make_memory_file(image));
+    const elf::NativeSection& text = *file.find_section(".text");
+    return elf::DebugInfo(file).find(text.address + text.bytes - 2).size();
+  };
+  EXPECT_GT(count_places(whole.read(0, whole.size())), 0U);
+  for (const std::string_view name : {".debug_str", ".debug_line_str"}) {
+    Bytes image = whole.read(0, whole.size());
+    const elf::NativeSection* strings = whole.find_section(name);
+    ASSERT_NE(strings, nullptr);
+    image[strings->offset + strings->bytes - 1] = 'x';
+    EXPECT_EQ(count_places(image), 0U) << name;
+  }
 }
 
 TEST(Profiler, AContainerIsKnownByItsCgroup) {
