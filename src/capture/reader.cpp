@@ -24,6 +24,11 @@ struct RecordHeader {
   std::uint32_t original_bytes;
 };
 
+// A damaged record may claim to have captured more than there was.
+std::uint32_t count_missing(std::uint32_t original_bytes, std::uint32_t captured_bytes) {
+  return std::max(original_bytes, captured_bytes) - captured_bytes;
+}
+
 // Where a link type's header keeps what an Ethernet header needs.
 struct Framing {
   int link_type;
@@ -121,8 +126,7 @@ void CaptureReader::read_in_place(PacketBlock& block, std::size_t most) {
     if (record_bytes > rest.size() || header.captured_bytes > snapshot_bytes) break;
     block.packets.push_back(
         {.bytes = rest.subspan(sizeof header, header.captured_bytes),
-         .missing_bytes =
-             std::max(header.original_bytes, header.captured_bytes) - header.captured_bytes,
+         .missing_bytes = count_missing(header.original_bytes, header.captured_bytes),
          .seconds = header.seconds,
          .nanoseconds = header.fraction * (has_microseconds_ ? 1000 : 1)});
     rest = rest.subspan(record_bytes);
@@ -161,7 +165,7 @@ std::optional<Packet> CaptureReader::next() {
   ++count_;
   if (status != 1) fail("{}: packet {}: {}", path_, count_, pcap_geterr(handle_.get()));
   Packet packet{.bytes = {bytes, header->caplen},
-                .missing_bytes = std::max(header->len, header->caplen) - header->caplen,
+                .missing_bytes = count_missing(header->len, header->caplen),
                 .seconds = header->ts.tv_sec,
                 .nanoseconds = static_cast<std::uint32_t>(header->ts.tv_usec)};
   if (const Framing* framing = find_framing(link_type_)) {
@@ -173,7 +177,7 @@ std::optional<Packet> CaptureReader::next() {
 
 std::optional<double> CaptureReader::progress() const {
   if (is_pipe()) return std::nullopt;
-  return static_cast<double>(offset_.value_or(ftello(pcap_file(handle_.get())))) /
+  return static_cast<double>(offset_ ? *offset_ : ftello(pcap_file(handle_.get()))) /
          static_cast<double>(file_bytes_);
 }
 
