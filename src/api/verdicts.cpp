@@ -56,8 +56,7 @@ skep_status skep_verify(skep_object* object, const char* program,
                                                                            : SKEP_UNKNOWN;
     write_sized(require(verdict, "verdict"),
                 {0, answer, found.statistics.processed, handle.message.c_str(),
-                 prediction.borrows_types || prediction.borrows_config,
-                 prediction.kernel.profile.is_estimate(),
+                 prediction.borrows(), prediction.kernel.profile.is_estimate(),
                  report.assess(prediction).trouble == Assessment::Trouble::kNone});
   });
 }

@@ -41,8 +41,7 @@ std::string describe_trouble(const VerifyReport& report, const Prediction& predi
     text = "the real kernel says: " + prediction.real->message.text(wording);
   if (prediction.answer_before == verifier::Answer::kAccept)
     text += "\n  the baseline has it as accepted";
-  if (prediction.borrows_types || prediction.borrows_config)
-    text += "\n  " + describe_borrowing(prediction);
+  if (prediction.borrows()) text += "\n  " + describe_borrowing(prediction);
   return text;
 }
 
@@ -68,7 +67,7 @@ std::vector<Totals> add_up(const VerifyReport& report) {
     ++totals.programs;
     totals.accepted += each.verdict.answer == verifier::Answer::kAccept ? 1 : 0;
     totals.failures += report.assess(each).has_failed() ? 1 : 0;
-    totals.borrows = totals.borrows || each.borrows_types || each.borrows_config;
+    totals.borrows = totals.borrows || each.borrows();
     if (totals.dearest == nullptr ||
         each.verdict.statistics.processed > totals.dearest->verdict.statistics.processed)
       totals.dearest = &each;

@@ -105,10 +105,10 @@ std::string as_junit(std::span<const VerifyReport> reports, const Wording& wordi
       cases.push_back(as_case(report, remark_on(report, each, wording),
                               fmt::format("{} on {}", each.name, each.kernel.name)));
       const std::uint32_t processed = each.verdict.statistics.processed;
-      cases.back().output = fmt::format(
-          "{} on {}: {} processed instructions, {} of the budget{}", name_of(each.verdict.answer),
-          mark_kernel(each.kernel), processed, as_percent(processed, verifier::kBudget),
-          each.borrows_types || each.borrows_config ? " (borrowed)" : "");
+      cases.back().output = fmt::format("{} on {}: {} processed instructions, {} of the budget{}",
+                                        name_of(each.verdict.answer), mark_kernel(each.kernel),
+                                        processed, as_percent(processed, verifier::kBudget),
+                                        each.borrows() ? " (borrowed)" : "");
     }
     for (const Finding& each : report.verification.findings) {
       if (!each.is_fault) continue;

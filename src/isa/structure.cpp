@@ -8,15 +8,8 @@ namespace skep {
 namespace {
 
 bool writes_frame_register(Instruction instruction) {
-  const bool atomic =
-      instruction.type() == InstructionClass::kStx && instruction.mode() == MemoryMode::kAtomic;
-  if (atomic && fetches(instruction.atomic_op())) {
-    return instruction.atomic_op() != AtomicOp::kCompareExchange &&
-           instruction.src == kFrameRegister;
-  }
-  const bool writes_dst = instruction.is_alu() || instruction.is_wide() ||
-                          instruction.type() == InstructionClass::kLdx ||
-                          (atomic && instruction.atomic_op() == AtomicOp::kLoadAcquire);
+  if (instruction.is_atomic()) return register_loaded_by_atomic(instruction) == kFrameRegister;
+  const bool writes_dst = instruction.is_alu() || instruction.is_wide() || instruction.is_load();
   return writes_dst && instruction.dst == kFrameRegister;
 }
 

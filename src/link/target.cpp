@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
@@ -52,8 +53,7 @@ std::string read_maybe_gzipped(const std::string& path) {
 
 std::map<std::string, std::string, std::less<>> parse_options(std::string_view text) {
   constexpr std::string_view kUnsetEnding = " is not set";
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = without_byte_order_mark(text);
   std::map<std::string, std::string, std::less<>> options;
   for (const std::string_view raw : split(text, '\n')) {
     const std::string_view line = trim(raw);

@@ -18,6 +18,7 @@
 #include <array>
 #include <utility>
 
+#include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "linux/kernel_description.h"
@@ -106,8 +107,7 @@ KernelDraft read_draft(std::string_view file, std::string_view text) {
   std::string_view name = file_name(file);
   if (name.ends_with(kKernelFileEnding)) name.remove_suffix(kKernelFileEnding.size());
   KernelDraft draft{.file = file, .facts = {.name = std::string(name)}};
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = without_byte_order_mark(text);
   std::size_t number = 0;
   while (!draft.answers && (number == 0 || !text.empty())) {
     const std::string_view whole = text.substr(0, text.find('\n'));

@@ -62,6 +62,8 @@ struct Prediction {
   std::optional<std::uint32_t> processed_before;
   std::optional<verifier::Answer> answer_before;  // Only a baseline gives this.
   std::optional<RealVerdict> real;
+
+  bool borrows() const { return borrows_types || borrows_config; }
 };
 
 // What concerns an object on one kernel, and belongs to no single program.

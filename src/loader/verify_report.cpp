@@ -134,8 +134,8 @@ Assessment VerifyReport::assess(const Prediction& prediction) const {
   } else if (has_grown(prediction, demands.most_growth_percent)) {
     found = {kGrown};
   }
-  const bool borrows = prediction.borrows_types || prediction.borrows_config;
-  return !found.has_failed() && borrows && demands.is_strict ? Assessment{kBorrowed} : found;
+  return !found.has_failed() && prediction.borrows() && demands.is_strict ? Assessment{kBorrowed}
+                                                                          : found;
 }
 
 Tally count_checks(std::span<const VerifyReport> reports) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
@@ -76,7 +77,7 @@ class Parser {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
       fail("{}: the text is UTF-16, but must be saved as UTF-8", script_.path);
     if (text.find('\0') != std::string_view::npos) fail("{}: it is not a text file", script_.path);
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    text = without_byte_order_mark(text);
     while (!text.empty()) {
       line_ = next_line_;
       try {

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <set>
 
-#include "verifier/whole_program.h"
+#include "verifier/helper_calls.h"
 
 namespace skep::verifier {
 namespace {
@@ -26,9 +26,7 @@ std::uint32_t count_needed_stack(const Subject& subject, const Subprogram& funct
   std::set<std::size_t> saves;
   std::int32_t highest = -kFrameBytes - 8;
   for (std::size_t call = 0; call < code.size(); ++call) {
-    const bool is_inlined =
-        code[call].is_call(CallKind::kHelper) &&
-        static_cast<HelperId>(code[call].imm) == helper_id("get_smp_processor_id");
+    const bool is_inlined = calls_helper(code[call], helper_id("get_smp_processor_id"));
     for (std::size_t i = 1; is_inlined && i <= call && call + i < code.size(); ++i) {
       const Instruction spill = code[call - i];
       const Instruction fill = code[call + i];

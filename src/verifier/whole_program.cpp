@@ -4,6 +4,7 @@
 
 #include "link/instruction_features.h"
 #include "verifier/calls/attachment.h"
+#include "verifier/helper_calls.h"
 #include "verifier/rejection.h"
 
 namespace skep::verifier {
@@ -76,11 +77,6 @@ void check_instruction(const Subject& subject, std::uint32_t slot,
 }
 
 }  // namespace
-
-bool is_tail_call(Instruction instruction) {
-  return instruction.is_call(CallKind::kHelper) &&
-         static_cast<HelperId>(instruction.imm) == helper_id("tail_call");
-}
 
 void reject_as_too_new(std::uint32_t slot, Feature needed) {
   throw Rejection{

@@ -11,6 +11,4 @@ void check_before_walk(const Subject& subject);
 
 [[noreturn]] void reject_as_too_new(std::uint32_t slot, Feature needed);
 
-bool is_tail_call(Instruction instruction);
-
 }  // namespace skep::verifier

@@ -14,14 +14,6 @@ Model::Model(const WorkspaceOptions& options, const AskedKernel& kernel)
       target_(make_target(kernel, options.btf, options.kconfig)),
       plans_(plan_maps(object_, *target_, options.settings)) {}
 
-std::vector<std::string> Model::list_programs() const {
-  std::vector<std::string> names;
-  for (const Function& function : object_.functions) {
-    if (function.is_program()) names.push_back(function.name);
-  }
-  return names;
-}
-
 std::optional<Program> Model::link(const std::string& name) {
   const std::uint32_t entry = find_program(object_, name);
   try {

@@ -26,7 +26,7 @@ class Model {
  public:
   Model(const WorkspaceOptions& options, const AskedKernel& kernel);
 
-  std::vector<std::string> list_programs() const;
+  std::vector<std::string> list_programs() const { return object_.program_names(); }
 
   // Absent if it cannot be linked for this kernel.
   std::optional<Program> link(const std::string& name);

@@ -22,7 +22,7 @@ std::string explain_briefly(const VerifyReport& report, const Prediction& predic
                            : prediction.verdict.cause.text(word_as_flag);
   if (remark.rule == "budget" || remark.rule == "growth") reason = remark.message;
   if (!remark.excuse.empty()) reason = fmt::format("({}) {}", remark.excuse, reason);
-  return prediction.borrows_types || prediction.borrows_config ? "(borrowed) " + reason : reason;
+  return prediction.borrows() ? "(borrowed) " + reason : reason;
 }
 
 std::string tabulate(const VerifyReport& report) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -79,8 +80,7 @@ std::string write_folded(const Profile& profile, bool with_lines) {
 }
 
 StoredProfile read_folded(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = without_byte_order_mark(text);
   StoredProfile stored{.columns = {{}}, .is_folded = true};
   Profile& profile = stored.profile;
   const SampleKey empty{0, profile.threads.add({}), profile.labels.add({})};

@@ -5,6 +5,7 @@
 #include "btf/c_syntax.h"
 #include "linux/hooks.h"
 #include "linux/name_lists.h"
+#include "verifier/helper_calls.h"
 #include "verifier/rejection.h"
 
 namespace skep::verifier {
@@ -73,10 +74,6 @@ void check_security_hook(const Subject& subject) {
 
 void check_operation(const Subject& subject) {
   const std::optional<bool> is_allowed = subject.allowances.allows_target();
-  const auto is_tail_call = [](Instruction each) {
-    return each.is_call(CallKind::kHelper) &&
-           static_cast<HelperId>(each.imm) == helper_id("tail_call");
-  };
   for (std::uint32_t i = 0; i < subject.traced_prototype().count(); ++i) {
     const std::string_view name = subject.traced_argument_name(i);
     if (name.ends_with("__ref") && std::ranges::any_of(subject.program.code, is_tail_call))

@@ -10,6 +10,7 @@
 #include "linux/name_lists.h"
 #include "verifier/calls/calls.h"
 #include "verifier/describe.h"
+#include "verifier/helper_calls.h"
 #include "verifier/memory/memory.h"
 #include "verifier/walk/steps.h"
 
@@ -158,12 +159,6 @@ bool may_call(const Program& program, std::size_t function, Test test) {
   return false;
 }
 
-bool has_helper_flag(Instruction call, HelperFlags flag) {
-  const HelperProto* proto =
-      call.is_call(CallKind::kHelper) ? find_proto(static_cast<HelperId>(call.imm)) : nullptr;
-  return proto != nullptr && proto->has(flag);
-}
-
 void check_sections_allow(const Path& path, std::size_t function) {
   const Subject& subject = path.subject;
   const State& now = path.now;
@@ -178,7 +173,7 @@ void check_sections_allow(const Path& path, std::size_t function) {
   }
   const auto sleeps = [&](Instruction call) {
     const Kfunc* kfunc = find_kfunc(subject.kfunc_name(call));
-    return has_helper_flag(call, helper_flag::kMightSleep) ||
+    return calls_helper_with(call, helper_flag::kMightSleep) ||
            (kfunc != nullptr && kfunc->may_sleep(subject.kernel));
   };
   if (is_summarised && !may_sleep_here(path) && may_call(subject.program, function, sleeps))
@@ -223,9 +218,7 @@ void call_global_function(Path& path, std::size_t function) {
   const std::string& name = program.functions[function].name;
   const std::vector<Register> wanted = read_prototype(path.subject, function);
   const auto moves_packet = [&](Instruction call) {
-    return has_helper_flag(call, helper_flag::kChangesPktData) ||
-           (call.is_call(CallKind::kHelper) &&
-            static_cast<HelperId>(call.imm) == helper_id("tail_call")) ||
+    return calls_helper_with(call, helper_flag::kChangesPktData) || is_tail_call(call) ||
            path.subject.kfunc_name(call) == "bpf_xdp_pull_data";
   };
   for (std::size_t r = 1; r <= wanted.size(); ++r) {

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "linux/kfuncs.h"
+#include "verifier/helper_calls.h"
 
 namespace skep::verifier {
 namespace {
@@ -20,18 +21,9 @@ std::string quote_place(const Program& program, std::uint32_t slot) {
                               : fmt::format("{}: {}", source->place(), trim(source->text));
 }
 
-bool is_helper_with(Instruction call, HelperFlags flag) {
-  const HelperProto* proto =
-      call.is_call(CallKind::kHelper) ? find_proto(static_cast<HelperId>(call.imm)) : nullptr;
-  return proto != nullptr && proto->has(flag);
-}
-
-bool calls_helper(Instruction call, HelperId helper) {
-  return call.is_call(CallKind::kHelper) && static_cast<HelperId>(call.imm) == helper;
-}
-
 bool gives_back(const Subject& subject, Instruction call) {
-  if (is_helper_with(call, helper_flag::kReleases) || calls_helper(call, helper_id("spin_unlock")))
+  if (calls_helper_with(call, helper_flag::kReleases) ||
+      calls_helper(call, helper_id("spin_unlock")))
     return true;
   const std::string_view name = subject.kfunc_name(call);
   const Kfunc* kfunc = name.empty() ? nullptr : find_kfunc(name);
@@ -57,8 +49,7 @@ History trace_value(const Path& path, std::uint8_t r) {
     const Instruction at = subject.program.code[slot];
     const bool is_local =
         at.is_call(CallKind::kSubprogram) && trace[step + 1].slot == at.target(slot);
-    if (is_helper_with(at, helper_flag::kChangesPktData) ||
-        calls_helper(at, helper_id("tail_call")) ||
+    if (calls_helper_with(at, helper_flag::kChangesPktData) || is_tail_call(at) ||
         (at.is_call(CallKind::kSubprogram) && !is_local) ||
         subject.kfunc_name(at).ends_with("_pull_data"))
       history.move = slot;
@@ -98,7 +89,7 @@ std::optional<Advice> explain_staleness(const Path& path, std::uint8_t r) {
         "it pointed to the packet, which may have moved at " + quote_place(program, *move),
         advice::kReloadPacket};
   const bool was_acquired =
-      is_helper_with(*source, helper_flag::kAcquires) || source->is_call(CallKind::kKfunc);
+      calls_helper_with(*source, helper_flag::kAcquires) || source->is_call(CallKind::kKfunc);
   if (was_acquired && release)
     return Advice{"it was a pointer until it was released at " + quote_place(program, *release),
                   advice::kReleaseLater};

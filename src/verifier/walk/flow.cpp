@@ -18,6 +18,7 @@
 #include "linux/kfuncs.h"
 #include "verifier/analysis/blocks.h"
 #include "verifier/analysis/sccs.h"
+#include "verifier/helper_calls.h"
 #include "verifier/rejection.h"
 
 namespace skep::verifier {
@@ -25,24 +26,20 @@ namespace {
 
 constexpr std::uint16_t kCallerSaved = 0x3f;
 
-bool is_helper(Instruction instruction, HelperId helper) {
-  return instruction.is_call(CallKind::kHelper) && static_cast<HelperId>(instruction.imm) == helper;
-}
-
 void note_call(const Subject& subject, Instruction instruction, Site& site) {
   const std::string_view name = subject.kfunc_name(instruction);
   const Kfunc* function = find_kfunc(name);
-  site.calls_back = is_helper(instruction, helper_id("loop")) ||
-                    is_helper(instruction, helper_id("for_each_map_elem")) ||
-                    is_helper(instruction, helper_id("find_vma")) ||
-                    is_helper(instruction, helper_id("user_ringbuf_drain")) ||
+  site.calls_back = calls_helper(instruction, helper_id("loop")) ||
+                    calls_helper(instruction, helper_id("for_each_map_elem")) ||
+                    calls_helper(instruction, helper_id("find_vma")) ||
+                    calls_helper(instruction, helper_id("user_ringbuf_drain")) ||
                     name.starts_with("bpf_rbtree_add");
   site.advances_iterator = function != nullptr && function->has(kfunc_flag::kIterNext);
   site.forces_checkpoint =
       site.advances_iterator || (site.calls_back && subject.has(Feature::kIteratingCallbacks));
   site.is_jump_target = site.is_jump_target || (site.calls_back && site.forces_checkpoint);
   site.is_prune_point = site.is_prune_point || site.forces_checkpoint ||
-                        is_helper(instruction, helper_id("timer_set_callback")) ||
+                        calls_helper(instruction, helper_id("timer_set_callback")) ||
                         name.starts_with("bpf_wq_set_callback") ||
                         name.starts_with("bpf_task_work_schedule");
 }

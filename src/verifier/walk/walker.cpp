@@ -19,6 +19,7 @@
 #include "link/instruction_features.h"
 #include "verifier/calls/calls.h"
 #include "verifier/describe.h"
+#include "verifier/helper_calls.h"
 #include "verifier/memory/memory.h"
 #include "verifier/walk/steps.h"
 #include "verifier/whole_program.h"
@@ -41,9 +42,8 @@ Walker::Walker(Path& path, const Options& options, Verdict& verdict)
 }
 
 bool is_print(Instruction instruction) {
-  const auto id = static_cast<HelperId>(instruction.imm);
-  return instruction.is_call(CallKind::kHelper) &&
-         (id == helper_id("trace_printk") || id == helper_id("trace_vprintk"));
+  return calls_helper(instruction, helper_id("trace_printk")) ||
+         calls_helper(instruction, helper_id("trace_vprintk"));
 }
 
 void Walker::walk() {
