@@ -8,6 +8,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "btf/bits.h"
+#include "btf/network_order.h"
 
 namespace skep::btf {
 namespace {
@@ -28,18 +29,22 @@ class Decoder {
   Decoder(JsonWriter& out, std::size_t bytes, const DecodeOptions& options)
       : out_(out),
         is_exact_(options.is_exact),
+        shows_network_order_(options.shows_network_order),
         budget_((bytes + 1024) * 256),
         needed_values_(options.needed_characters) {}
 
-  void value(Type declared, ByteView all, int depth) {
+  void value(Type declared, std::string_view name, ByteView all, int depth) {
     spend(depth);
     if (needed_values_ != 0) --needed_values_;
     const Type type = declared.resolved();
     const ByteView bytes = slice(all, 0, type.size_bytes());
-    if (type.is_composite()) {
+    if (const auto text =
+            shows_network_order_ ? show_network_order(declared, name, bytes) : std::nullopt) {
+      out_.string(*text);
+    } else if (type.is_composite()) {
       composite(type, bytes, depth);
     } else if (type.is(Kind::kArray)) {
-      array(type, bytes, depth);
+      array(type, name, bytes, depth);
     } else if (type.is(Kind::kFloat)) {
       floating(bytes);
     } else if (is_exact_ && unions_ == 0 && type.is_bool() &&
@@ -102,7 +107,7 @@ class Decoder {
     }
   }
 
-  void array(Type type, ByteView bytes, int depth) {
+  void array(Type type, std::string_view name, ByteView bytes, int depth) {
     if (const auto text = is_text(type) ? text_in(bytes) : std::nullopt) {
       out_.string(*text);
       return;
@@ -110,7 +115,7 @@ class Decoder {
     const std::size_t step = type.element().size_bytes();
     out_.begin_array();
     for (std::size_t at = 0; at < bytes.size() && needed_values_ != 0; at += step) {
-      value(type.element(), bytes.subspan(at), depth + 1);
+      value(type.element(), name, bytes.subspan(at), depth + 1);
     }
     out_.end_array();
   }
@@ -142,7 +147,7 @@ class Decoder {
         scalar(type, bytes, *field);
         if (!padding.empty()) write_bits(padding, *field, 0);
       } else {
-        value(type, bytes.subspan(offset), depth + 1);
+        value(parent.btf().type(member.type), member.name, bytes.subspan(offset), depth + 1);
         if (!padding.empty()) std::ranges::fill(own_padding.first(type.size_bytes()), 0);
       }
     }
@@ -151,6 +156,7 @@ class Decoder {
 
   JsonWriter& out_;
   bool is_exact_;
+  bool shows_network_order_;
   std::size_t budget_;
   std::size_t needed_values_;  // Each takes at least a character.
   int unions_ = 0;             // How many lie around the current value.
@@ -170,11 +176,22 @@ void decode_value(JsonWriter& out, std::optional<Type> type, ByteView bytes,
       !all_zero(bytes.subspan(type->size_bytes()))) {
     write_hex(out, bytes);
   } else if (type) {
-    Decoder(out, bytes.size(), options).value(*type, bytes, 0);
+    Decoder(out, bytes.size(), options).value(*type, options.name, bytes, 0);
   } else if (std::has_single_bit(bytes.size()) && bytes.size() <= sizeof(std::uint64_t)) {
     out.number(read_bits(bytes, {.width = static_cast<std::uint32_t>(bytes.size() * 8)}));
   } else {
     out.string(to_hex(bytes.first(std::min(bytes.size(), options.needed_characters))));
+  }
+}
+
+std::string to_json(std::optional<Type> type, ByteView bytes, const DecodeOptions& options) {
+  try {
+    JsonWriter out;
+    decode_value(out, type, bytes, options);
+    return out.take();
+  } catch (const Error&) {
+    return fmt::format(R"({{"hex":"{}"}})",
+                       to_hex(bytes.first(std::min(bytes.size(), options.needed_characters))));
   }
 }
 

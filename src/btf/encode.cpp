@@ -1,9 +1,6 @@
 #include "btf/encode.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
-#include <array>
 #include <charconv>
 
 #include "base/error.h"
@@ -12,25 +9,10 @@
 #include "btf/bits.h"
 #include "btf/c_syntax.h"
 #include "btf/decode.h"
+#include "btf/network_order.h"
 
 namespace skep::btf {
 namespace {
-
-// An IPv4, IPv6 or MAC address, in network order.
-std::optional<Bytes> parse_address(const std::string& text) {
-  Bytes bytes(sizeof(in6_addr));
-  if (inet_pton(AF_INET6, text.c_str(), bytes.data()) == 1) return bytes;
-  bytes.resize(sizeof(in_addr));
-  if (inet_pton(AF_INET, text.c_str(), bytes.data()) == 1) return bytes;
-  bytes.clear();
-  for (const std::string_view part : split(text, ':')) {
-    const auto byte = part.size() == 2 ? parse_unsigned("0x" + std::string(part)) : std::nullopt;
-    if (!byte) return std::nullopt;
-    bytes.push_back(*byte);
-  }
-  constexpr std::size_t kMacBytes = 6;
-  return bytes.size() == kMacBytes ? std::optional(bytes) : std::nullopt;
-}
 
 void copy_exactly(const Bytes& source, MutableByteView bytes) {
   if (source.size() != bytes.size()) {
@@ -49,6 +31,17 @@ bool encode_raw(const Json& value, MutableByteView bytes) {
   const auto address = value.kind == Json::Kind::kString ? parse_address(value.text) : std::nullopt;
   if (address) copy_exactly(*address, bytes);
   return address.has_value();
+}
+
+// In a wider integer it fills the first bytes, as a result of htons() would.
+bool encode_big_endian(const Json& value, std::optional<Type> declared, MutableByteView bytes) {
+  const std::optional<Bytes> number = parse_big_endian(value.text, declared);
+  if (!number) return false;
+  if (number->size() > bytes.size())
+    fail("{} does not fit {}", value.text, count_of(bytes.size(), "byte"));
+  std::ranges::fill(bytes, 0);
+  std::ranges::copy(*number, bytes.begin());
+  return true;
 }
 
 std::optional<Integer> integer_in(const Json& value) {
@@ -150,12 +143,13 @@ void encode_members(const Json& value, Type composite, MutableByteView bytes, bo
     const std::optional<FoundMember> member = find_member(composite, item.name);
     if (!member) fail("{} has no member \"{}\"", declare(composite), item.name);
     with_context(item.name, [&] {
-      const Type type = composite.btf().type(member->type).resolved();
+      const Type declared = composite.btf().type(member->type);
+      const Type type = declared.resolved();
       const bool overlaps = is_in_union || member->is_in_union;
       if (const std::optional<BitField> field = bitfield_of(*member, type)) {
         encode_scalar(item, type, bytes, *field, overlaps);
       } else {
-        encode(item, type, bytes.subspan(slice(bytes, 0, member->offset_bits / 8).size()),
+        encode(item, declared, bytes.subspan(slice(bytes, 0, member->offset_bits / 8).size()),
                overlaps);
       }
     });
@@ -213,7 +207,7 @@ void encode(const Json& value, Type declared, MutableByteView all, bool is_in_un
     encode_elements(value, type, bytes, is_in_union);
   } else if (type.is(Kind::kFloat)) {
     encode_floating(value, bytes);
-  } else {
+  } else if (!encode_big_endian(value, declared, bytes)) {
     encode_scalar(value, type, bytes, whole_field(type), is_in_union);
   }
 }
@@ -227,7 +221,7 @@ void encode_value(const Json& value, std::optional<Type> type, MutableByteView b
                               hex->text.size() == 2 * bytes.size();
   if (type && !runs_past_type) {
     encode(value, *type, bytes, false);
-  } else if (!encode_raw(value, bytes)) {
+  } else if (!encode_raw(value, bytes) && !encode_big_endian(value, std::nullopt, bytes)) {
     encode_untyped(value, bytes);
   }
 }

@@ -17,7 +17,7 @@ namespace {
 
 class Reader {
  public:
-  explicit Reader(ByteView image) : image_(image) {
+  Reader(ByteView image, DebugRelocations debug) : image_(image), debug_(debug) {
     elf_version(EV_CURRENT);
     // libelf only reads through this pointer, as long as nothing is updated.
     char* memory = const_cast<char*>(as_text(image).data());
@@ -110,7 +110,7 @@ class Reader {
     const GElf_Shdr& header = headers_[table];
     if (header.sh_info >= headers_.size()) fail("applies to unknown section {}", header.sh_info);
     Section& target = file_.sections[header.sh_info];
-    if (target.name.starts_with(".debug")) return;  // Large, and nothing here reads DWARF.
+    if (target.name.starts_with(".debug") && debug_ == DebugRelocations::kSkipped) return;
     ByteReader reader(file_.sections[table].bytes);
     while (reader.remaining() > 0) {
       const auto entry = reader.read<Elf64_Rel>();
@@ -129,6 +129,7 @@ class Reader {
   }
 
   ByteView image_;
+  DebugRelocations debug_;
   std::unique_ptr<Elf, decltype(&elf_end)> elf_{nullptr, &elf_end};
   std::vector<GElf_Shdr> headers_;
   File file_;
@@ -141,9 +142,9 @@ const Section* File::find_section(std::string_view name) const {
   return found == sections.end() ? nullptr : &*found;
 }
 
-File read_bpf_object(ByteView image) {
+File read_bpf_object(ByteView image, DebugRelocations debug) {
   expect_bpf_header(image);
-  return Reader(image).read();
+  return Reader(image, debug).read();
 }
 
 }  // namespace skep::elf

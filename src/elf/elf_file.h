@@ -45,8 +45,11 @@ struct File {
   const Section* find_section(std::string_view name) const;
 };
 
+// DWARF's are many, and seldom needed.
+enum class DebugRelocations : std::uint8_t { kSkipped, kRead };
+
 // Reads a little-endian relocatable BPF object. The result points into `image`. Anything else
 // fails with a message that says what the file is.
-File read_bpf_object(ByteView image);
+File read_bpf_object(ByteView image, DebugRelocations debug = DebugRelocations::kSkipped);
 
 }  // namespace skep::elf

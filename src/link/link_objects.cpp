@@ -78,8 +78,14 @@ Bytes link_files(std::span<const std::string> objects, std::span<const std::stri
 Object open_objects(std::span<const std::string> objects, std::span<const std::string> libraries) {
   Inputs inputs = read_inputs(objects, libraries);
   if (inputs.objects.size() == 1 && inputs.libraries.empty()) return std::move(inputs.objects[0]);
-  return parse_object(link_objects(std::move(inputs.objects), std::move(inputs.libraries)),
-                      join(objects, " + "));
+  decltype(Object::debug_info) debug_info;
+  for (const std::vector<Object>* list : {&inputs.objects, &inputs.libraries}) {
+    for (const Object& each : *list) std::ranges::copy(each.debug_info, back_inserter(debug_info));
+  }
+  Object linked = parse_object(link_objects(std::move(inputs.objects), std::move(inputs.libraries)),
+                               join(objects, " + "));
+  linked.debug_info = std::move(debug_info);
+  return linked;
 }
 
 }  // namespace skep

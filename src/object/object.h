@@ -14,6 +14,10 @@
 
 namespace skep {
 
+namespace dwarf {
+class DebugInfo;
+}  // namespace dwarf
+
 enum class Linkage : std::uint8_t { kStatic, kGlobal, kWeak };
 
 std::string_view name_of(Linkage linkage);
@@ -93,7 +97,8 @@ struct Object {
   std::vector<Variable> variables;
   std::vector<MapDefinition> maps;
   std::vector<Extern> externs;
-  std::shared_ptr<const btf::Btf> btf;  // Null if built without -g.
+  std::shared_ptr<const btf::Btf> btf;                              // Null if built without -g.
+  std::vector<std::shared_ptr<const dwarf::DebugInfo>> debug_info;  // Of each file that has DWARF.
 
   // Not for Table::kSections.
   const Symbol& symbol(Referent referent) const;

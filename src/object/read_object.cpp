@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/limits.h"
+#include "object/dwarf/debug_info.h"
 #include "object/map_definitions.h"
 #include "object/reading.h"
 
@@ -41,6 +42,8 @@ Object parse_object(ByteView image, const std::string& path) {
     read_types(reading);
     read_map_specs(reading);
     read_references(reading);
+    if (file.find_section(".debug_info") != nullptr)
+      reading.object.debug_info = {std::make_shared<const dwarf::DebugInfo>(image)};
     return std::move(reading.object);
   });
 }

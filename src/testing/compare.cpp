@@ -25,9 +25,30 @@ std::string show(const Json& value) {
   return "[" + list_some(items) + "]";
 }
 
+// One value, decoded twice. The plain form is compared, and the other is shown.
+struct Decoded {
+  const Json& plain;
+  const Json* in_network_order;  // Null for a part of an address.
+
+  Decoded part(std::size_t index) const {
+    const bool has_parts = in_network_order != nullptr && in_network_order->kind == plain.kind;
+    return {plain.items[index], has_parts ? &in_network_order->items.at(index) : nullptr};
+  }
+
+  // A bare number is a host-order one, which is easy to forget.
+  std::string show_for(const Json* written) const {
+    if (in_network_order == nullptr || *in_network_order == plain) return show(plain);
+    return written != nullptr && written->kind == Json::Kind::kNumber
+               ? fmt::format("{} ({})", show(plain), show(*in_network_order))
+               : show(*in_network_order);
+  }
+};
+
 // `written` is the user's, and says what matters. The other two were decoded by one type.
-void compare_trees(const std::string& name, const Json* written, const Json& expected,
-                   const Json& actual, Differences& found) {
+void compare_trees(const std::string& name, const Json* written, const Decoded& wanted,
+                   const Decoded& got, Differences& found) {
+  const Json& expected = wanted.plain;
+  const Json& actual = got.plain;
   if (expected == actual || found.size() == kMostShown) return;
   const bool is_list = expected.kind == Json::Kind::kArray;
   const bool has_parts = (is_list || expected.kind == Json::Kind::kObject) &&
@@ -35,7 +56,8 @@ void compare_trees(const std::string& name, const Json* written, const Json& exp
                          expected.items.size() == actual.items.size();
   // An address is one value, though it decodes as a list.
   if (!has_parts || (written != nullptr && written->kind == Json::Kind::kString)) {
-    found.push_back(fmt::format("{}: expected {}, got {}", name, show(expected), show(actual)));
+    found.push_back(fmt::format("{}: expected {}, got {}", name, wanted.show_for(written),
+                                got.show_for(written)));
     return;
   }
   const bool chooses = written != nullptr && written->kind == expected.kind &&
@@ -46,9 +68,16 @@ void compare_trees(const std::string& name, const Json* written, const Json& exp
     if (chooses && is_list && i < written->items.size()) chosen = &written->items[i];
     if (chooses && !is_list) chosen = written->find(part.name);
     if (chooses && chosen == nullptr) continue;
-    compare_trees(is_list ? fmt::format("{}[{}]", name, i) : name + "." + part.name, chosen, part,
-                  actual.items[i], found);
+    compare_trees(is_list ? fmt::format("{}[{}]", name, i) : name + "." + part.name, chosen,
+                  wanted.part(i), got.part(i), found);
   }
+}
+
+std::string decode(std::optional<btf::Type> type, ByteView bytes,
+                   const btf::DecodeOptions& options) {
+  JsonWriter out;
+  btf::decode_value(out, type, bytes, options);
+  return out.take();
 }
 
 constexpr std::size_t kRowBytes = 16;
@@ -61,18 +90,22 @@ ByteView row_of(ByteView packet, std::size_t offset) {
 }  // namespace
 
 std::string show_value(std::optional<btf::Type> type, ByteView bytes) {
-  JsonWriter out;
-  btf::decode_value(out, type, bytes);
-  return out.take();
+  return decode(type, bytes, {.shows_network_order = true});
 }
 
 Differences compare_value(const std::string& name, const Json& expected,
                           std::optional<btf::Type> type, ByteView actual) {
   Bytes wanted(actual.size());
   with_context(name, [&] { btf::encode_value(expected, type, wanted); });
+  if (std::ranges::equal(wanted, actual)) return {};
+  const auto tree = [&](ByteView bytes, bool is_shown) {
+    return parse_json(decode(type, bytes, {.shows_network_order = is_shown, .name = name}));
+  };
+  const Json shown_wanted = tree(wanted, true);
+  const Json shown_actual = tree(actual, true);
   Differences found;
-  compare_trees(name, &expected, parse_json(show_value(type, wanted)),
-                parse_json(show_value(type, actual)), found);
+  compare_trees(name, &expected, {tree(wanted, false), &shown_wanted},
+                {tree(actual, false), &shown_actual}, found);
   return found;
 }
 

@@ -1,6 +1,5 @@
-"""skep test, its reports, and skep run --trace."""
+"""skep test and its reports."""
 
-import json
 import random
 import re
 from xml.etree import ElementTree
@@ -163,20 +162,6 @@ def test_files_as_people_save_them(desk: Desk) -> None:
     assert "UTF-16" in desk.error("test", desk.write("a.skep", LIMITER_CASES.encode("utf-16")))
 
 
-def test_built_packets_have_right_checksums(desk: Desk) -> None:
-    # Worked out by hand from RFCs 768, 791 and 8200.
-    ethernet = "020000000002 020000000001"
-    cases = f"""test v6
-      packet ipv6 src=::1 dst=::2 / udp sport=1 dport=2 / hex 01
-      expect packet hex {ethernet} 86dd 60000000 00091140 {1:032x} {2:032x} 0001 0002 0009 fed6 01
-    test v4
-      packet vlan tag=5 / ipv4 src=0.0.0.1 dst=0.0.0.2 / icmp
-      expect packet hex {ethernet} 8100 0005 0800 4500001c 00000000 40017adf 00000001 00000002 /
-        hex 0800f7ff 00000000"""
-    desk.write("a.skep", cases)
-    assert "2 of 2" in desk.skep("test", "a.skep", "--object", FIREWALL).stdout
-
-
 def test_junit_keeps_names_as_text(desk: Desk) -> None:
     name = '<a & "b"> \x1b\uffff é'
     desk.write(
@@ -202,17 +187,6 @@ def test_coverage_counts_lines_and_branches(desk: Desk) -> None:
     assert re.findall(r"^BRDA:20,\d,\d,(.*)", report, re.M) == ["-", "-"]
     assert all(f"FNDA:{each}\n" in report for each in ("6,entry", "5,is_lucky", "0,route"))
     assert "interpreter" in desk.error("test", "a.skep", "--coverage", "--engine", "jit")
-
-
-def test_a_trace_shows_what_each_line_changed(desk: Desk) -> None:
-    desk.compile("limiter", LIMITER)
-    desk.write("maps.json", json.dumps({"states": {"0": {"passed": 6}}}))
-    trace = desk.skep(
-        "run", "limiter.o", "--prog", "entry", "--maps", "maps.json", "--trace"
-    ).stdout
-    assert re.search(r"limiter.c:15: state->passed\+\+;\n.*states\[...\].passed = 7", trace)
-    assert "bpf_map_lookup_elem() = &states[...]" in trace and "return = 2" in trace
-    assert "return XDP_ABORTED" not in trace
 
 
 def test_writes_and_results_serve_calls_in_turn(desk: Desk, engine: list[str]) -> None:

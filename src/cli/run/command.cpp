@@ -10,9 +10,9 @@
 #include "cli/run/report.h"
 #include "cli/run/restore.h"
 #include "cli/run/state_flags.h"
-#include "cli/run/trace.h"
 #include "cli/wording.h"
 #include "loader/verification.h"
+#include "testing/trace.h"
 
 namespace skep::cli {
 namespace {
@@ -109,10 +109,11 @@ void notify_of_losses(const std::string& capture, const RunTotals& totals) {
 
 void execute(RunCommand command) {
   WorkspaceOptions options = parse_run_flags(command);
-  Trace trace;
-  if (command.traces) options.engine_options.on_step = std::bind_front(&Trace::see, &trace);
+  testing::Trace trace([](std::string_view line) { write_output(fmt::format("{}\n", line)); });
+  if (command.traces)
+    options.engine_options.on_step = std::bind_front(&testing::Trace::see, &trace);
   Workspace workspace(options);
-  trace.learn_names(workspace);
+  trace.follow(workspace);
   const std::vector<EventType> event_types = command.state.parse_event_types();
   const std::unique_ptr<RunReport> report = command.state.json
                                                 ? make_json_report(workspace, event_types, false)
@@ -140,6 +141,7 @@ void execute(RunCommand command) {
     totals = run_inputs(workspace, program, command.files, *report);
   } catch (const Error&) {
     trace.finish();
+    flush_output();
     throw;
   }
   trace.finish();

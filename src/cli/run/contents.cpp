@@ -12,18 +12,6 @@ std::string as_json_string(std::string_view text) { return JsonWriter().string(t
 
 }  // namespace
 
-std::string to_json(std::optional<btf::Type> type, ByteView bytes,
-                    const btf::DecodeOptions& options) {
-  try {
-    JsonWriter out;
-    btf::decode_value(out, type, bytes, options);
-    return out.take();
-  } catch (const Error&) {
-    return fmt::format(R"({{"hex":"{}"}})",
-                       to_hex(bytes.first(std::min(bytes.size(), options.needed_characters))));
-  }
-}
-
 Contents::Contents(Workspace& workspace, btf::DecodeOptions options, Zeroes zeroes)
     : workspace_(workspace), options_(options), zeroes_(zeroes) {
   list_maps();
@@ -115,11 +103,13 @@ void Contents::read_entries(Map& map, const EntryVisitor& visit) {
 }
 
 std::string Contents::describe(const NamedGlobal& global) {
-  return to_json(global.type(), globals_.read(global), options_);
+  btf::DecodeOptions options = options_;
+  options.name = global.name;
+  return btf::to_json(global.type(), globals_.read(global), options);
 }
 
 std::string Contents::describe_key(const Map& map, ByteView key) const {
-  return key.empty() ? "null" : to_json(map.spec().key(), key, options_);
+  return key.empty() ? "null" : btf::to_json(map.spec().key(), key, options_);
 }
 
 // A map by its name, or by its entries if it has none.
@@ -147,11 +137,11 @@ std::string Contents::describe_value(const Map& map, ByteView value) {
     const auto found = program_names_.find(id);
     return found == program_names_.end() ? std::to_string(id) : as_json_string(found->second);
   }
-  if (!type.per_cpu) return to_json(spec.value(), value, options_);
+  if (!type.per_cpu) return btf::to_json(spec.value(), value, options_);
   JsonWriter out;
   out.begin_array();
   for (std::size_t at = 0; at < value.size(); at += value.size() / possible_cpus())
-    out.literal(to_json(spec.value(), value.subspan(at, spec.value_bytes), options_));
+    out.literal(btf::to_json(spec.value(), value.subspan(at, spec.value_bytes), options_));
   return out.end_array().take();
 }
 

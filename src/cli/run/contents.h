@@ -49,8 +49,4 @@ class Contents {
   std::map<std::uint32_t, NamedMap> maps_by_id_;
 };
 
-// Falls back to hex where the type is broken or does not fit the bytes.
-std::string to_json(std::optional<btf::Type> type, ByteView bytes,
-                    const btf::DecodeOptions& options = {});
-
 }  // namespace skep::cli

@@ -89,7 +89,8 @@ std::optional<btf::Type> EventTypes::choose(const MapSpec& spec, std::size_t rec
   return guess(spec, record_bytes);
 }
 
-std::string EventTypes::to_json(const Map& map, ByteView record) {
+std::string EventTypes::to_json(const Map& map, ByteView record,
+                                const btf::DecodeOptions& options) {
   const auto [entry, is_new] = guesses_.try_emplace({&map, record.size()});
   if (is_new) {
     entry->second = choose(map.spec(), record.size());
@@ -98,7 +99,7 @@ std::string EventTypes::to_json(const Map& map, ByteView record) {
   if (!type) return fmt::format("\"{}\"", to_hex(record));
   Bytes whole = to_bytes(record);
   whole.resize(std::min<std::size_t>(type->size_bytes(), limits::kPerfBufferBytes));
-  return cli::to_json(type, whole);
+  return btf::to_json(type, whole, options);
 }
 
 }  // namespace skep::cli

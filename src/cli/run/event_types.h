@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "btf/decode.h"
 #include "loader/workspace.h"
 
 namespace skep::cli {
@@ -22,7 +23,7 @@ class EventTypes {
   // size.
   EventTypes(Workspace& workspace, const std::vector<EventType>& choices);
 
-  std::string to_json(const Map& map, ByteView record);
+  std::string to_json(const Map& map, ByteView record, const btf::DecodeOptions& options = {});
 
  private:
   std::optional<btf::Type> choose(const MapSpec& spec, std::size_t record_bytes) const;

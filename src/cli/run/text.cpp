@@ -36,7 +36,8 @@ class TextReport final : public RunReport {
 
   void printed(std::string_view line) override { write_line(fmt::format("printk: {}", line)); }
   void received(const Map& map, ByteView record) override {
-    write_line(fmt::format("{}: {}", map.spec().name, events_.to_json(map, record)));
+    write_line(fmt::format("{}: {}", map.spec().name,
+                           events_.to_json(map, record, {.shows_network_order = true})));
   }
   void lost(const Map& map, std::uint64_t records) override {
     write_line(fmt::format("{}: lost {}", map.spec().name, count_of(records, "event")));
@@ -64,7 +65,8 @@ class TextReport final : public RunReport {
   }
 
   void finish() override {
-    Contents contents(workspace_, {.needed_characters = kMostColumns + 1},
+    Contents contents(workspace_,
+                      {.needed_characters = kMostColumns + 1, .shows_network_order = true},
                       Contents::Zeroes::kLeftOut);
     std::vector<NamedGlobal> globals = name_globals(workspace_);
     std::erase_if(globals, [](const NamedGlobal& global) { return global.is_constant(); });

@@ -10,6 +10,7 @@
 #include "cli/wording.h"
 #include "formats/lcov.h"
 #include "testing/report.h"
+#include "testing/trace.h"
 
 namespace skep::cli {
 namespace {
@@ -22,6 +23,7 @@ struct TestCommand {
   std::string junit;
   std::string lcov;
   bool covers = false;
+  bool traces = false;
   bool unverified = false;
 };
 
@@ -34,6 +36,8 @@ void add_flags(CLI::App& app, TestCommand& command) {
   app.add_option("--junit", command.junit, "Write the results as JUnit XML")->type_name("FILE");
   app.add_flag("--coverage", command.covers, "Write line and branch coverage to lcov.info");
   app.add_option("--lcov", command.lcov, "Write it to this file instead")->type_name("FILE");
+  app.add_flag("--trace", command.traces, "Show each source line, and the values that it changed")
+      ->excludes("--coverage", "--lcov");
   add_repeatable(app, "--object", command.object.objects, "OBJ",
                  "Test this, in place of the files' objects");
   add_limit_flags(app, command.object);
@@ -43,11 +47,15 @@ void add_flags(CLI::App& app, TestCommand& command) {
 
 void execute(TestCommand command) {
   const bool covers = command.covers || !command.lcov.empty();
-  if (command.engine.empty()) command.engine = covers ? "interp" : "jit";
+  const bool watches = covers || command.traces;
+  if (command.engine.empty()) command.engine = watches ? "interp" : "jit";
   WorkspaceOptions options = command.object.parse();
   options.engine = find_engine(command.engine);
-  if (covers && options.engine != EngineKind::kInterpreter)
-    fail("--coverage runs on the interpreter; leave --engine out");
+  if (watches && options.engine != EngineKind::kInterpreter)
+    fail("--{} runs on the interpreter; leave --engine out", covers ? "coverage" : "trace");
+  testing::Trace trace([](std::string_view line) { write_output(fmt::format("  {}\n", line)); });
+  if (command.traces)
+    options.engine_options.on_step = std::bind_front(&testing::Trace::see, &trace);
 
   // A mistake in any of these files is found before the first case runs.
   std::vector<testing::Script> scripts;
@@ -64,7 +72,10 @@ void execute(TestCommand command) {
   for (const testing::Script& script : scripts) {
     for (const testing::Case& each : script.cases) {
       if (fnmatch(fmt::format("*{}*", command.filter).c_str(), each.name.c_str(), 0) != 0) continue;
-      write_output(outcome_as_text(outcomes.emplace_back(run_case(script, each, bench))));
+      if (command.traces) write_output(fmt::format("test  {}\n", printable(each.name)));
+      outcomes.push_back(run_case(script, each, bench));
+      trace.finish();
+      write_output(outcome_as_text(outcomes.back()));
       flush_output();
     }
   }
