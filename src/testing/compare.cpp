@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "btf/decode.h"
 #include "btf/encode.h"
-#include "testing/packet_text.h"
+#include "testing/packets/dissect.h"
 
 namespace skep::testing {
 namespace {
@@ -110,10 +110,17 @@ Differences compare_value(const std::string& name, const Json& expected,
 }
 
 Differences compare_packets(ByteView expected, ByteView actual) {
+  return compare_packets(PacketPattern{to_bytes(expected)}, actual);
+}
+
+Differences compare_packets(const PacketPattern& pattern, ByteView actual) {
+  const Bytes expected = pattern.complete(actual);
   if (std::ranges::equal(expected, actual)) return {};
+  const std::vector<Layer> dissected = dissect(expected);
   Differences found{expected.size() == actual.size()
                         ? "the packet differs"
-                        : fmt::format("packet: expected {}, got {}",
+                        : fmt::format("packet: expected {}{}, got {}",
+                                      pattern.has_any_rest ? "at least " : "",
                                       count_of(expected.size(), "byte"), actual.size())};
   for (std::size_t offset = 0;
        offset < std::max(expected.size(), actual.size()) && found.size() < kMostShown;
@@ -124,10 +131,15 @@ Differences compare_packets(ByteView expected, ByteView actual) {
     std::string marks;
     std::vector<std::string> fields;
     for (std::size_t i = 0; i < std::max(wanted.size(), got.size()); ++i) {
-      const bool differs = i >= wanted.size() || i >= got.size() || wanted[i] != got[i];
-      marks += differs ? "^^ " : "   ";
-      const std::string field = differs ? name_byte(expected, offset + i) : "";
-      if (!field.empty() && (fields.empty() || fields.back() != field)) fields.push_back(field);
+      const std::uint8_t bits =
+          i < wanted.size() && i < got.size() ? wanted[i] ^ got[i] : UINT8_MAX;
+      marks += bits != 0 ? "^^ " : "   ";
+      // What was written as plain bytes may still be headers.
+      std::vector<std::string> names = name_fields(pattern.layers, offset + i, bits);
+      if (names.empty()) names = name_fields(dissected, offset + i, bits);
+      for (std::string& name : names) {
+        if (std::ranges::count(fields, name) == 0) fields.push_back(std::move(name));
+      }
     }
     found.push_back(fmt::format("  {:04x} expected {:02x}", offset, fmt::join(wanted, " ")));
     found.push_back(fmt::format("       got      {:02x}", fmt::join(got, " ")));

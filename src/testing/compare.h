@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/json.h"
 #include "btf/btf.h"
+#include "testing/packets/pattern.h"
 
 namespace skep::testing {
 
@@ -20,6 +21,7 @@ Differences compare_value(const std::string& name, const Json& expected,
                           std::optional<btf::Type> type, ByteView actual);
 
 // The rows of hex that differ, and the fields in them.
+Differences compare_packets(const PacketPattern& pattern, ByteView actual);
 Differences compare_packets(ByteView expected, ByteView actual);
 
 }  // namespace skep::testing

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <string>
-
-#include "base/bytes.h"
+#include "testing/packets/pattern.h"
 #include "testing/words.h"
 
 namespace skep::testing {
 
-// Layers such as `ipv4 dst=10.0.0.1 / udp dport=53 / text "hello"`, with their lengths, types and
-// checksums filled in. An Ethernet header is put before a first layer that needs one.
-Bytes parse_packet(Words& words);
+// Layers such as `ipv4 dst=10.0.0.1 id=* / udp dport=53 / any`, as docs/packets.md has them. An
+// Ethernet header is put before a layer that needs one.
+PacketPattern parse_packet_pattern(Words& words);
 
-// "ipv4.ttl", for a byte of a frame; empty if we know no field there.
-std::string name_byte(ByteView frame, std::size_t offset);
+// The same without wildcards, and with its lengths and checksums filled in.
+Bytes parse_packet(Words& words);
 
 }  // namespace skep::testing
