@@ -103,10 +103,9 @@ std::optional<TraceValues::Owner> TraceValues::find_owner(std::uint64_t address,
   if (place.area == Area::kMapValue && workspace_ != nullptr) return find_global_or_value(place);
   const auto frame = std::ranges::find(frames_, address - place.offset, &TraceFrame::base);
   if (place.area != Area::kStack || frame == frames_.end()) return std::nullopt;
-  const dwarf::Local* local = dwarf::find_in_frame(frame->locals, frame->slot, place.offset);
-  if (local == nullptr) return std::nullopt;
-  return Owner{local->name, local->type,
-               static_cast<std::uint64_t>(place.offset - local->frame_offset.value_or(0))};
+  const auto held = dwarf::find_in_frame(frame->locals, frame->slot, place.offset);
+  if (!held) return std::nullopt;
+  return Owner{held->local->name, held->local->type, held->offset};
 }
 
 std::string TraceValues::show(std::uint64_t value) const {

@@ -6,9 +6,9 @@
 
 #include "base/host.h"
 #include "cli/attach/watch.h"
-#include "cli/run/event_types.h"
 #include "support/engines.h"
 #include "sys/pins.h"
+#include "testing/event_types.h"
 
 namespace skep::test {
 namespace {
@@ -73,7 +73,7 @@ TEST_F(InGuest, AMissingTargetIsNamed) {
 
 class Recorder final : public Observer {
  public:
-  explicit Recorder(Workspace& workspace) : types_(workspace, {}) {}
+  explicit Recorder(Workspace& workspace) : types_(workspace) {}
 
   void printed(std::string_view line) override { text += fmt::format("printk: {}\n", line); }
   void received(const Map& map, ByteView record) override {
@@ -86,7 +86,7 @@ class Recorder final : public Observer {
   std::string text;
 
  private:
-  cli::EventTypes types_;
+  testing::EventTypes types_;
 };
 
 TEST_F(InGuest, AWatchShowsEventsAndLeavesNothingBehind) {

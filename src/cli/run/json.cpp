@@ -3,7 +3,6 @@
 #include "base/json_writer.h"
 #include "base/output.h"
 #include "cli/run/contents.h"
-#include "cli/run/event_types.h"
 #include "cli/run/report.h"
 
 namespace skep::cli {
@@ -31,7 +30,7 @@ class SpooledList {
 class JsonReport final : public RunReport {
  public:
   JsonReport(Workspace& workspace, const std::vector<EventType>& event_types, bool streams)
-      : workspace_(workspace), types_(workspace, event_types), streams_(streams) {
+      : workspace_(workspace), types_(make_event_types(workspace, event_types)), streams_(streams) {
     out_.begin_object();
   }
 
@@ -118,7 +117,7 @@ class JsonReport final : public RunReport {
   }
 
   Workspace& workspace_;
-  EventTypes types_;
+  testing::EventTypes types_;
   bool streams_;
   JsonWriter out_;
   SpooledList printed_;

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/run/event_types.h"
 #include "cli/run/feed.h"
+#include "cli/run/state_flags.h"
 
 namespace skep::cli {
 

@@ -14,6 +14,13 @@ std::vector<EventType> StateFlags::parse_event_types() const {
   return parsed;
 }
 
+testing::EventTypes make_event_types(Workspace& workspace, const std::vector<EventType>& choices) {
+  testing::EventTypes types(workspace);
+  for (const EventType& choice : choices)
+    with_context("--event-type", choice.map + "=" + choice.type, [&] { types.choose(choice); });
+  return types;
+}
+
 void add_state_flags(CLI::App& app, StateFlags& flags) {
   app.add_option("--maps", flags.maps, "Fill maps from JSON, or go on from a run's --json")
       ->type_name("FILE");

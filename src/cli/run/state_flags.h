@@ -1,9 +1,11 @@
 #pragma once
 
 #include "cli/object_flags.h"
-#include "cli/run/event_types.h"
+#include "testing/event_types.h"
 
 namespace skep::cli {
+
+using testing::EventType;
 
 // What `run` and `attach` have in common: the maps' first contents, and how results are shown.
 struct StateFlags {
@@ -15,5 +17,7 @@ struct StateFlags {
 };
 
 void add_state_flags(CLI::App& app, StateFlags& flags);
+
+testing::EventTypes make_event_types(Workspace& workspace, const std::vector<EventType>& choices);
 
 }  // namespace skep::cli

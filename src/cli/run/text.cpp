@@ -5,7 +5,6 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/run/contents.h"
-#include "cli/run/event_types.h"
 #include "cli/run/report.h"
 
 namespace skep::cli {
@@ -32,7 +31,7 @@ std::string name_retval(ProgramType type, std::uint32_t value) {
 class TextReport final : public RunReport {
  public:
   TextReport(Workspace& workspace, const std::vector<EventType>& event_types)
-      : workspace_(workspace), events_(workspace, event_types) {}
+      : workspace_(workspace), events_(make_event_types(workspace, event_types)) {}
 
   void printed(std::string_view line) override { write_line(fmt::format("printk: {}", line)); }
   void received(const Map& map, ByteView record) override {
@@ -96,7 +95,7 @@ class TextReport final : public RunReport {
   }
 
   Workspace& workspace_;
-  EventTypes events_;
+  testing::EventTypes events_;
 };
 
 }  // namespace

@@ -58,8 +58,25 @@ Operation read_operation(Dwarf_Attribute& attribute, const Dwarf_Op& given) {
   return {DW_OP_convert, type.number(DW_AT_byte_size).value_or(0) * 8, type.is_signed()};
 }
 
-bool is_place_in_frame(const Location& location) {
-  return location.expression.size() == 1 && location.expression[0].code == DW_OP_breg10;
+// What fits a register and moves about is in the frame only while it is spilled. LLVM may describe
+// a struct in the frame piece by piece, and then gives each as the struct's address plus an offset.
+std::optional<std::int32_t> find_home(const Local& local, bool moves) {
+  for (const Location& location : local.locations) {
+    if (location.whole_frame_offset() && (!moves || local.type.size_bytes() > kSlotBytes))
+      return location.whole_frame_offset();
+    const std::vector<Operation>& steps = location.expression;
+    std::uint64_t offset = 0;
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].code != DW_OP_piece) continue;
+      if (i >= 2 && steps[i - 2].code == DW_OP_breg10 && steps[i - 1].code == DW_OP_plus_uconst &&
+          steps[i - 1].operand == offset)
+        return steps[i - 2].operand;
+      if (i == 1 && steps[0].code == DW_OP_breg10 && steps[1].operand > kSlotBytes)
+        return steps[0].operand;
+      offset += steps[i].operand;
+    }
+  }
+  return std::nullopt;
 }
 
 bool has_size(btf::Type type) {
@@ -85,10 +102,7 @@ class FunctionReader {
       Local local{std::move(draft.name), types.type(draft.type), std::move(draft.scope),
                   std::move(draft.locations)};
       if (!has_size(local.type)) continue;
-      // What fits a register is in the frame only while it is spilled, unless it is always there.
-      const auto home = std::ranges::find_if(local.locations, is_place_in_frame);
-      if (home != local.locations.end() && (!draft.moves || local.type.size_bytes() > kSlotBytes))
-        local.frame_offset = home->expression[0].operand;
+      local.frame_offset = find_home(local, draft.moves);
       function_.locals.push_back(std::move(local));
     }
     correct_frame_offsets(function_.locals, function_.code);

@@ -120,6 +120,11 @@ std::optional<std::uint8_t> Location::whole_register() const {
   return expression.size() == 1 ? register_after(DW_OP_reg0, expression[0].code) : std::nullopt;
 }
 
+std::optional<std::int32_t> Location::whole_frame_offset() const {
+  if (expression.size() != 1 || expression[0].code != DW_OP_breg10) return std::nullopt;
+  return expression[0].operand;
+}
+
 bool Local::is_in_scope(std::size_t slot) const {
   return std::ranges::any_of(scope, [&](SlotRange range) { return range.holds(slot); });
 }
@@ -132,19 +137,22 @@ const Location* Local::location_at(std::size_t slot) const {
 
 // An instruction may have been moved out of its variable's scope, so a place that all its owners
 // call by one name needs none.
-const Local* find_in_frame(std::span<const Local> locals, std::size_t slot, std::int64_t offset) {
-  const Local* owner = nullptr;
+std::optional<PartOfLocal> find_in_frame(std::span<const Local> locals, std::size_t slot,
+                                         std::int64_t offset) {
+  std::optional<PartOfLocal> owner;
   bool is_shared = false;
   for (const Local& local : locals) {
-    if (!local.frame_offset || offset < *local.frame_offset ||
-        offset - *local.frame_offset >= local.type.size_bytes())
-      continue;
-    if (local.is_in_scope(slot)) return &local;
+    std::optional<std::int32_t> start = local.frame_offset;
+    if (const Location* location = start ? nullptr : local.location_at(slot))
+      start = location->whole_frame_offset();
+    if (!start || offset < *start || offset - *start >= local.type.size_bytes()) continue;
+    const PartOfLocal part{&local, static_cast<std::uint64_t>(offset - *start)};
+    if (local.is_in_scope(slot)) return part;
     is_shared |=
-        owner != nullptr && (owner->name != local.name || owner->type.id() != local.type.id());
-    owner = &local;
+        owner && (owner->local->name != local.name || owner->local->type.id() != local.type.id());
+    owner = part;
   }
-  return is_shared ? nullptr : owner;
+  return is_shared ? std::nullopt : owner;
 }
 
 std::vector<Piece> evaluate(const Location& location, std::size_t size_bytes,

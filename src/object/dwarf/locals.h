@@ -34,6 +34,9 @@ struct Location {
 
   // The register that holds the whole variable, if one does.
   std::optional<std::uint8_t> whole_register() const;
+
+  // Its offset from r10, if the whole variable is in the frame.
+  std::optional<std::int32_t> whole_frame_offset() const;
 };
 
 // Each copy of an inlined function has locals of its own.
@@ -48,8 +51,14 @@ struct Local {
   const Location* location_at(std::size_t slot) const;
 };
 
-// The variable whose place in the frame has this offset from r10. Several may share one.
-const Local* find_in_frame(std::span<const Local> locals, std::size_t slot, std::int64_t offset);
+struct PartOfLocal {
+  const Local* local = nullptr;
+  std::uint64_t offset = 0;
+};
+
+// The variable that has the byte at this offset from r10. Several may take turns there.
+std::optional<PartOfLocal> find_in_frame(std::span<const Local> locals, std::size_t slot,
+                                         std::int64_t offset);
 
 // The optimiser may keep only some members of a struct.
 struct Piece {
