@@ -109,6 +109,9 @@ def test_event_maps_as_go_declares_them(desk: Desk, engine: list[str]) -> None:
     }"""
     result = desk.run(desk.compile("a", source), *engine)
     events = {each["map"]: each["value"] for each in result["events"]}
+    assert events["ring"] == events["typed"] == events["bare"] == {"pid": 7, "name": "sh"}
+    desk.tool("llvm-strip-19", "-g", "a.o")
+    events = {each["map"]: each["value"] for each in desk.run("a.o", *engine)["events"]}
     assert events["ring"] == events["typed"] == {"pid": 7, "name": "sh"}
     assert events["bare"]["a"] == 7
 

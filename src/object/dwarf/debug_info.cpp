@@ -58,22 +58,26 @@ Operation read_operation(Dwarf_Attribute& attribute, const Dwarf_Op& given) {
   return {DW_OP_convert, type.number(DW_AT_byte_size).value_or(0) * 8, type.is_signed()};
 }
 
-// What fits a register and moves about is in the frame only while it is spilled. LLVM may describe
-// a struct in the frame piece by piece, and then gives each as the struct's address plus an offset.
+// The offset from the frame's base that a piece's expression gives, if it is no more than that.
+std::optional<std::uint64_t> offset_in_frame(std::span<const Operation> steps) {
+  if (steps.empty() || steps.size() > 2 || steps[0].code != DW_OP_breg10) return std::nullopt;
+  if (steps.size() == 1) return steps[0].operand;
+  if (steps[1].code != DW_OP_plus_uconst) return std::nullopt;
+  return steps[0].operand + steps[1].operand;
+}
+
+// What fits a register and moves about may be in the frame only while it is spilled. LLVM may also
+// describe a struct in the frame piece by piece. A piece is then known from a spilled one by its
+// size, or by another that lies where the struct's layout puts it.
 std::optional<std::int32_t> find_home(const Local& local, bool moves) {
   for (const Location& location : local.locations) {
-    if (location.whole_frame_offset() && (!moves || local.type.size_bytes() > kSlotBytes))
-      return location.whole_frame_offset();
-    const std::vector<Operation>& steps = location.expression;
-    std::uint64_t offset = 0;
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      if (steps[i].code != DW_OP_piece) continue;
-      if (i >= 2 && steps[i - 2].code == DW_OP_breg10 && steps[i - 1].code == DW_OP_plus_uconst &&
-          steps[i - 1].operand == offset)
-        return steps[i - 2].operand;
-      if (i == 1 && steps[0].code == DW_OP_breg10 && steps[1].operand > kSlotBytes)
-        return steps[0].operand;
-      offset += steps[i].operand;
+    if (!moves && location.whole_frame_offset()) return location.whole_frame_offset();
+    std::optional<std::uint64_t> last_start;
+    for (const PieceLocation& piece : location.pieces(local.type.size_bytes())) {
+      const std::optional<std::uint64_t> offset = offset_in_frame(piece.expression);
+      if (!offset) continue;
+      const std::uint64_t start = *offset - piece.offset;
+      if (piece.bytes > kSlotBytes || std::exchange(last_start, start) == start) return start;
     }
   }
   return std::nullopt;

@@ -116,6 +116,19 @@ class StackMachine {
 
 }  // namespace
 
+std::vector<PieceLocation> Location::pieces(std::size_t size_bytes) const {
+  std::vector<PieceLocation> all;
+  std::span<const Operation> rest = expression;
+  for (std::size_t offset = 0; !rest.empty(); offset += all.back().bytes) {
+    const auto end = std::ranges::find(rest, DW_OP_piece, &Operation::code);
+    const std::size_t bytes = end == rest.end() ? size_bytes : end->operand;
+    if (bytes > size_bytes - offset) break;
+    all.push_back({offset, bytes, {rest.begin(), end}});
+    rest = {end == rest.end() ? end : end + 1, rest.end()};
+  }
+  return all;
+}
+
 std::optional<std::uint8_t> Location::whole_register() const {
   return expression.size() == 1 ? register_after(DW_OP_reg0, expression[0].code) : std::nullopt;
 }
@@ -159,18 +172,12 @@ std::vector<Piece> evaluate(const Location& location, std::size_t size_bytes,
                             std::span<const std::uint64_t, kRegisterCount> registers,
                             const MemoryReader& read) {
   std::vector<Piece> pieces;
-  std::span<const Operation> rest = location.expression;
-  for (std::size_t offset = 0; !rest.empty();) {
-    const auto end = std::ranges::find(rest, DW_OP_piece, &Operation::code);
-    const std::size_t bytes = end == rest.end() ? size_bytes : end->operand;
-    if (bytes > size_bytes - offset) break;
-    if (const auto value = StackMachine(registers, read).run({rest.begin(), end}, bytes)) {
-      if (pieces.empty() || pieces.back().offset + pieces.back().bytes.size() != offset)
-        pieces.push_back({offset});
-      append(pieces.back().bytes, *value);
-    }
-    offset += bytes;
-    rest = {end == rest.end() ? end : end + 1, rest.end()};
+  for (const auto& [offset, bytes, expression] : location.pieces(size_bytes)) {
+    const std::optional<Bytes> value = StackMachine(registers, read).run(expression, bytes);
+    if (!value) continue;
+    if (pieces.empty() || pieces.back().offset + pieces.back().bytes.size() != offset)
+      pieces.push_back({offset});
+    append(pieces.back().bytes, *value);
   }
   return pieces;
 }

@@ -28,9 +28,18 @@ struct SlotRange {
   bool holds(std::size_t slot) const { return slot >= first && slot < end; }
 };
 
+struct PieceLocation {
+  std::size_t offset = 0;  // In the variable.
+  std::size_t bytes = 0;
+  std::span<const Operation> expression;
+};
+
 struct Location {
   SlotRange slots;
   std::vector<Operation> expression;
+
+  // One for all of a variable, unless the optimiser has taken it apart.
+  std::vector<PieceLocation> pieces(std::size_t size_bytes) const;
 
   // The register that holds the whole variable, if one does.
   std::optional<std::uint8_t> whole_register() const;
