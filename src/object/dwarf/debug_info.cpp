@@ -32,14 +32,14 @@ void add_in_place(Bytes& image, ByteView section, std::uint64_t offset, std::uin
 }
 
 void relocate_debug_sections(Bytes& image, const elf::File& file) {
-  // R_BPF_64_ABS64; before LLVM 13, R_BPF_64_64 stood for it. All the others take 32 bits.
-  constexpr std::uint32_t kAbsolute64 = 2;
+  // R_BPF_64_ABS64, and what stood for it in older LLVM and binutils. The others take 32 bits.
+  constexpr auto kWideTypes = std::to_array<std::uint32_t>({2, R_BPF_64_64, 12});
   for (const elf::Section& section : file.sections) {
     if (!section.name.starts_with(".debug")) continue;
     if ((section.flags & SHF_COMPRESSED) != 0) fail("the DWARF is compressed");
     for (const elf::Relocation& each : section.relocations) {
       const std::uint64_t amount = address_given_to(file.symbols[each.symbol]) + each.addend;
-      if (each.type == kAbsolute64 || each.type == R_BPF_64_64) {
+      if (std::ranges::count(kWideTypes, each.type) != 0) {
         add_in_place<std::uint64_t>(image, section.bytes, each.offset, amount);
       } else if (each.type != R_BPF_NONE) {
         add_in_place<std::uint32_t>(image, section.bytes, each.offset, amount);
