@@ -82,14 +82,19 @@ constexpr auto kOutputHelpers = std::to_array<OutputHelper>({
 });
 
 // The types of all that starts at an offset in a value, outermost first.
-void add_types_at(btf::Type type, std::uint64_t offset, std::vector<btf::Type>& types, int depth) {
-  if (offset == 0) types.push_back(type);
-  const btf::Type whole = type.resolved();
-  for (std::uint32_t i = 0; whole.is_composite() && depth != 0 && i < whole.count(); ++i) {
-    const btf::Member member = whole.member(i);
-    const btf::Type inner = whole.btf().type(member.type);
-    if (types.size() < UINT8_MAX && offset - (member.offset_bits / 8) < inner.size_bytes())
-      add_types_at(inner, offset - (member.offset_bits / 8), types, depth - 1);
+void add_types_at(btf::Type type, std::uint64_t offset, std::vector<btf::Type>& types) {
+  constexpr std::size_t kMostParts = 64;
+  std::vector<std::pair<btf::Type, std::uint64_t>> parts{{type, offset}};
+  for (std::size_t next = 0; next < parts.size(); ++next) {
+    const auto [part, rest] = parts[next];
+    if (rest == 0) types.push_back(part);
+    const btf::Type whole = part.resolved();
+    for (std::uint32_t i = 0; whole.is_composite() && i < whole.count(); ++i) {
+      const btf::Type inner = whole.btf().type(whole.member(i).type);
+      const std::uint64_t inside = rest - (whole.member(i).offset_bits / 8);
+      if (parts.size() < kMostParts && inside < inner.size_bytes())
+        parts.emplace_back(inner, inside);
+    }
   }
 }
 
@@ -111,7 +116,7 @@ class PointerFlow {
       RecordSource& source =
           sources.emplace_back(RecordSource{map, function, slot, bytes, appends});
       for (const Fact& fact : data) {
-        for (const auto& [id, type] : pointees_[key_of(fact)]) source.types.push_back(type);
+        for (const btf::Type type : pointees_[key_of(fact)]) source.types.push_back(type);
       }
       for (const Fact& fact : data) add_declared_types(fact, source.types);
     }
@@ -127,21 +132,19 @@ class PointerFlow {
   static Fact key_of(const Fact& fact) { return fact.kind == Kind::kFrame ? Fact{} : fact; }
 
   void add_declared_types(const Fact& fact, std::vector<btf::Type>& types) {
-    constexpr int kDepth = 4;
     if (fact.kind == Kind::kFrame) {
       const auto held = dwarf::find_in_frame(locals_[fact.index], fact.slot, fact.offset);
       if (held && held->local->is_in_scope(fact.slot))
-        add_types_at(held->local->type, held->offset, types, kDepth);
+        add_types_at(held->local->type, held->offset, types);
     }
     for (const Variable& variable : object_.variables) {
       if (fact.kind != Kind::kGlobal || variable.section != fact.index) continue;
       const std::uint64_t offset = fact.offset - variable.offset;
       if (const auto type = offset < variable.size_bytes ? object_.type_of(variable) : std::nullopt)
-        add_types_at(*type, offset, types, kDepth);
+        add_types_at(*type, offset, types);
     }
     for (const std::uint32_t map : looked_up_[{fact.kind, fact.index, fact.slot}]) {
-      if (const auto type = object_.maps[map].spec.value())
-        add_types_at(*type, fact.offset, types, kDepth);
+      if (const auto type = object_.maps[map].spec.value()) add_types_at(*type, fact.offset, types);
     }
   }
 
@@ -149,7 +152,23 @@ class PointerFlow {
     const btf::Type type = declared.resolved();
     if (!type.is(btf::Kind::kPointer) || !type.target().resolved().is_composite()) return;
     for (const Fact& fact : facts) {
-      if (key_of(fact).is_pointer()) pointees_[fact].emplace(type.target().id(), type.target());
+      if (!key_of(fact).is_pointer()) continue;
+      std::vector<btf::Type>& known = pointees_[fact];
+      if (std::ranges::none_of(known, [&](btf::Type each) {
+            return &each.btf() == &type.btf() && each.id() == type.target().id();
+          }))
+        known.push_back(type.target());
+    }
+  }
+
+  // An argument of which the caller knows nothing is an origin of its own.
+  void note_parameters(std::uint32_t index, FlowState& entry) {
+    const std::optional<btf::Type> prototype = object_.type_of(object_.functions[index]);
+    if (!prototype || !prototype->is(btf::Kind::kPrototype)) return;
+    for (std::uint32_t i = 0; i < prototype->count() && i < kArgumentCount; ++i) {
+      Facts& argument = entry.registers.at(i + 1);
+      if (argument.empty()) argument = {{Kind::kResult, index, UINT32_MAX - i}};
+      note_pointer(argument, object_.btf->type(prototype->parameter(i).type));
     }
   }
 
@@ -165,13 +184,7 @@ class PointerFlow {
           variables.emplace(location.slots.first, std::pair(*r, local.type));
       }
     }
-    const std::optional<btf::Type> prototype = object_.type_of(function);
-    for (std::uint32_t i = 0;
-         prototype && i < std::min<std::uint32_t>(prototype->count(), kArgumentCount); ++i) {
-      Facts& argument = entry.registers.at(i + 1);
-      if (argument.empty()) argument = {{Kind::kResult, index, UINT32_MAX - i}};
-      note_pointer(argument, object_.btf->type(prototype->parameter(i).type));
-    }
+    note_parameters(index, entry);
     entry.registers[kFrameRegister] = {{Kind::kFrame, index}};
 
     Facts results;
@@ -322,7 +335,7 @@ class PointerFlow {
   std::map<std::pair<std::uint32_t, std::vector<Facts>>, Facts>
       results_;  // By callee and arguments.
   std::map<Call, std::set<Fact>> calls_;
-  std::map<Fact, std::map<TypeId, btf::Type>> pointees_;
+  std::map<Fact, std::vector<btf::Type>> pointees_;
   std::map<Fact, std::set<std::uint32_t>> looked_up_;
 };
 
