@@ -46,6 +46,11 @@ TypeId TypeConverter::promise(const Entry& type, std::size_t dimension) {
 
 void TypeConverter::finish() {
   for (; !pending_.empty(); pending_.pop_front()) btf_.add(convert(pending_.front()));
+  for (std::uint32_t id = btf_.first_id(); id < btf_.end_id(); ++id) {
+    const btf::Type type = btf_.type(id).resolved();
+    for (std::uint32_t i = 0; type.is_composite() && i < type.count(); ++i)
+      btf_.type(type.member(i).type).size_bytes();
+  }
 }
 
 btf::Words TypeConverter::convert(const Promise& promised) {

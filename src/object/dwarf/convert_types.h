@@ -15,6 +15,8 @@ class TypeConverter {
   explicit TypeConverter(btf::Btf& btf) : btf_(btf) {}
 
   TypeId promise(const std::optional<Entry>& type) { return type ? promise(*type, 0) : TypeId{}; }
+
+  // Fails for a type that is its own typedef, or has a member without a size.
   void finish();
 
  private:
