@@ -74,3 +74,19 @@ function(skep_embed_files target pattern name)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
   target_include_directories(${target} PRIVATE ${folder})
 endfunction()
+
+# skep_embed_syscalls(TARGET NAME)
+#
+# Lets the target's sources #include "NAME" to get a {"name", number} pair for each system call
+# that the C library's headers know.
+function(skep_embed_syscalls target name)
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -E -dM -include sys/syscall.h -x c++ /dev/null
+                  OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "SYS_[a-z0-9_]+ __NR_" calls "${macros}")
+  list(SORT calls)
+  list(TRANSFORM calls REPLACE "SYS_(.*) __NR_" "{\"\\1\", SYS_\\1},")
+  list(JOIN calls "\n" pairs)
+  file(CONFIGURE OUTPUT ${folder}/${name} CONTENT "@pairs@" @ONLY)
+  target_include_directories(${target} PRIVATE ${folder})
+endfunction()

@@ -16,6 +16,7 @@ inline constexpr std::size_t kContextBytes = std::size_t{64} << 10;
 inline constexpr std::size_t kDataSectionBytes = std::size_t{1} << 30;
 inline constexpr std::size_t kProgramSlots = 1'000'000;
 inline constexpr std::size_t kMapBytes = std::size_t{64} << 30;
+inline constexpr std::size_t kKernelMemoryBytes = std::size_t{256} << 20;
 inline constexpr std::size_t kPerfBufferBytes = std::size_t{256} << 10;
 inline constexpr std::size_t kTestFileBytes = std::size_t{16} << 20;
 inline constexpr std::size_t kStubResults = 1024;

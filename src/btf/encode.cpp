@@ -4,11 +4,11 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "btf/bits.h"
 #include "btf/c_syntax.h"
 #include "btf/decode.h"
+#include "btf/members.h"
 #include "btf/network_order.h"
 
 namespace skep::btf {
@@ -96,31 +96,6 @@ void encode_untyped(const Json& value, MutableByteView bytes) {
     fail("{} does not fit {}", value.text, count_of(bytes.size(), "byte"));
   }
   write_bits(bytes, {.width = width}, number->bits());
-}
-
-struct FoundMember : Member {
-  bool is_in_union = false;
-};
-
-// Looks inside anonymous members too, and gives the offset from the start of `composite`.
-std::optional<FoundMember> find_member(Type composite, std::string_view name, int& budget) {
-  for (std::uint32_t index = 0; index < composite.count() && budget > 0; ++index) {
-    const Member member = composite.member(index);
-    if (member.name == name) return FoundMember{member, composite.is(Kind::kUnion)};
-    const Type type = composite.btf().type(member.type).resolved();
-    if (!member.name.empty() || !type.is_composite()) continue;
-    if (std::optional<FoundMember> inner = find_member(type, name, --budget)) {
-      inner->offset_bits += member.offset_bits;
-      inner->is_in_union |= composite.is(Kind::kUnion);
-      return inner;
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<FoundMember> find_member(Type composite, std::string_view name) {
-  int budget = limits::kTypeDepth * limits::kTypeDepth;
-  return find_member(composite, name, budget);
 }
 
 void encode(const Json& value, Type declared, MutableByteView all, bool is_in_union);

@@ -17,6 +17,10 @@
 
 namespace skep {
 
+namespace ukernel {
+class World;
+}
+
 struct RunInput {
   ByteView packet;           // From the Ethernet header on.
   ByteView context;          // A packet program's may be empty or short, and is then filled in.
@@ -29,6 +33,13 @@ struct Fault {
   Message message;  // With the source line, if the object has one.
 };
 
+// Something that a run did to the world, such as a redirect or a signal.
+struct Effect {
+  std::string_view name;
+  std::int64_t number = 0;
+  std::string text;  // In place of the number, if it is not empty.
+};
+
 // The views last until the runner's next run.
 struct RunResult {
   std::uint64_t value = 0;  // The last round's r0. The kernel reports only its low half.
@@ -36,6 +47,7 @@ struct RunResult {
   ByteView packet;
   ByteView context;
   std::optional<Fault> fault;
+  std::span<const Effect> effects;  // Of the last round, on our own engines.
 
   std::uint32_t retval() const { return static_cast<std::uint32_t>(value); }
 };
@@ -165,6 +177,7 @@ struct EngineOptions {
 
   // For our own engines.
   std::vector<HostHelper> helpers;
+  bool is_simulated = false;  // Whether time, chance and tasks are made up, and always the same.
   // For the interpreter, which it makes checked. It must not throw.
   std::function<void(const StepSight&)> on_step;
   Notify notify = [](const Message& /*notice*/) {};
@@ -175,6 +188,9 @@ struct EngineOptions {
 class Engine : Pinned {
  public:
   virtual ~Engine() = default;
+
+  // What its programs see of a kernel; null if that is Linux itself.
+  virtual ukernel::World* world() { return nullptr; }
 
   virtual Map& create_map(const MapSpec& spec) = 0;
 

@@ -109,10 +109,6 @@ class Linker {
       line.position += first;
       program_.lines.push_back(line);
     }
-    for (const Reference& reference : function.references) {
-      if (reference.to.table == Table::kExterns && function.code[reference.position].is_wide())
-        tested_externs_.insert(reference.to.index);
-    }
   }
 
   void resolve_references(std::uint32_t index) {
@@ -175,10 +171,6 @@ class Linker {
     }
   }
 
-  static Message needs_kernel(const Extern& symbol) {
-    return symbol.name + " is part of the kernel, and needs " + Message(Remedy::kKernelEngine);
-  }
-
   void aim_at_extern(std::uint32_t slot, std::uint32_t index, std::uint64_t addend) {
     const Extern& symbol = object_.externs[index];
     const bool is_weak = symbol.linkage == Linkage::kWeak;
@@ -195,16 +187,15 @@ class Linker {
                (*offset + addend) << 32 | use_map(plan_of_kconfig(object_)));
     } else if (is_kernels && options_.runs_in_kernel) {
       resolve_ksym(program_, slot, object_, symbol, target_);
-    } else if (is_kernels && !(is_weak && tested_externs_.contains(index))) {
-      refuse(needs_kernel(symbol));
+    } else if (is_kernels) {
+      name_ksym(program_, slot, object_, symbol, target_);
     } else if (!is_weak) {
       if (reported_.insert(index).second)
         undefined_.push_back(program_.annotate(slot, symbol.name + " is not defined").text());
     } else if (is_address) {
       set_wide(program_.code, slot, WideKind::kNumber, 0);
     } else {
-      poison(program_, slot,
-             is_kernels ? needs_kernel(symbol) : symbol.name + " is weak, and not defined");
+      poison(program_, slot, symbol.name + " is weak, and not defined");
     }
   }
 
@@ -244,7 +235,6 @@ class Linker {
   const LinkOptions& options_;
   KconfigLayout kconfig_;
   std::optional<btf::NameIndex> own_types_;
-  std::set<std::uint32_t> tested_externs_;  // Whose address it takes, as if to see that they exist.
   std::set<std::uint32_t> reported_;
   std::vector<std::string> undefined_;
   std::unordered_map<std::uint32_t, std::uint32_t> first_slots_;  // By the object's function.
@@ -271,6 +261,10 @@ Program link_program(const Object& object, std::uint32_t entry, Target& target,
   if (!options.traced_name.empty()) program.kind.target = options.traced_name;
   if (options.runs_in_kernel && !options.traces_program)
     resolve_traced(program, object, entry, target);
+  if (!options.runs_in_kernel && program.kind.type == ProgramType::kStructOps)
+    program.kind.target = find_operation(program, object, entry).value_or("");
+  if (const std::optional<std::uint32_t> callback = find_exception_callback(object, function))
+    program.exception_callback = std::ranges::find(functions, *callback) - functions.begin();
   return program;
 }
 

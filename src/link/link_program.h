@@ -19,7 +19,7 @@ struct LinkOptions {
   std::string traced_name;
   bool traces_program = false;  // It is a function of a BPF program, not of the kernel.
 
-  // False on our own engines, which have none of the kernel's functions and variables.
+  // False on our own engines, which know kfuncs and ksyms by name, and not by id.
   bool runs_in_kernel = true;
 };
 

@@ -4,11 +4,24 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "isa/print.h"
 
 namespace skep {
+
+const Ksym* Program::ksym_at(std::size_t slot) const {
+  const Instruction use = code[slot];
+  const bool is_load =
+      use.is_wide() && use.wide_kind() == WideKind::kKsym && slot + 1 < code.size();
+  if (!is_load && !use.is_call(CallKind::kKfunc)) return nullptr;
+  const auto found = std::ranges::find_if(ksyms, [&](const Ksym& each) {
+    return std::cmp_equal(index_of(each.id.id), use.imm) &&
+           std::cmp_equal(each.id.module, is_load ? code[slot + 1].imm : use.offset);
+  });
+  return found == ksyms.end() ? nullptr : &*found;
+}
 
 std::size_t Program::function_at(std::size_t slot) const {
   return std::ranges::upper_bound(functions, slot, {}, &Subprogram::first_slot) -

@@ -32,6 +32,16 @@ struct KernelType {
   std::uint32_t module = 0;  // 0 for the kernel itself, or one more than an index into `modules`.
 };
 
+// A kfunc or a variable of the kernel's that a program names.
+struct Ksym {
+  std::string name;
+  KernelType id;  // As its instructions give it. On our own engines it is only a serial number.
+  std::optional<TypeId> type;  // In the program's own BTF.
+  bool is_function = false;
+  bool is_weak = false;
+  bool is_missing = false;  // The target kernel lacks it. That is known only of a weak one.
+};
+
 // An entry point and every subprogram that it reaches, in one run of instructions.
 struct Program {
   std::string name;
@@ -49,12 +59,20 @@ struct Program {
   // The kernel modules that it names: a kfunc's call by its offset, and a ksym's load by its
   // second immediate.
   std::vector<std::string> modules;
+  std::vector<Ksym> ksyms;
   std::optional<KernelType> traced;  // What an fentry, LSM or similar program is loaded for.
 
   // By slot: what the target kernel lacks. Each stands as a call of kUnresolvedHelper, which is a
   // fault only if it is reached.
   std::map<std::size_t, Message> unresolved;
 
+  std::optional<std::size_t> exception_callback;  // The function that bpf_throw leads to.
+
+  // By slot as it was linked, and one more: where that is now. Empty if nothing was spliced in.
+  std::vector<std::uint32_t> spliced_slots;
+
+  // Null unless the instruction calls a kfunc, or loads a ksym's address.
+  const Ksym* ksym_at(std::size_t slot) const;
   std::size_t function_at(std::size_t slot) const;
   CodeView code_of(const Subprogram& function) const {
     return CodeView(code).subspan(function.first_slot, function.slot_count);

@@ -17,6 +17,14 @@ void apply_core_relocation(Program& program, const btf::CoreRelocation& record,
 void resolve_ksym(Program& program, std::size_t slot, const Object& object, const Extern& symbol,
                   Target& target);
 
+// The same for our own engines, which go by names.
+void name_ksym(Program& program, std::size_t slot, const Object& object, const Extern& symbol,
+               Target& target);
+
+// "STRUCT.MEMBER", for a struct_ops program that a variable of the object refers to.
+std::optional<std::string> find_operation(const Program& program, const Object& object,
+                                          std::uint32_t entry);
+
 // Finds the function, tracepoint or operation in the kernel that a program must be loaded for.
 void resolve_traced(Program& program, const Object& object, std::uint32_t entry, Target& target);
 

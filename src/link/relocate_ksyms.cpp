@@ -18,6 +18,30 @@ KernelType use(Program& program, const Target::Found& found) {
   return {found.type.id(), static_cast<std::uint32_t>(index + 1)};
 }
 
+void aim_at_ksym(Program& program, std::size_t slot, Ksym ksym) {
+  Instruction& instruction = program.code[slot];
+  if (instruction.is_wide()) {
+    set_wide(program.code, slot, WideKind::kKsym,
+             std::uint64_t{ksym.id.module} << 32 | index_of(ksym.id.id));
+  } else {
+    instruction.src = static_cast<std::uint8_t>(CallKind::kKfunc);
+    instruction.offset = static_cast<std::int16_t>(ksym.id.module);
+    instruction.imm = static_cast<std::int32_t>(ksym.id.id);
+  }
+  if (program.ksym_at(slot) == nullptr) program.ksyms.push_back(std::move(ksym));
+}
+
+Ksym describe_ksym(Instruction use, const Object& object, const Extern& symbol) {
+  const std::optional<btf::Type> local = object.type_of(symbol);
+  if (!local) fail("{} has no type", symbol.name);
+  const bool is_function = local->is(Kind::kPrototype);
+  if (!is_function && !use.is_wide()) fail("{} is called, but is not a function", symbol.name);
+  return {.name = std::string(is_function ? btf::without_flavour(symbol.name) : symbol.name),
+          .type = local->id(),
+          .is_function = is_function,
+          .is_weak = symbol.linkage == Linkage::kWeak};
+}
+
 // A weak symbol's address is then null, and calling it is wrong only if that is reached.
 void do_without(Program& program, std::size_t slot, const Extern& symbol, std::string cause) {
   if (symbol.linkage != Linkage::kWeak) refuse("{}", cause);
@@ -36,8 +60,9 @@ std::optional<std::uint32_t> find_member(btf::Type type,
   return std::nullopt;
 }
 
-void resolve_member(Program& program, std::string_view table, std::string_view name,
-                    Target& target) {
+void resolve_member(Program& program, std::string_view operation, Target& target) {
+  const std::string_view table = operation.substr(0, operation.find('.'));
+  const std::string_view name = operation.substr(table.size() + 1);
   const std::optional<Target::Found> found = target.find(Kind::kStruct, table);
   const auto index =
       found
@@ -46,19 +71,16 @@ void resolve_member(Program& program, std::string_view table, std::string_view n
   if (!found || !index) refuse("the kernel has no operation {} in struct {}", name, table);
   program.traced = use(program, *found);
   program.kind.attach_type = static_cast<AttachType>(*index);
-  program.kind.target = fmt::format("{}.{}", table, name);
+  program.kind.target = std::string(operation);
 }
 
-// Such a program is loaded for one member of a kernel struct, as the object's variable shows.
-void resolve_operation(Program& program, const Object& object, std::uint32_t entry,
-                       Target& target) {
-  // Bare instructions have no variables, so their target is "STRUCT.MEMBER".
-  const std::string_view named = program.kind.target;
-  if (const std::size_t dot = named.find('.');
-      object.functions.empty() && dot != std::string_view::npos) {
-    resolve_member(program, named.substr(0, dot), named.substr(dot + 1), target);
-    return;
-  }
+}  // namespace
+
+std::optional<std::string> find_operation(const Program& program, const Object& object,
+                                          std::uint32_t entry) {
+  // Bare instructions have no variables, so their target must say it.
+  if (object.functions.empty() && program.kind.target.find('.') != std::string::npos)
+    return program.kind.target;
   for (const Variable& variable : object.variables) {
     const std::optional<btf::Type> declared = object.type_of(variable);
     for (const Reference& reference : object.sections[variable.section].references) {
@@ -67,25 +89,29 @@ void resolve_operation(Program& program, const Object& object, std::uint32_t ent
       const auto filled = find_member(local, [&](const btf::Member& member) {
         return variable.offset + (member.offset_bits / 8) == reference.position;
       });
-      if (!filled) continue;
-      resolve_member(program, btf::without_flavour(local.name()), local.member(*filled).name,
-                     target);
-      return;
+      if (filled)
+        return fmt::format("{}.{}", btf::without_flavour(local.name()), local.member(*filled).name);
     }
   }
-  refuse("no variable in .struct_ops refers to it");
+  return std::nullopt;
 }
 
-}  // namespace
+void name_ksym(Program& program, std::size_t slot, const Object& object, const Extern& symbol,
+               Target& target) {
+  Ksym ksym = describe_ksym(program.code[slot], object, symbol);
+  const auto known = std::ranges::find(program.ksyms, ksym.name, &Ksym::name);
+  ksym.id = {TypeId{static_cast<std::uint32_t>(known - program.ksyms.begin() + 1)}};
+  const bool is_typed = !object.btf->type(*ksym.type).resolved().is(Kind::kVoid);
+  if (ksym.is_weak && is_typed && known == program.ksyms.end() && target.has_types())
+    ksym.is_missing = !target.find(ksym.is_function ? Kind::kFunction : Kind::kVariable, ksym.name);
+  aim_at_ksym(program, slot, std::move(ksym));
+}
 
 void resolve_ksym(Program& program, std::size_t slot, const Object& object, const Extern& symbol,
                   Target& target) {
+  Ksym ksym = describe_ksym(program.code[slot], object, symbol);
   const std::optional<btf::Type> local = object.type_of(symbol);
-  if (!local) fail("{} has no type", symbol.name);
-  const bool is_function = local->is(Kind::kPrototype);
-  Instruction& instruction = program.code[slot];
-  if (!is_function && !instruction.is_wide())
-    fail("{} is called, but is not a function", symbol.name);
+  const bool is_function = ksym.is_function;
   if (local->resolved().is(Kind::kVoid)) {
     std::optional<std::uint64_t> address = target.find_address(symbol.name);
     // With no list to look in, the program can only be for verifying, where any address will do.
@@ -97,7 +123,7 @@ void resolve_ksym(Program& program, std::size_t slot, const Object& object, cons
     return;
   }
 
-  const std::string_view name = is_function ? btf::without_flavour(symbol.name) : symbol.name;
+  const std::string_view name = ksym.name;
   const bool can_look = target.has_types() || symbol.linkage != Linkage::kWeak;
   const std::optional<Target::Found> found =
       can_look ? target.find(is_function ? Kind::kFunction : Kind::kVariable, name) : std::nullopt;
@@ -108,19 +134,19 @@ void resolve_ksym(Program& program, std::size_t slot, const Object& object, cons
     do_without(program, slot, symbol,
                fmt::format("the object declares {}, but the kernel has {}",
                            btf::declare(*local, name), btf::declare(found->type.target(), name)));
-  } else if (const KernelType type = use(program, *found); instruction.is_wide()) {
-    set_wide(program.code, slot, WideKind::kKsym,
-             std::uint64_t{type.module} << 32 | index_of(type.id));
   } else {
-    instruction.src = static_cast<std::uint8_t>(CallKind::kKfunc);
-    instruction.offset = static_cast<std::int16_t>(type.module);
-    instruction.imm = static_cast<std::int32_t>(type.id);
+    ksym.id = use(program, *found);
+    aim_at_ksym(program, slot, std::move(ksym));
   }
 }
 
 void resolve_traced(Program& program, const Object& object, std::uint32_t entry, Target& target) {
   const ProgramKind& kind = program.kind;
-  if (kind.type == ProgramType::kStructOps) resolve_operation(program, object, entry, target);
+  if (kind.type == ProgramType::kStructOps) {
+    const std::optional<std::string> operation = find_operation(program, object, entry);
+    if (!operation) refuse("no variable in .struct_ops refers to it");
+    resolve_member(program, *operation, target);
+  }
   if (kind.type == ProgramType::kExt)
     refuse(Remedy::kRunAttached, "it replaces a function of another program");
   if (kind.type != ProgramType::kTracing && kind.type != ProgramType::kLsm) return;

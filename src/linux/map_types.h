@@ -60,6 +60,12 @@ class MapTypeSet {
     for (const MapType type : types) bits_ |= bit_of(type);
   }
 
+  static constexpr MapTypeSet all() {
+    MapTypeSet set;
+    set.bits_ = ~std::uint64_t{0};
+    return set;
+  }
+
   constexpr bool contains(MapType type) const { return (bits_ & bit_of(type)) != 0; }
   constexpr bool includes(MapTypeSet other) const { return (other.bits_ & ~bits_) == 0; }
   constexpr void insert(MapType type) { bits_ |= bit_of(type); }

@@ -9,6 +9,7 @@
 #include "link/link_objects.h"
 #include "loader/inner_maps.h"
 #include "loader/target_files.h"
+#include "ukernel/world/world.h"
 
 namespace skep {
 namespace {
@@ -42,6 +43,10 @@ Workspace::Workspace(const WorkspaceOptions& options)
       target_(find_target_files(options.btf, options.kconfig)),
       engine_(make_engine(options.engine, options.engine_options, options.kernel_options)) {
   std::vector<Object> objects = read_objects(options);
+  if (ukernel::World* made = world()) {
+    made->objects.use_kernel(target_.share());
+    made->objects.use_own_types(objects.front().btf);
+  }
   std::vector<LoadOptions> choices;
   choices.reserve(objects.size());
   for (std::size_t index = 0; index < objects.size(); ++index) {
@@ -109,7 +114,9 @@ bool Workspace::restart(const std::vector<Setting>& settings) {
   if (engine_kind_ == EngineKind::kKernel || objects_.size() != 1) return false;
   if (!std::ranges::all_of(inner_maps_, &Map::reset)) return false;
   std::ranges::copy(std::exchange(inner_maps_, {}), std::back_inserter(spare_maps_));
-  return main().restart(settings);
+  if (!main().restart(settings)) return false;
+  world()->reset();
+  return true;
 }
 
 LoadedProgram& Workspace::load_entry(std::string_view name) {

@@ -47,6 +47,7 @@ class Workspace : Pinned {
 
   EngineKind engine_kind() const { return engine_kind_; }
   void notify(const Message& notice) const { notify_(notice); }
+  ukernel::World* world() { return engine_->world(); }
   Target& target() { return target_; }
   LoadedObject& main() { return objects_.front(); }
   std::deque<LoadedObject>& objects() { return objects_; }

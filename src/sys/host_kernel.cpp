@@ -110,9 +110,7 @@ std::string explain_denial(ProgramType type) {
   if (type == ProgramType::kSocketFilter || type == ProgramType::kSyscall)
     return explain_denial({kBpf});
   if (type == ProgramType::kExt) return explain_denial({kBpf, kNetAdmin, kPerfmon});
-  const bool traces = info(type).context == ContextKind::kRecord ||
-                      type == ProgramType::kStructOps || type == ProgramType::kLsm ||
-                      type == ProgramType::kTracing;
+  const bool traces = info(type).context == ContextKind::kRecord;
   return explain_denial({kBpf, traces ? kPerfmon : kNetAdmin});
 }
 

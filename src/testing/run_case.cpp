@@ -141,6 +141,7 @@ class CaseRun final : Observer {
     fixture_ = bench_.fixtures.take(
         options_, programs, [&](const Object& opened) { return plan_stubs(opened, statements); });
     workspace_ = &*fixture_->workspace;
+    if (bench_.trace != nullptr) bench_.trace->follow(*workspace_);
     if (bench_.coverage != nullptr && !std::exchange(fixture_->is_covered, true))
       bench_.coverage->add(object());
   }

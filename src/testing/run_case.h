@@ -7,6 +7,7 @@
 #include "testing/coverage.h"
 #include "testing/fixtures.h"
 #include "testing/script.h"
+#include "testing/trace.h"
 
 namespace skep::testing {
 
@@ -33,6 +34,7 @@ struct Bench {
   Wording wording;                              // For the remedies that no statement gives.
   std::set<std::vector<std::string>> verified;  // The files, constants and program of each.
   Fixtures fixtures;
+  Trace* trace = nullptr;  // What the workspace's on_step calls.
 };
 
 // With maps that are as new.

@@ -35,7 +35,10 @@ bool has_made(Instruction instruction, const dwarf::Location& location) {
 }
 
 // Where the slot was before any stub was spliced in.
-std::size_t linked_slot(const Program& /*program*/, std::size_t slot) { return slot; }
+std::size_t linked_slot(const Program& program, std::size_t slot) {
+  const std::vector<std::uint32_t>& moved = program.spliced_slots;
+  return moved.empty() ? slot : std::ranges::upper_bound(moved, slot) - moved.begin() - 1;
+}
 
 std::string name_callee(const Program& /*program*/, std::size_t /*slot*/, Instruction call) {
   return call.is_call(CallKind::kHelper) ? name_of(static_cast<HelperId>(call.imm)) : "";

@@ -10,6 +10,7 @@
 namespace skep::ukernel {
 
 class Trampoline;
+class World;
 
 // What an engine shares with its programs and their runners.
 struct Shared {
@@ -17,6 +18,7 @@ struct Shared {
   EngineOptions options;
   vm::Registry registry;
   vm::IdTable<const Trampoline> trampolines;
+  World* world = nullptr;
   std::mutex mutex;  // Held to load, attach and detach.
 };
 

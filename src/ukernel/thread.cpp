@@ -1,5 +1,7 @@
 #include "ukernel/thread.h"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 #include "base/host.h"
@@ -25,8 +27,45 @@ Tracer& Thread::tracer() {
   return *tracer_;
 }
 
-void Thread::release_resources() noexcept {
+std::uint64_t Thread::call_on_element(const vm::Routine& callback, const vm::MapBase& map,
+                                      ByteView key, std::uint64_t value,
+                                      vm::Address data) noexcept {
+  if (key.size() > kFrameBytes) {
+    fault(fmt::format("a callback cannot be given a key of more than {} bytes", kFrameBytes));
+    return 0;
+  }
+  // A frame is set aside for the key.
+  const std::uint64_t caller_frame = frame;
+  frame -= vm::kFrameStride;
+  std::ranges::copy(key, pointer_to(frame - kFrameBytes));
+  const std::uint64_t result =
+      call(callback, {map.reference(), frame - kFrameBytes, value, data.value},
+           {vm::kNoProvenance, frame, value, data.provenance});
+  frame = caller_frame;
+  return result;
+}
+
+void Thread::throw_exception(std::uint64_t cookie, const vm::Routine* callback) noexcept {
+  exception_.emplace(cookie, callback);
+  holds_resources = true;
+  fault("an exception's callback throws");
+}
+
+void Thread::record(std::string_view name, std::int64_t number, std::string text) noexcept {
+  constexpr std::size_t kMostEffects = 1024;
+  if (effects.size() < kMostEffects) effects.push_back({name, number, std::move(text)});
+}
+
+std::uint64_t Thread::release_resources(std::uint64_t result) noexcept {
+  if (exception_) {
+    take_fault();
+    begin_run();
+    const auto [cookie, callback] = *exception_;
+    result = callback == nullptr ? cookie : call(*callback, {cookie}, {});
+    exception_.reset();
+  }
   holds_resources = false;
+  stack_objects_.clear();
   if (held_lock != nullptr) {
     release_spin_lock(*std::exchange(held_lock, nullptr));
     fault("the program exited while it held a spin lock");
@@ -36,6 +75,7 @@ void Thread::release_resources() noexcept {
     fault("the program exited without submitting or discarding a ring buffer record");
   }
   reservations.clear();
+  return result;
 }
 
 void Thread::print(std::string_view line) const noexcept {
@@ -44,7 +84,10 @@ void Thread::print(std::string_view line) const noexcept {
 
 // The high half of a 64-bit linear congruential generator, with Knuth's constants.
 std::uint32_t Thread::random() noexcept {
+  const bool is_shared = world().is_simulated;
+  if (is_shared) random_state_ = world().random_state.load(std::memory_order_relaxed);
   random_state_ = random_state_ * 6364136223846793005 + 1442695040888963407;
+  if (is_shared) world().random_state.store(random_state_, std::memory_order_relaxed);
   return random_state_ >> 32;
 }
 

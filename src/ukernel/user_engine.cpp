@@ -6,6 +6,7 @@
 #include "ukernel/maps/make_map.h"
 #include "ukernel/memory_budget.h"
 #include "ukernel/user_program.h"
+#include "ukernel/world/world.h"
 #include "vm/interp/interpreter.h"
 #include "vm/jit/jit.h"
 
@@ -21,17 +22,25 @@ constexpr std::uint64_t kTranslationBytesPerSlot = 2048;
 class UserEngine final : public Engine {
  public:
   UserEngine(std::unique_ptr<vm::Backend> backend, EngineOptions options)
-      : budget_(options.max_memory_bytes) {
+      : budget_(options.max_memory_bytes),
+        world_(shared_, options.is_simulated,
+               std::min<std::uint64_t>(limits::kKernelMemoryBytes, options.max_memory_bytes / 16)) {
+    shared_.world = &world_;
+    shared_.registry.kernel = &world_.memory;
+    shared_.registry.place_ksym = std::bind_front(&Symbols::place, &world_.symbols);
     shared_.backend = std::move(backend);
     shared_.options = std::move(options);
     shared_.registry.helpers = &helper_table();
     shared_.registry.host_helpers = vm::adapt_host_helpers(shared_.options.helpers);
   }
 
+  World* world() override { return &world_; }
+
   Map& create_map(const MapSpec& spec) override {
     const std::scoped_lock lock(shared_.mutex);
     // A new map has addresses, but no pages yet.
     std::unique_ptr<UserMap> made = make_map(spec, shared_.registry);
+    if (made->pool() != nullptr) made->pool()->leave_orphans_to(world_.orphans);
     budget_.spend(kBytesPerMap + made->most_bytes());
     UserMap& map = *maps_.emplace_back(std::move(made));
     shared_.registry.add_map(map);
@@ -51,6 +60,7 @@ class UserEngine final : public Engine {
  private:
   MemoryBudget budget_;
   Shared shared_;
+  World world_;
   std::vector<std::unique_ptr<UserMap>> maps_;
   std::vector<std::unique_ptr<UserProgram>> programs_;
 };

@@ -16,53 +16,13 @@
 #include "base/host.h"
 #include "btf/c_syntax.h"
 #include "btf/compare.h"
-#include "engine/run_input.h"
 #include "link/prototypes.h"
 #include "ukernel/hooks/detours.h"
 #include "ukernel/maps/program_array.h"
-#include "ukernel/test_run.h"
-#include "ukernel/thread.h"
+#include "ukernel/runner.h"
 
 namespace skep::ukernel {
 namespace {
-
-class UserRunner final : public Runner {
- public:
-  UserRunner(const Shared& shared, const vm::Routine& entry, const Trampoline& trampoline,
-             RunnerOptions options)
-      : entry_(entry), trampoline_(trampoline), thread_(shared, entry.type, std::move(options)) {}
-
-  RunResult run(const RunInput& input) override {
-    check_run_input(thread_.type(), input);
-    set_up_run(thread_, input);
-    const std::uint64_t start_ns = input.timed ? clock_ns() : 0;
-    std::uint64_t value = 0;
-    std::uint32_t rounds = 0;
-    while (rounds < input.repeat && !thread_.faulted) {
-      value = run_once();
-      ++rounds;
-    }
-    RunResult result{.value = value};
-    if (input.timed) result.ns_per_run = static_cast<double>(clock_ns() - start_ns) / rounds;
-    result.fault = thread_.take_fault();
-    finish_run(thread_, result);
-    return result;
-  }
-
- private:
-  // Tail calls go straight to the routine, and so enter past the trampoline.
-  std::uint64_t run_once() {
-    thread_.begin_run();
-    return thread_.end_run(
-        trampoline_.is_idle()
-            ? thread_.enter(entry_)
-            : trampoline_.call(thread_, entry_, thread_.entry_arguments(), {vm::kFromContext}));
-  }
-
-  const vm::Routine& entry_;
-  const Trampoline& trampoline_;
-  Thread thread_;
-};
 
 void claim_program_arrays(std::span<Map* const> maps, ProgramType type) {
   for (Map* map : maps) {
@@ -178,7 +138,7 @@ std::unique_ptr<Runner> UserProgram::make_runner(RunnerOptions options) {
   if (program().kind.type == ProgramType::kExt)
     refuse("it runs only in place of the function that it replaces");
   const std::scoped_lock lock(shared_.mutex);
-  return std::make_unique<UserRunner>(shared_, *entry_, trampoline_of(0), std::move(options));
+  return make_user_runner(shared_, *version_for({}).bound, trampoline_of(0), std::move(options));
 }
 
 bool UserProgram::is_in_program_array() const {

@@ -35,9 +35,20 @@ class BoundProgram : Pinned {
   std::size_t callee_at(std::size_t slot) const {
     return program_.function_at(program_.code[slot].target(slot));
   }
-  const Helper& helper_at(std::size_t slot) const {
-    return *registry_.find_helper(static_cast<HelperId>(program_.code[slot].imm), context());
+
+  // Of a call of a helper or a kfunc. If it `is_far`, its memory may be the kernel's.
+  const Helper& helper_at(std::size_t slot, bool is_far = false) const;
+  bool calls_runtime_at(std::size_t slot) const {
+    return program_.code[slot].opcode == kCallOpcode &&
+           !program_.code[slot].is_call(CallKind::kSubprogram);
   }
+
+  // Whether it may come to hold a pointer to the kernel's memory, or to an arena.
+  bool meets_kernel() const { return meets_kernel_; }
+  bool loads_kptrs() const;
+  const Helper& far_access() const { return far_access_; }
+  MapBase* arena() const { return arena_; }
+
   MapBase& map_at(std::size_t slot) const { return *maps_[program_.code[slot].imm]; }
 
   // What a wide load puts in its register.
@@ -47,12 +58,22 @@ class BoundProgram : Pinned {
   void check_function(const Subprogram& function) const;
   std::optional<Message> find_obstacle(std::size_t slot) const;
   void check_helpers() const;
+  void bind_ksyms();
+  bool brings_kernel_pointer(std::size_t slot) const;
+  void bind_far_helpers();
 
   const Program& program_;
   const Registry& registry_;
   std::vector<MapBase*> maps_;
   std::deque<Routine> routines_;
   Site first_site_ = 0;
+
+  bool meets_kernel_ = false;
+  MapBase* arena_ = nullptr;
+  Helper far_access_;
+  std::map<HelperId, Helper> far_helpers_;
+  std::vector<Helper> kfuncs_;  // By ksym, as are the addresses.
+  std::vector<std::uint64_t> ksym_addresses_;
 };
 
 }  // namespace skep::vm

@@ -14,7 +14,7 @@ std::size_t row_of(HelperId id) { return std::min(static_cast<std::size_t>(id), 
 
 void fault_argument(Machine& machine, const Helper& helper, std::size_t index,
                     std::string_view mistake) {
-  machine.fault(fmt::format("argument {} of {} {}", index + 1, name_of(helper.id), mistake));
+  machine.fault(fmt::format("argument {} of {} {}", index + 1, helper.describe(), mistake));
 }
 
 void check_map(Machine& machine, const Helper& helper, std::size_t index, const MapBase* map) {
@@ -27,9 +27,33 @@ void check_map(Machine& machine, const Helper& helper, std::size_t index, const 
   }
 }
 
+// Gives the helper our own addresses for the kernel's memory that it is to read or write.
+bool translate_arguments(Machine& machine, const Helper& helper, Arguments& arguments) {
+  const MapBase* map = nullptr;
+  for (std::size_t i = 0; i < kArgumentCount; ++i) {
+    const Role role = helper.roles[i];
+    if (role == Role::kMap) map = machine.registry().find_map(arguments[i]);
+    const std::uint32_t bytes = bytes_touched(role, map, arguments[(i + 1) % kArgumentCount]);
+    if (bytes != 0 && is_kernel_address(arguments[i]))
+      arguments[i] = address_of(machine.reach({arguments[i]}, bytes, access_of(role)));
+  }
+  return !machine.faulted;
+}
+
 }  // namespace
 
-void HelperTable::add(const Helper& helper) { rows_[row_of(helper.id)].push_back(helper); }
+void HelperTable::add(const Helper& helper) {
+  if (helper.name.empty()) {
+    rows_[row_of(helper.id)].push_back(helper);
+  } else {
+    kfuncs_.emplace(helper.name, helper);
+  }
+}
+
+const Helper* HelperTable::find_kfunc(std::string_view name) const {
+  const auto found = kfuncs_.find(name);
+  return found == kfuncs_.end() ? nullptr : &found->second;
+}
 
 const Helper* HelperTable::find(HelperId id, ContextKind context) const {
   for (const Helper& helper : rows_[row_of(id)]) {
@@ -63,7 +87,8 @@ bool check_arguments(Machine& machine, const Helper& helper, const Arguments& ar
       const std::uint32_t bytes = bytes_touched(role, map, arguments[(i + 1) % kArgumentCount]);
       const Address address{value, machine.argument_provenances[i]};
       const Window own_frame{machine.frame - kFrameBytes, machine.frame, machine.frame};
-      if (bytes != 0 && !own_frame.admits(address, bytes))
+      const bool is_far = helper.bound != nullptr && is_kernel_address(value);
+      if (bytes != 0 && !is_far && !own_frame.admits(address, bytes))
         machine.check_at_site(address, bytes, access_of(role));
       steps += bytes / 8;
     }
@@ -74,7 +99,12 @@ bool check_arguments(Machine& machine, const Helper& helper, const Arguments& ar
 std::uint64_t call_helper(Machine& machine, const Helper& helper,
                           const Arguments& arguments) noexcept {
   if (machine.checked() && !check_arguments(machine, helper, arguments)) return 0;
-  const auto [r1, r2, r3, r4, r5] = arguments;
+  Arguments passed = arguments;
+  if (helper.bound != nullptr) {
+    machine.calling = &helper;
+    if (!translate_arguments(machine, helper, passed)) return 0;
+  }
+  const auto [r1, r2, r3, r4, r5] = passed;
   const std::uint64_t result = helper.function(r1, r2, r3, r4, r5, machine);
   if (helper.returns != Returns::kAnything)
     machine.result_provenance = helper.returns == Returns::kObject ? result : kNoProvenance;

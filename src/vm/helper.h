@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -15,6 +16,7 @@
 
 namespace skep::vm {
 
+class BoundProgram;
 class Machine;
 
 // What a helper does with a register. This is what a checked run enforces, and what lets a
@@ -40,6 +42,7 @@ using HelperFunction = std::uint64_t (*)(std::uint64_t, std::uint64_t, std::uint
 enum class Returns : std::uint8_t {
   kNumber,
   kObject,    // A pointer to the start of one, or null.
+  kKernel,    // An address in the kernel's memory, or null.
   kAnything,  // The helper sets RunState::result_provenance.
 };
 
@@ -48,8 +51,9 @@ struct HelperTraits {
   std::optional<ContextKind> only_for;
   bool may_fault = false;  // For a reason other than those that the roles rule out.
   std::uint32_t steps = 20;
-  bool is_trampoline = false;  // It hands the program's pointers to other programs.
-  bool is_hosts = false;       // Whatever its number, nothing is known of what it does.
+  bool is_trampoline = false;           // It hands the program's pointers to other programs.
+  bool calls_back_with_kernel = false;  // Its callback is passed the kernel's objects.
+  bool is_hosts = false;                // Whatever its number, nothing is known of what it does.
 };
 
 struct Helper {
@@ -63,6 +67,13 @@ struct Helper {
   HelperFlags flags = 0;
   MapTypeSet maps;
 
+  std::string_view name;  // If it is a kfunc, which has no number.
+
+  // Set in one program's own copy, which is always entered through call_helper(). Its memory may
+  // be the kernel's, and it finds this copy in RunState::calling.
+  const BoundProgram* bound = nullptr;
+
+  std::string describe() const { return name.empty() ? name_of(id) : std::string(name); }
   bool changes_packet() const { return (flags & helper_flag::kChangesPktData) != 0; }
   bool accepts(const MapBase& map) const {
     const bool is_read_only = (map.spec().flags & map_flag::kProgramReadOnly) != 0;
@@ -84,8 +95,12 @@ class HelperTable {
 
   // Null if there is no such helper for programs with this context.
   const Helper* find(HelperId id, ContextKind context) const;
+  const Helper* find_kfunc(std::string_view name) const;
+  const std::map<std::string_view, Helper>& kfuncs() const { return kfuncs_; }
 
  private:
+  std::map<std::string_view, Helper> kfuncs_;
+
   // By number, with those that Linux does not have in the last row.
   std::array<std::vector<Helper>, kHelpers.size() + 1> rows_;
 };

@@ -87,6 +87,11 @@ class Machine : public RunState, Pinned {
            check_access(address, bytes, access, &last);
   }
 
+  // These two also know the kernel's memory. The first gives the rest of the object that an address
+  // lies in, if there is one. The second gives null, after a fault, unless it holds these bytes.
+  MutableByteView probe(Address address, Access access = Access::kRead) noexcept;
+  std::uint8_t* reach(Address address, std::uint32_t bytes, Access access) noexcept;
+
   // Notes a pointer that is stored at `place`; and finds the provenance of what is loaded there.
   void remember(std::uint64_t place, Address pointer) noexcept;
   Provenance recall(std::uint64_t place, std::uint64_t value) const noexcept;

@@ -60,6 +60,16 @@ class MapBase : public Map {
   // It never changes, so compiled code may hold its addresses.
   virtual MapLayout layout() const { return {}; }
 
+  // Whether a program may load the kernel's pointers from its values.
+  virtual bool holds_kptrs() const { return false; }
+
+  // Of an arena: the address that user space has for it; and where these bytes lie, of which only
+  // the address's low half counts. Null unless they have been allocated.
+  virtual std::uint64_t arena_start() const { return 0; }
+  virtual std::uint8_t* reach_arena(std::uint64_t /*address*/, std::uint32_t /*bytes*/) noexcept {
+    return nullptr;
+  }
+
   // What one operation may cost, besides copying its key and one value.
   std::uint32_t extra_steps() const { return extra_steps_; }
 

@@ -15,7 +15,7 @@ namespace skep::vm {
 namespace {
 
 // What a value may be, as a set.
-using Kinds = std::uint8_t;
+using Kinds = std::uint16_t;
 constexpr Kinds kNumber = 1 << 0;
 constexpr Kinds kStack = 1 << 1;
 constexpr Kinds kContext = 1 << 2;
@@ -23,12 +23,20 @@ constexpr Kinds kMovedContext = 1 << 3;
 constexpr Kinds kPacket = 1 << 4;
 constexpr Kinds kObject = 1 << 5;
 constexpr Kinds kAnyPointer = 1 << 6;
-constexpr Kinds kLoaded = 1 << 7;  // A number that was loaded from outside the stack.
+constexpr Kinds kLoaded = 1 << 7;    // A number that was loaded from outside the stack.
+constexpr Kinds kInKernel = 1 << 8;  // These two have no provenance, and so come with kNumber.
+constexpr Kinds kInArena = 1 << 9;
+constexpr Kinds kFar = kInKernel | kInArena;
 constexpr Kinds kOutsideStack = kContext | kMovedContext | kPacket | kObject;
 constexpr Kinds kPointers = kStack | kOutsideStack | kAnyPointer;
 constexpr Kinds kAnything = kAnyPointer | kNumber;
 
 constexpr bool may_point(Kinds kinds) { return (kinds & kPointers) != 0; }
+
+// What is far of `kinds` stays so in a sum, unless it can only be the index of the other operand.
+constexpr Kinds far_in_sum(Kinds kinds, Kinds other) {
+  return (other & kNumber) != 0 ? kinds & kFar : 0;
+}
 
 // A bit for each register.
 using Registers = std::uint16_t;
@@ -53,12 +61,15 @@ struct Graph {
 
   explicit Graph(const BoundProgram& bound) : functions(bound.program().functions.size()) {
     functions.front().is_entered_by_runtime = meets_other_programs = bound.is_replacement();
+    if (const std::optional<std::size_t> callback = bound.program().exception_callback)
+      functions[*callback].is_entered_by_runtime = true;
     for (std::uint32_t function = 0; function < functions.size(); ++function) add(bound, function);
   }
 
   std::vector<Block> blocks;
   std::vector<Function> functions;
   bool meets_other_programs = false;  // Through a trampoline.
+  bool calls_back_with_kernel = false;
 
  private:
   void add(const BoundProgram& bound, std::uint32_t function) {
@@ -90,8 +101,9 @@ struct Graph {
     for (std::size_t slot = blocks[block].begin; slot < blocks[block].end;
          slot += code[slot].slots()) {
       last = slot;
-      if (code[slot].is_call(CallKind::kHelper)) {
+      if (bound.calls_runtime_at(slot)) {
         meets_other_programs |= bound.helper_at(slot).traits.is_trampoline;
+        calls_back_with_kernel |= bound.helper_at(slot).traits.calls_back_with_kernel;
       } else if (code[slot].is_call(CallKind::kSubprogram)) {
         functions[bound.callee_at(slot)].callers.push_back(block);
       } else if (code[slot].names_function()) {
@@ -145,14 +157,6 @@ bool grow(auto& set, auto more) {
   return set != old;
 }
 
-// The register that an atomic instruction writes, if any.
-std::optional<unsigned> fetched_by(Instruction access) {
-  if (access.mode() != MemoryMode::kAtomic) return std::nullopt;
-  if (access.atomic_op() == AtomicOp::kLoadAcquire) return unsigned{access.dst};
-  if (access.atomic_op() == AtomicOp::kCompareExchange) return 0;
-  return fetches(access.atomic_op()) ? std::optional(unsigned{access.src}) : std::nullopt;
-}
-
 class KindAnalysis {
  public:
   KindAnalysis(const BoundProgram& bound, const Graph& graph, ProvenancePlan& plan)
@@ -164,7 +168,9 @@ class KindAnalysis {
         results_(graph.functions.size()),
         worklist_(graph.blocks.size()),
         stack_holds_pointers_(graph.meets_other_programs),
-        slots_are_aliased_(graph.meets_other_programs) {}
+        slots_are_aliased_(graph.meets_other_programs),
+        from_kernel_(bound.meets_kernel() ? kInKernel : 0),
+        from_maps_(bound.loads_kptrs() ? kInKernel : 0) {}
 
   void run() {
     for (std::size_t function = 0; function < graph_.functions.size(); ++function) {
@@ -176,6 +182,8 @@ class KindAnalysis {
       if (!graph_.functions[function].is_entered_by_runtime) continue;
       std::fill_n(&entry.registers[1], kArgumentCount, kAnything);
       if (!graph_.meets_other_programs) entry.registers[1] = kNumber;  // A round, or a map.
+      if (!graph_.meets_other_programs && !graph_.calls_back_with_kernel) continue;
+      for (unsigned r = 1; r <= kArgumentCount; ++r) entry.registers[r] |= from_kernel_;
     }
     settle();
     // Whether a sum's operand is an index is known only now, and with it what is left of kLoaded.
@@ -230,10 +238,22 @@ class KindAnalysis {
 
   Tracking step(const Block& block, std::size_t slot) {
     const Instruction instruction = code_[slot];
-    if (instruction.is_alu()) return compute(instruction);
+    if (is_address_space_cast(instruction)) {
+      plan_.far[slot] = far_flag::kArena;
+      return define(instruction.dst, instruction.imm == 1 ? kNumber | kInArena : kNumber);
+    }
+    if (instruction.is_alu()) {
+      // As for Linux, whatever is computed from an arena's pointer is another.
+      const bool reads_target = instruction.alu_op() != AluOp::kMov;
+      const Kinds arena = ((reads_target ? in(instruction.dst) : 0) |
+                           (instruction.has_register_source() ? in(instruction.src) : 0)) &
+                          kInArena;
+      const Tracking tracking = compute(instruction);
+      in(instruction.dst) |= arena;
+      return tracking;
+    }
     if (instruction.is_wide()) {
-      const bool is_global = instruction.wide_kind() == WideKind::kMapValueByIndex;
-      return define(instruction.dst, is_global ? kObject : kNumber, Tracking::kGlobal);
+      return define(instruction.dst, kinds_of_wide(slot), Tracking::kGlobal);
     }
     if (instruction.is_exit()) {
       if (grow(results_[block.function], in(0)))
@@ -249,12 +269,39 @@ class KindAnalysis {
     const Kinds base = in(base_of(instruction));
     plan_.expects_packet[slot] = (base & kPointers) == kPacket;
     needs_all_memory_ |= (base & kLoaded) != 0;
+    if ((base & kFar) != 0) note_far(slot, base);
     if (instruction.mode() == MemoryMode::kAtomic) {
-      if (const std::optional<unsigned> r = fetched_by(instruction)) in(*r) = kNumber;
+      if (const auto r = register_loaded_by_atomic(instruction)) in(*r) = kNumber;
       return Tracking::kNone;
     }
     return instruction.type() == InstructionClass::kLdx ? load(instruction, base)
                                                         : store(instruction, base);
+  }
+
+  Kinds kinds_of_wide(std::size_t slot) const {
+    const WideKind kind = code_[slot].wide_kind();
+    if (kind == WideKind::kKsym) return kNumber | kInKernel;
+    if (kind != WideKind::kMapValueByIndex) return kNumber;
+    return &bound_.map_at(slot) == bound_.arena() ? kNumber | kInArena : kObject;
+  }
+
+  void note_far(std::size_t slot, Kinds base) {
+    plan_.far[slot] = ((base & kInKernel) != 0 ? far_flag::kKernel : 0) |
+                      ((base & kInArena) != 0 ? far_flag::kArena : 0) |
+                      ((base & (kInKernel | kPointers)) == 0 ? far_flag::kOnlyArena : 0);
+  }
+
+  // What is far among the things that an 8-byte load may give.
+  Kinds far_loaded_by(Instruction load, Kinds base) const {
+    const ProgramType type = bound_.program().kind.type;
+    Kinds kinds = base & kInKernel;
+    if (((base & kContext) != 0 && has_kernel_pointer(type, load.offset)) ||
+        ((base & (kMovedContext | kAnyPointer)) != 0 && has_kernel_pointer(type, std::nullopt)))
+      kinds |= from_kernel_;
+    if ((base & (kObject | kAnyPointer)) != 0) kinds |= from_maps_;
+    if ((base & (kStack | kAnyPointer)) != 0)
+      kinds |= is_within_frame(load) ? far_by_alias_ : far_in_stack_;
+    return kinds;
   }
 
   Tracking compute(Instruction instruction) {
@@ -271,13 +318,17 @@ class KindAnalysis {
       case AluOp::kOr: {
         const Kinds loaded = ((may_point(b) ? 0 : a) | (may_point(a) ? 0 : b)) & kLoaded;
         const Tracking if_b_points = may_point(a) ? Tracking::kEither : Tracking::kCopy;
-        return define(dst, moved((a | b) & kPointers) | (a & b & kNumber) | loaded,
+        return define(dst,
+                      moved((a | b) & kPointers) | (a & b & kNumber) | loaded | far_in_sum(a, b) |
+                          far_in_sum(b, a),
                       may_point(b) ? if_b_points : Tracking::kNone);
       }
       case AluOp::kSub:
         if (!may_point(b)) return define(dst, b == 0 ? 0 : moved(a), Tracking::kNone);
         // Most likely a length, so storing it must not count as storing a pointer.
-        return define(dst, may_point(a) && (b & kNumber) != 0 ? kAnything : kNumber,
+        return define(dst,
+                      may_point(a) && (b & kNumber) != 0 ? kAnything | far_in_sum(a, b)
+                                                         : kNumber | far_in_sum(a, b),
                       Tracking::kDifference);
       case AluOp::kAnd:
         if (instruction.has_register_source() || !rounds_down(instruction.imm)) break;
@@ -303,6 +354,7 @@ class KindAnalysis {
       return define(instruction.dst, base == 0 ? 0 : kinds, Tracking::kPacketField);
     }
     if (instruction.access_bytes() != 8) return define(instruction.dst, kNumber);
+    kinds |= far_loaded_by(instruction, base);
     if (const Kinds* slot = slot_of(instruction)) {
       kinds |= *slot | (slots_are_aliased_ ? kAnyPointer : 0);
     } else {
@@ -320,6 +372,10 @@ class KindAnalysis {
         instruction.type() == InstructionClass::kStx ? in(instruction.src) : kNumber;
     Kinds* slot = slot_of(instruction);
     if (slot != nullptr) *slot = value | (instruction.offset % 8 == 0 ? 0 : *slot);
+    if ((base & (kStack | kAnyPointer)) != 0) {
+      if (grow(far_in_stack_, value & kFar)) worklist_.add_all();
+      if (slot == nullptr && grow(far_by_alias_, value & kFar)) worklist_.add_all();
+    }
     if (!may_point(value)) return Tracking::kNone;
     if ((base & (kStack | kAnyPointer)) == 0) {
       may_store_outside_ |= may_point(base);
@@ -346,11 +402,15 @@ class KindAnalysis {
     const Helper& helper = bound_.helper_at(slot);
     may_follow_loaded_ |= helper.traits.is_hosts;
     for (unsigned i = 0; i < kArgumentCount; ++i) {
+      if (is_memory(helper.roles[i]) && (in(i + 1) & kInKernel) != 0)
+        plan_.far[slot] = far_flag::kKernel;
       if ((in(i + 1) & kLoaded) == 0) continue;
       needs_all_memory_ |= is_memory(helper.roles[i]);
       may_follow_loaded_ |= helper.roles[i] == Role::kAddress;
     }
     if (helper.returns == Returns::kNumber) return kNumber;
+    if (helper.returns == Returns::kKernel) return kNumber | kInKernel;
+    if (helper.traits.is_trampoline) return kAnything | from_kernel_;
     return helper.returns == Returns::kObject ? kObject : kAnything;
   }
 
@@ -365,6 +425,10 @@ class KindAnalysis {
   Kinds loaded_ = kNumber;  // What a load from outside the stack gives.
   bool stack_holds_pointers_;
   bool slots_are_aliased_;  // Whether a pointer is stored in a frame by way of another.
+  Kinds from_kernel_;       // Nothing, for a program that cannot meet the kernel's memory.
+  Kinds from_maps_;
+  Kinds far_in_stack_ = 0;  // As the two flags above, for what is far.
+  Kinds far_by_alias_ = 0;
 
   // Signs that pointers are kept outside the stack. Either of the last two alone is common in
   // programs that keep only numbers there.
@@ -436,7 +500,7 @@ class Liveness {
     bool is_needed = tracking == Tracking::kRemember;
     if (is_needed) live_ |= bit(instruction.src);
     if (instruction.type() == InstructionClass::kLdx) is_needed = kill(bit(instruction.dst));
-    if (const std::optional<unsigned> r = fetched_by(instruction)) kill(bit(*r));
+    if (const auto r = register_loaded_by_atomic(instruction)) kill(bit(*r));
     live_ |= bit(base_of(instruction));
     // The JIT must know these even so, or it would fold away what makes a number of one.
     return is_needed || tracking == Tracking::kPacketField;
@@ -468,15 +532,32 @@ class Liveness {
 
 }  // namespace
 
-ProvenancePlan plan_provenance(const BoundProgram& bound) {
+bool has_kernel_pointer(ProgramType type, std::optional<std::int64_t> offset) {
+  if (type == ProgramType::kTracing || type == ProgramType::kLsm || type == ProgramType::kStructOps)
+    return true;
+  // Only the vm's own two contexts point into its packet, and with 32 bits.
+  return std::ranges::any_of(info(type).layout.pointers, [&](const ContextPointer& field) {
+    return offset.value_or(field.offset) == field.offset &&
+           !(has_packet(info(type).context) && is_packet_field(info(type).context, field.offset));
+  });
+}
+
+ProvenancePlan plan_provenance(const BoundProgram& bound, bool checked) {
+  if (!checked && !bound.meets_kernel()) return {};
   const std::size_t slots = bound.program().code.size();
   ProvenancePlan plan{.tracking = std::vector<Tracking>(slots),
-                      .expects_packet = std::vector<bool>(slots)};
+                      .expects_packet = std::vector<bool>(slots),
+                      .far = std::vector<FarFlags>(bound.meets_kernel() ? slots : 0)};
   const Graph graph(bound);
   KindAnalysis kinds(bound, graph, plan);
   kinds.run();
+  if (!checked) return plan;
   Liveness liveness(bound, graph, plan);
   liveness.run();
+  for (std::size_t slot = 0; slot < plan.far.size(); ++slot) {
+    if (plan.far[slot] == 0 || plan.tracking[slot] != Tracking::kRemember) continue;
+    plan.far[slot] |= far_flag::kRemembers | (plan.tracks_all_memory ? far_flag::kAllMemory : 0);
+  }
   for (std::size_t function = 0; function < graph.functions.size(); ++function) {
     std::uint8_t& mask = plan.arguments.emplace_back();
     for (unsigned r = 1; r <= kArgumentCount; ++r) {

@@ -6,6 +6,7 @@
 
 #include "linux/contexts.h"
 #include "vm/bound_program.h"
+#include "vm/far_access.h"
 
 // In a checked run each register has a provenance beside its value, and an access must stay inside
 // that object. Pointers come from r10, the context, the packet's fields in the context, globals and
@@ -36,6 +37,9 @@ struct ProvenancePlan {
   // By slot.
   std::vector<Tracking> tracking;
   std::vector<bool> expects_packet;  // Whether an access can only be to the packet.
+  std::vector<FarFlags> far;         // Of accesses and calls; empty if it meets no such memory.
+
+  FarFlags far_at(std::size_t slot) const { return far.empty() ? 0 : far[slot]; }
 
   // By function: a bit for each argument whose provenance it needs, from bit 0.
   std::vector<std::uint8_t> arguments;
@@ -45,7 +49,11 @@ struct ProvenancePlan {
   bool tracks_all_memory = false;
 };
 
-ProvenancePlan plan_provenance(const BoundProgram& bound);
+// For an unchecked run it finds only what is far.
+ProvenancePlan plan_provenance(const BoundProgram& bound, bool checked);
+
+// Whether the 8 bytes at this place in a context may point to the kernel's memory.
+bool has_kernel_pointer(ProgramType type, std::optional<std::int64_t> offset);
 
 // Whether a pointer keeps its provenance through this mask.
 constexpr bool rounds_down(std::int64_t mask) { return mask < 0 && mask >= -4096; }

@@ -11,6 +11,7 @@
 #include "base/pinned.h"
 #include "link/program.h"
 #include "vm/helper.h"
+#include "vm/kernel_memory.h"
 #include "vm/map_base.h"
 #include "vm/region.h"
 #include "vm/run_state.h"
@@ -65,6 +66,9 @@ class Registry {
 
   const HelperTable* helpers = nullptr;
   std::vector<Helper> host_helpers;
+
+  const KernelMemory* kernel = nullptr;
+  std::function<std::uint64_t(const Program&, const Ksym&)> place_ksym;
 
   // The host's, or else ours.
   const Helper* find_helper(HelperId id, ContextKind context) const {

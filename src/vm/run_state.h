@@ -73,6 +73,8 @@ struct Routine {
 using Arguments = std::array<std::uint64_t, kArgumentCount>;
 using Provenances = std::array<Provenance, kArgumentCount>;
 
+struct Helper;
+
 struct RunState {
   std::uint64_t frame = 0;  // r10 of the innermost function that has a native frame.
   std::uint64_t lowest_frame = 0;
@@ -97,6 +99,8 @@ struct RunState {
 
   // By Access, then by site: where that instruction's last access went.
   std::array<std::array<Window, kRecentWindows>, 2> recent{};
+
+  const Helper* calling = nullptr;  // See Helper::bound.
 };
 
 // The offset in RunState of the Window that an access tries first.

@@ -124,5 +124,25 @@ def test_damaged_dwarf_does_no_harm(desk: Desk) -> None:
         assert "return = 2" in trace(desk, desk.write("b.o", bytes(damaged)), "--prog", "entry")
 
 
+def test_a_test_is_traced_with_its_stubs_as_calls(desk: Desk) -> None:
+    desk.compile("a", SOURCE)
+    cases = """object a.o
+    program entry
+    test stubbed
+      helper probe_read_kernel_str writes arg1 = "sh"
+      helper get_smp_processor_id returns 9
+      expect global total = 32
+    test plain
+      expect return XDP_PASS"""
+    first, second = desk.skep("test", desk.write("a.skep", cases), "--trace").stdout.split(
+        "plain", 1
+    )
+    lines = changes_by_line(first)
+    assert lines[28] == ["bpf_probe_read_kernel_str() = 0", 'note.comm = "sh"']
+    assert lines[12] == ["bpf_get_smp_processor_id() = 9", "asked = 9"]
+    assert "state = &states[...]" in lines[32] and "stubs" not in first
+    assert 'note.comm = "hello"' in changes_by_line(second)[28]
+
+
 def test_a_trace_needs_the_interpreter(desk: Desk) -> None:
     assert "interpreter" in desk.error("test", "a.skep", "--trace", "--engine", "jit")

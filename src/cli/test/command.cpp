@@ -68,6 +68,7 @@ void execute(TestCommand command) {
 
   testing::Coverage coverage;
   testing::Bench bench{options, !command.unverified, covers ? &coverage : nullptr, word_as_flag};
+  bench.trace = &trace;
   std::vector<testing::Outcome> outcomes;
   for (const testing::Script& script : scripts) {
     for (const testing::Case& each : script.cases) {

@@ -25,12 +25,6 @@ std::int64_t for_each_element(Thread& thread, AnyMap map, Callback callback, Add
                               std::uint64_t flags) {
   if (flags != 0) return -EINVAL;
   if (map->spec().key_bytes > kFrameBytes) return -E2BIG;
-  // The callback needs its key in memory that it may read, so a frame is set aside for it.
-  const std::uint64_t caller_frame = thread.frame;
-  thread.frame -= vm::kFrameStride;
-  const vm::Provenance key_frame = thread.frame;
-  std::uint8_t* visible_key = pointer_to(key_frame - kFrameBytes);
-
   Bytes key(map->spec().key_bytes);
   Bytes next(key.size());
   std::int64_t visited = 0;
@@ -41,14 +35,11 @@ std::int64_t for_each_element(Thread& thread, AnyMap map, Callback callback, Add
     more = map->key_after(key.data(), next.data()) == 0;
     const std::uint64_t value = map->find(key.data(), thread.cpu);
     if (value == 0) continue;
-    std::ranges::copy(key, visible_key);
     ++visited;
-    const std::uint64_t stop = thread.call(
-        *callback.routine, {map->reference(), address_of(visible_key), value, data.value},
-        {vm::kNoProvenance, key_frame, value, data.provenance});
+    const std::uint64_t stop =
+        thread.call_on_element(*callback.routine, *map.map, key, value, data);
     if (!thread.charge(5 * kStepsPerCallback + std::ssize(key) / 2) || stop != 0) break;
   }
-  thread.frame = caller_frame;
   return visited;
 }
 
@@ -62,22 +53,26 @@ std::uint64_t tail_call(Thread& thread, Context /*context*/, MapArg<ProgramArray
 }
 
 std::int64_t lock(Thread& thread, Address word) {
-  if (thread.checked() && !thread.check_access(word, kSpinLockBytes, Access::kWrite)) return 0;
-  if (word.value % kSpinLockBytes != 0) {
+  const std::uint64_t place =
+      address_of(reach_if_needed(thread, word, kSpinLockBytes, Access::kWrite));
+  if (place == 0) return 0;
+  if (place % kSpinLockBytes != 0) {
     thread.fault_misaligned(kSpinLockBytes);
   } else if (thread.held_lock != nullptr) {
     thread.fault("a program may hold only one spin lock at a time");
-  } else if (!acquire_spin_lock(*pointer_to<std::uint32_t>(word.value))) {
+  } else if (!acquire_spin_lock(*pointer_to<std::uint32_t>(place))) {
     thread.fault("this spin lock is never released; was it overwritten?");
   } else {
-    thread.held_lock = pointer_to<std::uint32_t>(word.value);
+    thread.held_lock = pointer_to<std::uint32_t>(place);
     thread.holds_resources = true;
   }
   return 0;
 }
 
 std::int64_t unlock(Thread& thread, Address word) {
-  if (thread.held_lock == nullptr || address_of(thread.held_lock) != word.value) {
+  const std::uint64_t place =
+      vm::is_kernel_address(word.value) ? address_of(thread.probe(word).data()) : word.value;
+  if (thread.held_lock == nullptr || address_of(thread.held_lock) != place) {
     thread.fault("the program does not hold this spin lock");
   } else {
     release_spin_lock(*std::exchange(thread.held_lock, nullptr));

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
 #include "ukernel/maps/user_map.h"
 #include "ukernel/thread.h"
 #include "vm/helper.h"
@@ -20,7 +21,10 @@
 //
 // implement() joins the function to its row in linux/helper_rows.h. It does not compile unless the
 // parameters fit the row's arguments, and it takes the result's kind, the effects and the types of
-// map from the row.
+// map from the row. A kfunc has no row, so the type of its result gives the kind.
+//
+// A function that is kInWorld runs with the world's mutex held, and may throw an Error, which
+// becomes a fault.
 namespace skep::ukernel {
 
 using vm::Access;
@@ -57,6 +61,29 @@ struct Callback {
   const vm::Routine* routine;
 };
 
+// An address in the kernel's memory, or any number that a program passed for one.
+struct KernelPointer {
+  std::uint64_t address = 0;
+};
+
+enum class Runs : std::uint8_t { kAlone, kInWorld };
+using enum Runs;
+
+// As Machine::reach(), but an unchecked run's own pointers are trusted.
+inline std::uint8_t* reach_if_needed(Thread& thread, Address address, std::uint32_t bytes,
+                                     Access access) {
+  const bool is_trusted = !thread.checked() && !vm::is_kernel_address(address.value);
+  return is_trusted ? pointer_to(address.value) : thread.reach(address, bytes, access);
+}
+
+// Stores a result through a pointer. False, after a fault, if the program may not write there.
+template <Plain T>
+bool write_result(Thread& thread, Address place, const T& value) {
+  std::uint8_t* target = thread.reach(place, sizeof value, Access::kWrite);
+  if (target != nullptr) write_unaligned(target, value);
+  return target != nullptr;
+}
+
 template <typename T>
 struct Parameter;
 
@@ -66,11 +93,17 @@ struct WithRole {
 
   // Whether it can stand for any of these types of map.
   static constexpr bool serves(MapTypeSet /*types*/) { return true; }
+  static constexpr MapTypeSet kMaps{};
 };
 
 template <std::integral T>
 struct Parameter<T> : WithRole<Role::kNumber> {
   static T from(Address argument, Thread& /*thread*/) { return static_cast<T>(argument.value); }
+};
+
+template <>
+struct Parameter<KernelPointer> : WithRole<Role::kNumber> {
+  static KernelPointer from(Address argument, Thread& /*thread*/) { return {argument.value}; }
 };
 
 template <>
@@ -80,13 +113,15 @@ struct Parameter<Context> : WithRole<Role::kContext> {
 
 template <typename Class>
 struct Parameter<MapArg<Class>> : WithRole<Role::kMap> {
-  static constexpr bool serves([[maybe_unused]] MapTypeSet types) {
+  static constexpr MapTypeSet kMaps = [] {
     if constexpr (std::same_as<Class, UserMap>) {
-      return true;
+      return MapTypeSet::all();
     } else {
-      return Class::kTypes.includes(types);
+      return Class::kTypes;
     }
-  }
+  }();
+
+  static constexpr bool serves(MapTypeSet types) { return kMaps.includes(types); }
 
   static MapArg<Class> from(Address argument, Thread& thread) {
     return {static_cast<Class*>(find_map_by_id(thread.registry(), vm::id_in(argument.value)))};
@@ -117,9 +152,11 @@ constexpr bool can_take(Role role, HelperArg arg, bool is_variadic) {
   using enum ArgType;
   const ArgType type = arg.type;
   const bool is_size = arg.is_size() || type == kConstAllocSizeOrZero;
+  const bool is_kernel_object =
+      type == kKptrXchgValue || (type >= kPtrToSockCommon && type <= kPtrToPercpuBtfId);
   switch (role) {
     case Role::kUnused: return type == kNone || type == kAnything;
-    case Role::kNumber: return is_size || type == kAnything;
+    case Role::kNumber: return is_size || type == kAnything || is_kernel_object;
     case Role::kContext: return type == kPtrToCtx;
     case Role::kMap: return type == kConstMapPtr;
     case Role::kKey: return type == kPtrToMapKey;
@@ -135,12 +172,14 @@ constexpr bool can_take(Role role, HelperArg arg, bool is_variadic) {
   return false;
 }
 
-// Absent for the kernel's objects, which the vm's checked memory does not have.
-constexpr std::optional<Returns> returns_for(RetType type) {
+constexpr Returns returns_for(RetType type) {
   if (type == RetType::kInteger || type == RetType::kVoid) return Returns::kNumber;
   if (type == RetType::kPtrToMapValue || type == RetType::kPtrToRingbufMem) return Returns::kObject;
-  return std::nullopt;
+  return type == RetType::kPtrToDynptrMem ? Returns::kAnything : Returns::kKernel;
 }
+
+std::uint64_t call_in_world(Thread& thread, const vm::Arguments& arguments,
+                            std::uint64_t (*body)(Thread&, const vm::Arguments&)) noexcept;
 
 template <auto kFunction>
 struct Definition;
@@ -148,6 +187,10 @@ struct Definition;
 template <typename Result, typename... Parameters, Result (*kFunction)(Thread&, Parameters...)>
 struct Definition<kFunction> {
   static constexpr std::array<Role, kArgumentCount> kRoles{Parameter<Parameters>::kRole...};
+  static constexpr MapTypeSet kMaps = (MapTypeSet() | ... | Parameter<Parameters>::kMaps);
+  static constexpr Returns kReturns = std::same_as<Result, Address>         ? Returns::kAnything
+                                      : std::same_as<Result, KernelPointer> ? Returns::kKernel
+                                                                            : Returns::kNumber;
 
   // By value, since g++ 12 cannot read the unlisted arguments of a constant in place.
   static constexpr bool fits(HelperProto proto) {
@@ -158,42 +201,77 @@ struct Definition<kFunction> {
       if (!can_take(kRoles[i], proto.args[i], proto.has(helper_flag::kVariadic))) return false;
       if (proto.args[i].is_size() && !kIs32Bits[i]) return false;
     }
-    return sizeof(Result) == sizeof(std::uint64_t) &&
+    return (returns_for(proto.result.type) == Returns::kAnything) ==
+               (kReturns == Returns::kAnything) &&
            (Parameter<Parameters>::serves(proto.maps) && ...);
   }
 
+  template <Runs kRuns>
   static std::uint64_t call(std::uint64_t r1, std::uint64_t r2, std::uint64_t r3, std::uint64_t r4,
                             std::uint64_t r5, vm::RunState& state) noexcept {
-    return apply(static_cast<Thread&>(state), {r1, r2, r3, r4, r5},
-                 std::index_sequence_for<Parameters...>());
+    auto& thread = static_cast<Thread&>(state);
+    if constexpr (kRuns == kInWorld) {
+      return call_in_world(thread, {r1, r2, r3, r4, r5}, apply);
+    } else {
+      return apply(thread, {r1, r2, r3, r4, r5});
+    }
   }
 
  private:
-  template <std::size_t... kIndex>
-  static std::uint64_t apply(Thread& thread, [[maybe_unused]] const vm::Arguments& arguments,
-                             std::index_sequence<kIndex...> /*indices*/) {
-    return kFunction(thread,
-                     Parameter<Parameters>::from(
-                         {arguments[kIndex], thread.argument_provenances[kIndex]}, thread)...);
+  static std::uint64_t apply(Thread& thread, const vm::Arguments& arguments) {
+    const Result result = [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return kFunction(thread,
+                       Parameter<Parameters>::from(
+                           {arguments[kIndex], thread.argument_provenances[kIndex]}, thread)...);
+    }(std::index_sequence_for<Parameters...>());
+    if constexpr (std::same_as<Result, Address>) {
+      thread.result_provenance = result.provenance;
+      return result.value;
+    } else {
+      return std::bit_cast<std::uint64_t>(result);
+    }
   }
 };
+
+template <auto kFunction, Runs kRuns>
+Helper define(HelperTraits traits) {
+  // The most that the JIT can be sure of, and about what a lock and a search cost.
+  if (kRuns == kInWorld) traits.may_fault = true;
+  if (kRuns == kInWorld) traits.steps = std::max(traits.steps, 200U);
+  return {.function = &Definition<kFunction>::template call<kRuns>,
+          .roles = Definition<kFunction>::kRoles,
+          .traits = traits,
+          .returns = Definition<kFunction>::kReturns,
+          .maps = Definition<kFunction>::kMaps};
+}
 
 // For a helper of our own, which Linux has no row for.
 template <auto kFunction>
 Helper define_private(HelperId id, HelperTraits traits = {}) {
-  return {id, &Definition<kFunction>::call, Definition<kFunction>::kRoles, traits};
+  Helper helper = define<kFunction, kAlone>(traits);
+  helper.id = id;
+  return helper;
 }
 
-template <HelperId kId, auto kFunction>
+template <HelperId kId, auto kFunction, Runs kRuns = kAlone>
 Helper implement(HelperTraits traits = {}) {
   constexpr HelperProto kProto = kHelpers.at(static_cast<std::size_t>(kId));
   static_assert(Definition<kFunction>::fits(kProto),
                 "these parameters do not fit the helper's row in linux/helper_rows.h");
-  constexpr Returns kReturns = returns_for(kProto.result.type).value();
-  Helper helper = define_private<kFunction>(kId, traits);
-  helper.returns = kReturns;
+  Helper helper = define<kFunction, kRuns>(traits);
+  helper.id = kId;
+  helper.returns = returns_for(kProto.result.type);
   helper.flags = kProto.flags;
-  helper.maps = kProto.maps;
+  if (kProto.maps != MapTypeSet()) helper.maps = kProto.maps;
+  return helper;
+}
+
+// A size that follows an Input or an Output must be a std::uint32_t.
+template <auto kFunction, Runs kRuns = kAlone>
+Helper kfunc(std::string_view name, HelperTraits traits = {}) {
+  traits.may_fault = true;
+  Helper helper = define<kFunction, kRuns>(traits);
+  helper.name = name;
   return helper;
 }
 

@@ -31,11 +31,10 @@ std::int64_t pop(Thread& /*thread*/, AnyMap map, ValueOut value) {
 // A bloom filter reads the value, and a queue writes it.
 std::int64_t peek(Thread& thread, AnyMap map, Address value) {
   const Access access = map->spec().type == MapType::kBloomFilter ? Access::kRead : Access::kWrite;
-  if (thread.checked() && !thread.check_access(value, map->spec().value_bytes, access)) {
-    return 0;
-  }
+  std::uint8_t* place = reach_if_needed(thread, value, map->spec().value_bytes, access);
+  if (place == nullptr) return 0;
   thread.charge(map->spec().value_bytes / 8);
-  return map->read(nullptr, pointer_to(value.value));
+  return map->read(nullptr, place);
 }
 
 }  // namespace

@@ -39,6 +39,13 @@ class ArrayMap final : public UserMap {
     return index_after(key, spec().max_entries, next);
   }
 
+  bool find_key_of(std::uint64_t value, std::uint8_t* key) noexcept override {
+    write_unaligned(key, pool_.index_of(value));
+    return true;
+  }
+
+  ValuePool* pool() override { return &pool_; }
+  bool holds_kptrs() const override { return pool_.holds_kptrs(); }
   const vm::Region* values() const override { return &pool_.region(); }
   vm::MapLayout layout() const override { return vm::ArrayLayout{}; }
   std::uint64_t most_bytes() const override { return pool_.bytes(); }

@@ -65,6 +65,7 @@ std::uint64_t HashMap::most_bytes() const {
 
 bool HashMap::reset() {
   if (last_fresh_ == 0) return true;
+  pool_.discard_all();
   for (const Mapping* items : {&nodes_, &buckets_, &ring_}) clear_items(*items);
   size_ = last_fresh_ = free_list_ = clock_hand_ = 0;
   return true;
@@ -163,6 +164,7 @@ HashMap::Link HashMap::allocate(Key key, Link newer) {
 }
 
 void HashMap::release(Link link) {
+  pool_.discard(link - 1);
   const auto [newer, older] = neighbours(link);
   neighbours(newer).older = older;
   neighbours(older).newer = newer;
@@ -234,6 +236,13 @@ int HashMap::read_and_remove(Key key, std::uint8_t* value) noexcept {
   release(link);
   --size_;
   return 0;
+}
+
+bool HashMap::find_key_of(std::uint64_t value, std::uint8_t* key) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const Link link = pool_.index_of(value) + 1;
+  std::memcpy(key, key_of(link), key_bytes_);
+  return search<0>(key) == link;
 }
 
 int HashMap::key_after(Key key, std::uint8_t* next) noexcept {

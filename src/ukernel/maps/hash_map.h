@@ -22,6 +22,9 @@ class HashMap final : public UserMap {
   int read(Key key, std::uint8_t* value) noexcept override;
   int read_and_remove(Key key, std::uint8_t* value) noexcept override;
   int key_after(Key key, std::uint8_t* next) noexcept override;
+  bool find_key_of(std::uint64_t value, std::uint8_t* key) noexcept override;
+  ValuePool* pool() override { return &pool_; }
+  bool holds_kptrs() const override { return pool_.holds_kptrs(); }
   const vm::Region* values() const override { return &pool_.region(); }
   vm::MapLayout layout() const override;
   std::uint64_t most_bytes() const override;

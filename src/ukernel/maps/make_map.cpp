@@ -7,6 +7,7 @@
 #include "ukernel/maps/event_maps.h"
 #include "ukernel/maps/hash_map.h"
 #include "ukernel/maps/lpm_trie.h"
+#include "ukernel/maps/object_maps.h"
 #include "ukernel/maps/program_array.h"
 #include "ukernel/maps/queue_map.h"
 #include "ukernel/maps/reference_maps.h"
@@ -35,8 +36,10 @@ std::unique_ptr<UserMap> make_map(const MapSpec& spec, const vm::Registry& regis
     case MapType::kXskmap: return std::make_unique<RedirectMap>(spec);
     case MapType::kRingbuf: return std::make_unique<RingBuffer>(spec);
     case MapType::kPerfEventArray: return std::make_unique<PerfEventArray>(spec);
-    default: refuse(Remedy::kKernelEngine, "maps of type {} need ", name_of(spec.type));
+    default: break;
   }
+  if (std::unique_ptr<UserMap> made = make_object_map(spec)) return made;
+  refuse(Remedy::kKernelEngine, "maps of type {} need ", name_of(spec.type));
 }
 
 }  // namespace skep::ukernel

@@ -7,7 +7,7 @@
 
 namespace skep::ukernel {
 
-// Refuses what the kernel would refuse, and the types that hold kernel objects.
+// Refuses what the kernel would refuse.
 std::unique_ptr<UserMap> make_map(const MapSpec& spec, const vm::Registry& registry);
 
 }  // namespace skep::ukernel

@@ -15,6 +15,8 @@ inline constexpr int kNotSupported = 524;
 // In place of a CPU: the value comes from user space, and a per-CPU one has every CPU's copy.
 inline constexpr std::uint32_t kFromUser = ~0U;
 
+class ValuePool;
+
 // A map in our own memory. The virtual functions are what programs use, and each fails as the
 // kernel's does for a type that lacks it. Map's operations add user space's rights to them.
 class UserMap : public vm::MapBase {
@@ -41,11 +43,19 @@ class UserMap : public vm::MapBase {
   // A null `key` asks for the first. `key` and `next` may be the same bytes.
   virtual int key_after(Key /*key*/, std::uint8_t* /*next*/) noexcept { return -kNotSupported; }
 
+  // For a timer's callback: the key of the value at this address. False if there is none.
+  virtual bool find_key_of(std::uint64_t /*value*/, std::uint8_t* /*key*/) noexcept {
+    return false;
+  }
+
+  // Null unless its values are in one.
+  virtual ValuePool* pool() { return nullptr; }
+
   // The memory that it takes when it is full.
   virtual std::uint64_t most_bytes() const = 0;
 
   int lookup(ByteView key, MutableByteView value) final;
-  int update(ByteView key, ByteView value, std::uint64_t flags) final;
+  int update(ByteView key, ByteView value, std::uint64_t flags) override;
   int erase(ByteView key) final;
   int take(ByteView key, MutableByteView value) final;
   int next_key(ByteView key, MutableByteView next) final;

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "base/error.h"
@@ -49,7 +50,11 @@ void clear_items(MutableByteView items) {
 }
 
 ValuePool::ValuePool(const MapSpec& spec, std::uint64_t count)
-    : cpus_(info(spec.type).per_cpu ? possible_cpus() : 1), lock_offset_(find_spin_lock(spec)) {
+    : count_(count),
+      cpus_(info(spec.type).per_cpu ? possible_cpus() : 1),
+      fields_(find_owned_fields(spec.value(), spec.value_bytes)),
+      holds_kptrs_(std::ranges::any_of(fields_, &OwnedField::is_kptr)),
+      lock_offset_(find_spin_lock(spec)) {
   const std::uint64_t stride = round_up<std::uint64_t>(spec.value_bytes, 8);
   memory_ = allocate_items(count * cpus_, stride);
   if (info(spec.type).per_cpu) cpu_stride_ = count * stride;
@@ -67,15 +72,34 @@ bool ValuePool::accepts(std::uint64_t flags) const {
 }
 
 void ValuePool::copy(std::uint8_t* target, const std::uint8_t* source) const {
-  const std::uint64_t before = lock_offset_.value_or(region_.piece_bytes);
-  std::memmove(target, source, before);
-  if (!lock_offset_) return;
-  const std::uint64_t after = before + kSpinLockBytes;
-  std::memmove(target + after, source + after, region_.piece_bytes - after);
+  std::uint64_t done = 0;
+  for (const OwnedField& field : fields_) {
+    std::memmove(target + done, source + done, field.offset - done);
+    done = field.offset + field.bytes;
+  }
+  std::memmove(target + done, source + done, region_.piece_bytes - done);
+}
+
+void ValuePool::discard(std::uint32_t index) const {
+  for (const OwnedField& field : fields_) {
+    for (std::uint32_t cpu = 0; cpu < cpus_ && (field.owns || field.is_kptr); ++cpu) {
+      std::uint8_t* place = at(index, cpu) + field.offset;
+      const auto owned = read_unaligned<std::uint64_t>(place);
+      if (owned == 0) continue;
+      write_unaligned(place, std::uint64_t{0});
+      if (field.owns && orphans_ != nullptr) orphans_->add(owned);
+    }
+  }
+}
+
+void ValuePool::discard_all() const {
+  if (!holds_kptrs_ && std::ranges::none_of(fields_, &OwnedField::owns)) return;
+  for (std::uint64_t index = 0; index < count_; ++index) discard(index);
 }
 
 void ValuePool::write(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,
                       std::uint64_t flags) const {
+  if ((flags & update_flag::kLock) == 0) discard(index);
   if ((flags & update_flag::kLock) != 0 && lock_offset_) {
     auto& lock = *pointer_to<std::uint32_t>(address_of(at(index, 0)) + *lock_offset_);
     const bool is_held = acquire_spin_lock(lock);
@@ -88,6 +112,8 @@ void ValuePool::write(std::uint32_t index, const std::uint8_t* value, std::uint3
   } else {
     for (std::uint32_t each = 0; each < cpus_; ++each) {
       std::memcpy(at(index, each), value + each * region_.stride, region_.stride);
+      for (const OwnedField& field : fields_)
+        std::memset(at(index, each) + field.offset, 0, field.bytes);
     }
   }
 }
@@ -100,7 +126,7 @@ void ValuePool::recycle(std::uint32_t index) const {
 void ValuePool::read(std::uint32_t index, std::uint8_t* value) const {
   if (cpu_stride_ == 0) {
     copy(value, at(index, 0));
-    if (lock_offset_) std::memset(value + *lock_offset_, 0, kSpinLockBytes);
+    for (const OwnedField& field : fields_) std::memset(value + field.offset, 0, field.bytes);
     return;
   }
   for (std::uint32_t cpu = 0; cpu < cpus_; ++cpu) {

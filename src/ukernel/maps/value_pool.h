@@ -4,7 +4,10 @@
 #include <optional>
 
 #include "base/mapping.h"
+#include "base/pinned.h"
 #include "object/map_spec.h"
+#include "ukernel/maps/special_fields.h"
+#include "ukernel/world/orphans.h"
 #include "vm/region.h"
 
 namespace skep::ukernel {
@@ -24,9 +27,20 @@ inline void clear_items(const Mapping& items) { clear_items({items.data(), items
 
 // The values of one map, apart from its keys and links, so that no program can reach those.
 // A per-CPU map has a whole run of values for each CPU in turn.
-class ValuePool {
+class ValuePool : Pinned {
  public:
   ValuePool(const MapSpec& spec, std::uint64_t count);
+  ~ValuePool() { discard_all(); }
+
+  void leave_orphans_to(std::shared_ptr<Orphans> orphans) { orphans_ = std::move(orphans); }
+  bool holds_kptrs() const { return holds_kptrs_; }
+  std::uint32_t index_of(std::uint64_t value) const {
+    return (value - region_.begin) / region_.stride % count_;
+  }
+
+  // Each cancels timers, and lets go of kptrs, lists and trees.
+  void discard(std::uint32_t index) const;
+  void discard_all() const;
 
   const vm::Region& region() const { return region_; }
   std::uint64_t bytes() const { return memory_.size(); }
@@ -39,7 +53,7 @@ class ValuePool {
   // Whether these are valid flags for an update of such a value.
   bool accepts(std::uint64_t flags) const;
 
-  // `cpu` may be kFromUser. A spin lock inside the value is never copied.
+  // `cpu` may be kFromUser. The fields that the kernel manages are never copied.
   void write(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,
              std::uint64_t flags) const;
 
@@ -52,7 +66,11 @@ class ValuePool {
  private:
   void copy(std::uint8_t* target, const std::uint8_t* source) const;
 
+  std::uint64_t count_;
   std::uint32_t cpus_;
+  std::vector<OwnedField> fields_;
+  bool holds_kptrs_;
+  std::shared_ptr<Orphans> orphans_;
   std::uint64_t cpu_stride_ = 0;
   std::optional<std::uint32_t> lock_offset_;
   Mapping memory_;

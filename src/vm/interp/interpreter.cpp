@@ -239,6 +239,21 @@ class Activation {
     return step + 1;
   }
 
+  [[gnu::noinline]] const Step* access_far(const Step* step) {
+    const auto instruction = std::bit_cast<Instruction>(step->imm);
+    const unsigned base = base_of(instruction);
+    machine_.site = step->site;
+    machine_.argument_provenances = {provenance_[base], provenance_[step->src]};
+    const std::uint64_t result =
+        call_helper(machine_, *pointer_to<const Helper>(step[step->offset].imm),
+                    {r_[base], r_[step->src], r_[0], std::uint64_t(step->imm), step->window});
+    if (const std::optional<std::uint8_t> target = far_result_of(instruction)) {
+      r_[*target] = result;
+      provenance_[*target] = machine_.result_provenance;
+    }
+    return machine_.faulted ? &kStop : step + 1;
+  }
+
   const Step* load_packet(const Step* step, std::uint32_t bytes, bool indirect) {
     const std::uint64_t offset = step->imm + (indirect ? r_[step->src] : 0);
     const std::int64_t value = load_from_packet(machine_, static_cast<std::int32_t>(offset), bytes);
@@ -333,6 +348,7 @@ class Activation {
   X(move_pointer, kMovePointerStep, move_pointer(step))                                          \
   X(fill, kFillStep, fill(step))                                                                 \
   X(spill, kSpillStep, spill(step))                                                              \
+  X(far, kFarStep, access_far(step))                                                             \
   X(entry, kEntryStep, enter_program(step))
 
 // Each kind that comes before an instruction's own work, as X(label, code, whether to go on).

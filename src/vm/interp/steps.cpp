@@ -5,7 +5,7 @@
 namespace skep::vm {
 namespace {
 
-Step decode(const BoundProgram& bound, std::size_t slot) {
+Step decode(const BoundProgram& bound, std::size_t slot, FarFlags far) {
   const Instruction instruction = bound.program().code[slot];
   Step step{.code = instruction.opcode,
             .dst = instruction.dst,
@@ -22,10 +22,15 @@ Step decode(const BoundProgram& bound, std::size_t slot) {
   } else if (instruction.is_call(CallKind::kSubprogram)) {
     step.code = kLocalCallStep;
     step.imm = bound.program().functions[bound.callee_at(slot)].slot_count;
-  } else if (instruction.is_call(CallKind::kHelper)) {
-    const Helper& helper = bound.helper_at(slot);
+  } else if (bound.calls_runtime_at(slot)) {
+    const Helper& helper = bound.helper_at(slot, far != 0);
     if (helper.id == helper_id("tail_call")) step.code = kTailCallStep;
     step.imm = static_cast<std::int64_t>(address_of(&helper));
+  } else if (far != 0) {
+    step.code = kFarStep;
+    step.window = far;
+    step.imm = std::bit_cast<std::int64_t>(instruction);
+    step.offset = -static_cast<std::int32_t>(slot + 1);
   }
   return step;
 }
@@ -71,14 +76,17 @@ void track_access(Step& step, Instruction instruction, const ProvenancePlan& pla
 
 std::vector<Step> decode_steps(const BoundProgram& bound, bool checked) {
   const Code& code = bound.program().code;
-  const ProvenancePlan plan = checked ? plan_provenance(bound) : ProvenancePlan{};
+  const ProvenancePlan plan = plan_provenance(bound, checked);
   std::vector<Step> steps(1 + code.size());
-  steps.front().code = kEntryStep;
+  steps.front() = {.code = kEntryStep,
+                   .imm = static_cast<std::int64_t>(address_of(&bound.far_access()))};
   Site turn = bound.site_of(0);
   for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
     const Instruction instruction = code[slot];
-    Step& step = steps[1 + slot] = decode(bound, slot);
-    if (!checked || instruction.is_control() || instruction.is_packet_load()) continue;
+    Step& step = steps[1 + slot] = decode(bound, slot, plan.far_at(slot));
+    if (!checked || step.code == kFarStep || instruction.is_control() ||
+        instruction.is_packet_load())
+      continue;
     if (instruction.is_alu() || instruction.is_wide()) {
       track_arithmetic(step, instruction, plan.tracking[slot]);
     } else {

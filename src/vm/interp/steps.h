@@ -31,7 +31,8 @@ enum StepCode : std::uint16_t {
   kFillStep,
   kSpillStep,
 
-  kEntryStep,  // Comes before the entry point's first instruction.
+  kFarStep,  // Its `imm` is the instruction, `window` its FarFlags, and `offset` leads to the next.
+  kEntryStep,  // Comes before the entry point's first instruction, with the helper for far ones.
   kStepCodes,
 };
 

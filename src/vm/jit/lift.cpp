@@ -238,7 +238,10 @@ class FrameLifter {
   }
 
   void lift_instruction(Instruction instruction, std::size_t slot) {
-    if (instruction.is_alu()) {
+    if (const vm::FarFlags far = unit_.provenance().far_at(slot);
+        far && !instruction.is_control()) {
+      lift_far(instruction, far);
+    } else if (instruction.is_alu()) {
       set(instruction.dst, lift_arithmetic(instruction));
     } else if (instruction.is_wide()) {
       lift_wide(instruction, slot);
@@ -257,6 +260,24 @@ class FrameLifter {
       store.inputs.push_back(from_register ? get(instruction.src) : f_.constant(instruction.imm));
       add(std::move(store));
     }
+  }
+
+  void lift_far(Instruction instruction, vm::FarFlags flags) {
+    const bool compares =
+        instruction.is_atomic() && instruction.atomic_op() == AtomicOp::kCompareExchange;
+    const Value zero = f_.constant(0);
+    Node call = call_with_arguments(Op::kCallHelper, 0, imm_for(&unit_.bound().far_access()));
+    for (const Value input :
+         {get(vm::base_of(instruction)),
+          instruction.is_load() || instruction.type() == InstructionClass::kSt
+              ? zero
+              : get(instruction.src),
+          compares ? get(0) : zero, f_.constant(std::bit_cast<std::uint64_t>(instruction)),
+          f_.constant(flags)})
+      call.inputs.push_back(input);
+    const Value result = add(std::move(call));
+    if (const std::optional<std::uint8_t> target = vm::far_result_of(instruction))
+      set(*target, result);
   }
 
   Value lift_arithmetic(Instruction instruction) {
@@ -280,7 +301,8 @@ class FrameLifter {
 
   void lift_wide(Instruction instruction, std::size_t slot) {
     const vm::BoundProgram& bound = unit_.bound();
-    if (instruction.wide_kind() == WideKind::kMapValueByIndex) {
+    if (instruction.wide_kind() == WideKind::kMapValueByIndex &&
+        &bound.map_at(slot) != bound.arena()) {
       const Value value = add(
           {.op = Op::kElement, .inputs = {f_.constant(0)}, .imm = imm_for(&bound.map_at(slot))});
       const std::uint64_t offset = wide_immediate(bound.program().code, slot) >> 32;
@@ -339,8 +361,8 @@ class FrameLifter {
       Node call = call_with_arguments(Op::kCallByNumber, kArgumentCount, 0);
       call.inputs.push_back(get(instruction.dst));
       set(0, add(std::move(call)));
-    } else if (instruction.is_call(CallKind::kHelper)) {
-      lift_helper_call(unit_.bound().helper_at(slot));
+    } else if (unit_.bound().calls_runtime_at(slot)) {
+      lift_helper_call(unit_.bound().helper_at(slot, unit_.provenance().far_at(slot) != 0));
     } else if (const std::size_t callee = unit_.bound().callee_at(slot); may_inline(callee)) {
       FrameLifter(unit_, cursor_, callee, this).lift({get(1), get(2), get(3), get(4), get(5)});
     } else {
@@ -355,7 +377,7 @@ class FrameLifter {
       return;
     }
     Node call = call_with_arguments(Op::kCallHelper, helper.argument_count(), imm_for(&helper));
-    call.trusted = !unit_.checked();
+    call.trusted = !unit_.checked() && helper.bound == nullptr;
     const Value result = add(std::move(call));
     const bool is_tail_call = helper.id == helper_id("tail_call");
     if (is_tail_call) add({.op = Op::kEnter, .inputs = {result}});

@@ -13,16 +13,17 @@ Unit::Unit(const vm::BoundProgram& bound, const EngineOptions& options, Processo
     : bound_(bound),
       options_(options),
       processor_(processor),
-      provenance_(options.checked ? vm::plan_provenance(bound) : vm::ProvenancePlan{}),
+      provenance_(vm::plan_provenance(bound, options.checked)),
       functions_(program().functions.size()),
       inlining_budget_(2 * program().code.size() + 4000) {
   const Code& code = program().code;
+  if (program().exception_callback) functions_[*program().exception_callback].is_callback = true;
   for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
     if (code[slot].names_function()) {
       Summary& callee = functions_[bound.callee_at(slot)];
       ++callee.references;
       callee.is_callback |= code[slot].is_wide();
-    } else if (code[slot].is_call(CallKind::kHelper)) {
+    } else if (bound.calls_runtime_at(slot)) {
       const vm::Helper& helper = bound.helper_at(slot);
       const bool is_tail_call = helper.id == helper_id("tail_call");
       functions_[program().function_at(slot)].makes_tail_call |= is_tail_call;

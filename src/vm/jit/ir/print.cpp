@@ -93,7 +93,7 @@ class Printer {
       case Op::kFindInHash:
       case Op::kTailCall: return node.object<vm::MapBase>().spec().name;
       case Op::kCallHelper:
-        return name_of(node.object<vm::Helper>().id) + (node.trusted ? " trusted" : "");
+        return node.object<vm::Helper>().describe() + (node.trusted ? " trusted" : "");
       case Op::kCheck:
         return std::string(node.writes ? "write" : "read") + (node.expects_packet ? " packet" : "");
       case Op::kParameter:

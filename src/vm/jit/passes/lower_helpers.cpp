@@ -29,6 +29,7 @@ class HelperLowering {
 
   // Adds checks for the pointers, if those are all that is left to doubt.
   bool check_arguments() {
+    if (helper_.bound != nullptr) return false;
     for (std::size_t i = 0; i < call_.inputs.size(); ++i) {
       if (!is_settled(i)) return false;
     }

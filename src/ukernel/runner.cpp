@@ -1,0 +1,96 @@
+#include "ukernel/runner.h"
+
+#include "engine/run_input.h"
+#include "ukernel/hooks/context.h"
+#include "ukernel/test_run.h"
+#include "ukernel/thread.h"
+#include "ukernel/world/timers.h"
+
+namespace skep::ukernel {
+namespace {
+
+class UserRunner final : public Runner {
+ public:
+  UserRunner(const Shared& shared, const vm::BoundProgram& program, const Trampoline& trampoline,
+             RunnerOptions options)
+      : entry_(program.routine(0)),
+        trampoline_(trampoline),
+        takes_arguments_(takes_arguments(entry_.type)),
+        thread_(shared, entry_.type, std::move(options)),
+        world_(thread_.world()) {
+    thread_.program = &program.program();
+    const std::scoped_lock lock(world_.mutex);
+    world_.objects.use_own_types(thread_.program->btf);
+  }
+
+  RunResult run(const RunInput& input) override {
+    check_run_input(thread_.type(), input);
+    thread_.effects.clear();
+    if (takes_arguments_ && input.context.empty()) [[unlikely]] {
+      set_up_run(thread_, {.packet = input.packet, .context = default_context()});
+    } else {
+      set_up_run(thread_, input);
+    }
+    fire_timers();
+    const std::uint64_t start_ns = input.timed ? clock_ns() : 0;
+    std::uint64_t value = 0;
+    std::uint32_t rounds = 0;
+    while (rounds < input.repeat && !thread_.faulted) {
+      if (rounds != 0) thread_.effects.clear();
+      value = run_once();
+      ++rounds;
+    }
+    RunResult result{.value = value, .effects = thread_.effects};
+    if (input.timed)
+      result.ns_per_run = static_cast<double>(clock_ns() - start_ns) / std::max(rounds, 1U);
+    fire_timers();
+    result.fault = thread_.take_fault();
+    finish_run(thread_, result);
+    return result;
+  }
+
+ private:
+  // Tail calls go straight to the routine, and so enter past the trampoline.
+  std::uint64_t run_once() {
+    thread_.begin_run();
+    return thread_.end_run(
+        trampoline_.is_idle()
+            ? thread_.enter(entry_)
+            : trampoline_.call(thread_, entry_, thread_.entry_arguments(), {vm::kFromContext}));
+  }
+
+  ByteView default_context() {
+    const std::scoped_lock lock(world_.mutex);
+    if (std::exchange(context_resets_, world_.resets()) != world_.resets())
+      context_ = make_context(world_, *thread_.program, {});
+    return context_;
+  }
+
+  // No thread of ours waits for a deadline, so what is due runs before and after a program does.
+  void fire_timers() {
+    const std::uint64_t deadline_ns = world_.next_deadline_ns.load(std::memory_order_relaxed);
+    if (deadline_ns == kNever || thread_.faulted || deadline_ns > world_.now_ns()) [[likely]]
+      return;
+    const std::scoped_lock lock(world_.mutex);
+    std::optional<Fault> fault = world_.part<Timers>().fire(
+        world_.now_ns(), [this](std::string_view line) { thread_.print(line); });
+    if (fault) thread_.adopt(std::move(*fault));
+  }
+
+  const vm::Routine& entry_;
+  const Trampoline& trampoline_;
+  bool takes_arguments_;
+  Thread thread_;
+  World& world_;
+  Bytes context_;
+  std::uint64_t context_resets_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_user_runner(const Shared& shared, const vm::BoundProgram& program,
+                                         const Trampoline& trampoline, RunnerOptions options) {
+  return std::make_unique<UserRunner>(shared, program, trampoline, std::move(options));
+}
+
+}  // namespace skep::ukernel
