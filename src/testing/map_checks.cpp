@@ -66,7 +66,8 @@ Differences check_map(Workspace& workspace, const Statement& statement, std::uin
   const MapContents contents = info(spec.type).contents;
   const Json value = statement.value.value_or(Json{});
   if (contents == MapContents::kSequence && !statement.key) return check_sequence(map, value);
-  if (contents != MapContents::kKeyed && contents != MapContents::kIndexed)
+  const bool holds_handles = contents == MapContents::kPrograms || contents == MapContents::kMaps;
+  if (spec.key_bytes == 0 || holds_handles || contents == MapContents::kEvents)
     fail("a test cannot look up keys in a {} map", name_of(spec.type));
 
   const std::size_t start =
@@ -97,7 +98,7 @@ Differences check_map(Workspace& workspace, const Statement& statement, std::uin
     if (entry) {
       std::ranges::copy(compare_value(name(key), *entry.mapped(), spec.value(), actual),
                         std::back_inserter(found));
-    } else if (contents == MapContents::kKeyed || !all_zero(actual)) {
+    } else if (contents != MapContents::kIndexed || !all_zero(actual)) {
       found.push_back(fmt::format("{}: expected no entry, got {}", name(key),
                                   show_value(spec.value(), actual)));
     }

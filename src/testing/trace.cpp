@@ -40,8 +40,20 @@ std::size_t linked_slot(const Program& program, std::size_t slot) {
   return moved.empty() ? slot : std::ranges::upper_bound(moved, slot) - moved.begin() - 1;
 }
 
-std::string name_callee(const Program& /*program*/, std::size_t /*slot*/, Instruction call) {
-  return call.is_call(CallKind::kHelper) ? name_of(static_cast<HelperId>(call.imm)) : "";
+std::string name_callee(const Program& program, std::size_t slot, Instruction call) {
+  if (call.is_call(CallKind::kHelper)) return name_of(static_cast<HelperId>(call.imm));
+  const Ksym* kfunc = call.is_call(CallKind::kKfunc) ? program.ksym_at(slot) : nullptr;
+  return kfunc == nullptr ? "" : kfunc->name;
+}
+
+bool returns_nothing(const Program& program, std::size_t slot, Instruction call) {
+  if (call.is_call(CallKind::kHelper)) {
+    const HelperProto* proto = find_proto(static_cast<HelperId>(call.imm));
+    return proto != nullptr && proto->result.type == RetType::kVoid;
+  }
+  const Ksym* kfunc = call.is_call(CallKind::kKfunc) ? program.ksym_at(slot) : nullptr;
+  return kfunc != nullptr && kfunc->type &&
+         program.btf->type(*kfunc->type).target().is(btf::Kind::kVoid);
 }
 
 }  // namespace
@@ -100,9 +112,8 @@ void Trace::note_call(const StepSight& step, const TraceValues& values, Instruct
   const Progress& progress = progress_.back();
   const HelperProto* proto =
       call.is_call(CallKind::kHelper) ? find_proto(static_cast<HelperId>(call.imm)) : nullptr;
-  const bool is_void = proto != nullptr && proto->result.type == RetType::kVoid;
   if (!progress.callee.empty())
-    note({{progress.callee + "()", is_void ? "" : values.show(step.registers[0])}});
+    note({{progress.callee + "()", progress.is_void ? "" : values.show(step.registers[0])}});
   bool has_filled = false;
   for (std::size_t i = 0; proto != nullptr && i + 1 < proto->arg_count(); ++i) {
     if (proto->args.at(i).type != ArgType::kPtrToUninitMem || !proto->args.at(i + 1).is_size())
@@ -168,6 +179,7 @@ void Trace::begin(const StepSight& step, const TraceValues& values, std::size_t 
                                                                    : step.program.code[step.slot];
   progress.last = next;
   progress.callee = name_callee(step.program, step.slot, next);
+  progress.is_void = returns_nothing(step.program, step.slot, next);
   progress.before = step.registers;
   // A subprogram's own steps show what it writes.
   progress.stack_before.resize(progress.callee.empty() ? 0 : kFrameBytes);

@@ -34,6 +34,7 @@ class Trace : Pinned {
     const Function* original = nullptr;  // Null if no object has it as it is.
     std::optional<Instruction> last;
     std::string callee;  // If it calls a helper or a kfunc.
+    bool is_void = false;
     Registers before{};
     Bytes stack_before;  // If it is a call.
     std::string heading;

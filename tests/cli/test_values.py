@@ -94,3 +94,22 @@ def test_failures_show_ports_and_addresses(desk: Desk) -> None:
     assert 'flow.gateway: expected "::1", got "2001:db8::2"' in text
     assert 'flow.saddr: expected "10.0.0.2", got "10.0.0.1"' in text
     assert 'names[":53"]: expected "1.1.1.1", got "8.8.4.4"' in text
+
+
+def test_maps_of_the_kernels_objects_have_keys(desk: Desk, ours: list[str]) -> None:
+    source = """struct { __uint(type, BPF_MAP_TYPE_TASK_STORAGE); __uint(map_flags, BPF_F_NO_PREALLOC);
+      __type(key, int); __type(value, __u64); } tasks SEC(".maps");
+    MAP(ports, DEVMAP, __u32, __u32, 4);
+    ENTRY { return 0; }"""
+    cases = """test kept
+      map tasks[7] = 0
+      map ports[1] = 1
+      expect map tasks = {"7": 0}
+      expect map tasks[8] absent
+      expect map ports[1] = 1
+    test a value of zeroes is an entry
+      map tasks[7] = 0
+      expect map tasks[7] absent"""
+    flags = ["--object", desk.compile("a", source), *ours]
+    text = desk.skep("test", desk.write("a.skep", cases), *flags, status=1).stdout
+    assert "1 of 2" in text and "tasks[7]: expected no entry, got 0" in text
