@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "base/parallel.h"
+#include "link/entry_points.h"
 #include "link/link_objects.h"
 #include "loader/inner_maps.h"
 #include "loader/object_on_kernel.h"
@@ -159,6 +160,21 @@ std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_v
   return fmt::format("{} is not verified, and runs checked: ", place) + verdict.cause;
 }
 
+verifier::Verdict verify_for_user_engine(const Object& object, const Program& program,
+                                         std::span<const MapPlan> plans, Target& target) {
+  const verifier::Options options{.kernel = newest_kernel(), .cpus = possible_cpus()};
+  if (program.ksyms.empty()) return verifier::verify_program(program, plans, target, options);
+  // The verifier needs the ids that the kernel has for them.
+  std::optional<Program> relinked;
+  try {
+    relinked = link_program(object, find_program(object, program.name), target,
+                            {.default_kind = program.kind});
+  } catch (const Error& error) {
+    return {.answer = Answer::kUnknown, .cause = error.message().first_line()};
+  }
+  return verifier::verify_program(*relinked, plans, target, options);
+}
+
 std::vector<Message> verify_loaded(Workspace& workspace) {
   std::vector<Message> notices;
   const LoadedObject& object = workspace.main();
@@ -169,9 +185,8 @@ std::vector<Message> verify_loaded(Workspace& workspace) {
   for (const auto& [function, loaded] : object.programs()) {
     const std::string place =
         fmt::format("{}: program {}", object.object().path, loaded->program().name);
-    const verifier::Options options{.kernel = newest_kernel(), .cpus = possible_cpus()};
     const verifier::Verdict verdict = with_context(place, [&, program = loaded] {
-      return verifier::verify_program(program->program(), plans, workspace.target(), options);
+      return verify_for_user_engine(object.object(), program->program(), plans, workspace.target());
     });
     if (auto notice = insist_on(verdict, place)) notices.push_back(std::move(*notice));
   }

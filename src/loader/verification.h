@@ -122,6 +122,10 @@ Verification predict(const Object& object, const VerifyOptions& options);
 // Refuses a program that would be rejected. Returns a notice if we cannot tell.
 std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_view place);
 
+// By the newest kernel's rules, of a program that was linked for our own engines.
+verifier::Verdict verify_for_user_engine(const Object& object, const Program& program,
+                                         std::span<const MapPlan> plans, Target& target);
+
 // Refuses if a program that a workspace has loaded would be rejected by the newest kernel. Returns
 // a notice for each of which we cannot tell.
 std::vector<Message> verify_loaded(Workspace& workspace);

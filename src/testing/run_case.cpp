@@ -254,7 +254,7 @@ class CaseRun final : Observer {
   Differences compare(const Statement& statement) {
     switch (statement.verb) {
       case Verb::kExpectReturn: return compare_return(statement);
-      case Verb::kExpectPacket: return compare_packets(statement.bytes, result_.packet);
+      case Verb::kExpectPacket: return compare_packets(statement.pattern, result_.packet);
       case Verb::kExpectUnchanged: return compare_packets(packet_, result_.packet);
       case Verb::kExpectContext: return compare_context(statement);
       case Verb::kExpectMap: return check_map(*workspace_, statement, cpu_);

@@ -170,12 +170,18 @@ class Parser {
   }
 
   void add_packet(Verb verb, Words& words) {
-    Bytes packet = words.accept("file") ? read_file(take_path(words), limits::kPacketBytes)
-                                        : parse_packet(words);
-    packet_bytes_ += packet.size();
+    Statement& statement = add(verb);
+    Bytes& bytes = verb == Verb::kPacket ? statement.bytes : statement.pattern.bytes;
+    if (words.accept("file")) {
+      bytes = read_file(take_path(words), limits::kPacketBytes);
+    } else if (verb == Verb::kPacket) {
+      bytes = parse_packet(words);
+    } else {
+      statement.pattern = parse_packet_pattern(words);
+    }
+    packet_bytes_ += bytes.size();
     if (packet_bytes_ > limits::kJsonFileBytes)
       fail("a file's packets may have at most {} bytes in all", limits::kJsonFileBytes);
-    add(verb).bytes = std::move(packet);
   }
 
   void add_clock(Words& words) {

@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/json.h"
 #include "linux/helpers.h"
+#include "testing/packets/pattern.h"
 
 // A file of test cases, as plain data. docs/unit-tests.md has the format.
 namespace skep::testing {
@@ -44,6 +45,7 @@ struct Statement {
   std::optional<Json> key;
   std::optional<Json> value;  // Absent for "absent".
   Bytes bytes;                // A packet.
+  PacketPattern pattern;      // An expected one.
   HelperId helper{};
   std::vector<std::uint64_t> numbers;  // Results; or one count, or one argument's number.
 

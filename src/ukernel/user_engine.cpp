@@ -4,6 +4,7 @@
 
 #include "ukernel/helpers/table.h"
 #include "ukernel/maps/make_map.h"
+#include "ukernel/maps/value_pool.h"
 #include "ukernel/memory_budget.h"
 #include "ukernel/user_program.h"
 #include "ukernel/world/world.h"

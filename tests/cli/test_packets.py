@@ -105,13 +105,42 @@ def test_a_failure_names_the_fields_of_every_layer(desk: Desk) -> None:
         ("ipv4 / udp / geneve option=1:{}", "geneve.option"),
         ("ipv4 / gre key=1 seq={} / ipv4", "gre.seq"),
         ("ipv4 / gre key=1 / ipv4 / tcp window={}", "tcp.window"),
-        ("ipv4 router-alert={}", "ipv4.options"),
+        ("ipv4 router-alert={}", "ipv4.router-alert"),
         ("ipv6 / fragment more=1 offset={}", "fragment.offset"),
         ("ipv6 / hopopts / tcp dport={}", "tcp.dport"),
     ]
     said = compare(desk, [(layers.format(1), layers.format(2)) for layers, _ in rows], 1)
     for (_, field), text in zip(rows, said, strict=True):
         assert field in text and "fragment.more" not in text
+
+
+def test_wildcards_match_anything(desk: Desk) -> None:
+    tunnel = "ipv4 id=7 / udp sport=9 / geneve option=1:2:01020304 / ipv4 / tcp mss=5 / hex 0102"
+    pairs = [
+        (tunnel, "ipv4 id=* / udp sport=* / geneve option=1:*:01**030* / ipv4 / tcp mss=* / any 2"),
+        (tunnel, "ipv4 id=* / any"),
+        (tunnel, "any"),
+        ("ipv4 / tcp mss=5 wscale=1", "ipv4 / tcp offset=* / any"),
+        ("ipv4 nop", "ipv4 ihl=* / any"),
+        ("ipv4 checksum=1 / udp", "ipv4 checksum=* / udp / any"),
+        ("ipv6 flow=77 / gre checksum=auto key=3", "ipv6 flow=* / gre checksum=auto key=*"),
+    ]
+    compare(desk, pairs, 0)
+
+
+def test_what_covers_a_wildcard_must_still_be_right(desk: Desk) -> None:
+    rows = [
+        ("ipv4 id=7 checksum=1", "ipv4 id=*", "ipv4.checksum"),
+        ("ipv4 / udp checksum=1 / hex 01", "ipv4 / udp / any", "udp.checksum"),
+        ("ipv4 length=99 / udp", "ipv4 / any", "ipv4.length"),
+        ("ipv6 tos=1 flow=77", "ipv6 flow=*", "^^ ipv6.tos\n"),
+        ("ipv4 / udp / hex 12", "ipv4 / udp checksum=* / hex *3", "the packet differs"),
+        ("ipv4 / udp", "ipv4 / udp / any 1 / any", "expected at least 43 bytes, got 42"),
+        ("ipv4 / udp / hex 0102", "ipv4 / udp / any 1", "expected 43 bytes, got 44"),
+    ]
+    said = compare(desk, [(given, expected) for given, expected, _ in rows], 1)
+    for (_, _, message), text in zip(rows, said, strict=True):
+        assert message in text
 
 
 @pytest.mark.parametrize(

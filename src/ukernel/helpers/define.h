@@ -275,7 +275,12 @@ Helper kfunc(std::string_view name, HelperTraits traits = {}) {
   return helper;
 }
 
-// One for each file of helpers.
+// As bpf_ringbuf_reserve, and bpf_ringbuf_submit or _discard.
+class RingBuffer;
+std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t bytes);
+void commit_record(Thread& thread, Address record, bool discard);
+
+// One for each file of helpers and kfuncs.
 std::vector<Helper> map_helpers();
 std::vector<Helper> event_helpers();
 std::vector<Helper> control_helpers();
@@ -286,6 +291,20 @@ std::vector<Helper> xdp_helpers();
 std::vector<Helper> socket_buffer_helpers();
 std::vector<Helper> resize_helpers();
 std::vector<Helper> tracing_helpers();
+std::vector<Helper> probe_helpers();
+std::vector<Helper> task_helpers();
+std::vector<Helper> storage_helpers();
+std::vector<Helper> stack_helpers();
+std::vector<Helper> hook_helpers();
+std::vector<Helper> file_helpers();
+std::vector<Helper> timer_helpers();
+std::vector<Helper> dynptr_kfuncs();
+std::vector<Helper> iterator_kfuncs();
+std::vector<Helper> string_kfuncs();
+std::vector<Helper> cpumask_kfuncs();
+std::vector<Helper> object_kfuncs();
+std::vector<Helper> graph_kfuncs();
+std::vector<Helper> control_kfuncs();
 
 inline constexpr HelperTraits kForXdp{.only_for = ContextKind::kXdp};
 inline constexpr HelperTraits kForSocketBuffers{.only_for = ContextKind::kSocketBuffer};

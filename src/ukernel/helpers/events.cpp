@@ -22,28 +22,12 @@ std::int64_t ring_output(Thread& /*thread*/, Ring ring, Input data, std::uint32_
 }
 
 std::uint64_t ring_reserve(Thread& thread, Ring ring, std::uint64_t bytes, std::uint64_t flags) {
-  constexpr std::size_t kMostReservations = 256;
-  if (flags != 0 || thread.reservations.size() == kMostReservations) return 0;
-  const std::uint64_t record = address_of(ring->reserve(bytes));
-  if (record != 0) {
-    thread.reservations.push_back({ring.map, {record, record + bytes}});
-    thread.holds_resources = true;
-  }
-  return record;
+  return flags != 0 ? 0 : reserve_record(thread, *ring.map, bytes);
 }
 
 template <bool kDiscard>
 std::int64_t ring_commit(Thread& thread, Address record) {
-  const auto held =
-      std::ranges::find(thread.reservations, record.value,
-                        [](const vm::Reservation& each) { return each.record.begin; });
-  if (held == thread.reservations.end() ||
-      (thread.checked() && record.provenance != record.value)) {
-    thread.fault("this is not a ring buffer record that the program still holds");
-    return 0;
-  }
-  static_cast<RingBuffer*>(held->ring)->commit(pointer_to(record.value), kDiscard);
-  thread.reservations.erase(held);
+  commit_record(thread, record, kDiscard);
   return 0;
 }
 
@@ -67,6 +51,29 @@ std::int64_t perf_output(Thread& thread, Context /*context*/, MapArg<PerfEventAr
 }
 
 }  // namespace
+
+std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t bytes) {
+  constexpr std::size_t kMostReservations = 256;
+  if (thread.reservations.size() == kMostReservations) return 0;
+  const std::uint64_t record = address_of(ring.reserve(bytes));
+  if (record != 0) {
+    thread.reservations.push_back({&ring, {record, record + bytes}});
+    thread.holds_resources = true;
+  }
+  return record;
+}
+
+void commit_record(Thread& thread, Address record, bool discard) {
+  const auto held =
+      std::ranges::find(thread.reservations, record.value,
+                        [](const vm::Reservation& each) { return each.record.begin; });
+  if (held == thread.reservations.end() || held->ring->spec().type != MapType::kRingbuf ||
+      (thread.checked() && record.provenance != record.value)) {
+    return thread.fault("this is not a ring buffer record that the program still holds");
+  }
+  static_cast<RingBuffer*>(held->ring)->commit(pointer_to(record.value), discard);
+  thread.reservations.erase(held);
+}
 
 std::vector<Helper> event_helpers() {
   return {

@@ -15,6 +15,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "ukernel/helpers/probes.h"
+
 namespace skep::ukernel {
 namespace {
 
@@ -73,9 +75,7 @@ Padding parse_padding(std::string_view& format) {
 // "%pI4" and "%pI6" have separators as usual. "%pi4" pads with zeroes, and "%pi6" has no colons.
 std::string format_ip(Thread& thread, std::uint64_t address, std::uint32_t bytes, bool plain) {
   Bytes ip(bytes);
-  if (thread.find_window(address, bytes, vm::Access::kRead)) {
-    std::copy_n(pointer_to(address), bytes, ip.begin());
-  }
+  probe_bytes(thread, Space::kEither, {address}, ip);
   if (bytes == 4) {
     return fmt::format("{1:0{0}}.{2:0{0}}.{3:0{0}}.{4:0{0}}", plain ? 3 : 1, ip[0], ip[1], ip[2],
                        ip[3]);
@@ -91,7 +91,7 @@ class Formatter {
   Formatter(Thread& thread, std::string_view format, std::size_t buffer_bytes)
       : thread_(thread), rest_(format), buffer_bytes_(buffer_bytes) {}
 
-  Message run(std::span<const std::uint64_t> arguments) {
+  Formatted run(std::span<const std::uint64_t> arguments) {
     while (!rest_.empty()) {
       if (consume(rest_, "%%")) {
         write("%");
@@ -145,12 +145,21 @@ class Formatter {
   int convert_string(std::uint64_t address, void (Formatter::*put)(std::string_view)) {
     if (!is_at_word_end(rest_)) return -EINVAL;
     if (room() == 0) return -ENOSPC;
-    const std::string_view text = read_string(thread_, address, room() - 1);
+    const std::string text = read_string(thread_, address, room() - 1);
     (this->*put)(text);
     return pack(text.size() + 1);
   }
 
-  // There are no symbols to look up, and no addresses to hide.
+  std::string name_address(std::uint64_t address, bool with_offset) const {
+    const std::scoped_lock lock(thread_.world().mutex);
+    const auto found = thread_.world().symbols.name_address(address);
+    if (!found) return fmt::format("{:#x}", address);
+    return with_offset
+               ? fmt::format("{}+{:#x}/{:#x}", found->first, found->second, Symbols::kFunctionBytes)
+               : found->first;
+  }
+
+  // There are no addresses to hide.
   int convert_pointer(std::uint64_t value) {
     if (consume(rest_, "ks") || consume(rest_, "us"))
       return convert_string(value, &Formatter::write_packed);
@@ -159,11 +168,11 @@ class Formatter {
       write_number("", fmt::format("{:x}", value));
       return pack_number(sizeof value);
     }
-    if (consume(rest_, "s") || consume(rest_, "S")) {
-      write_padded(fmt::format("{:#x}", value));
+    if (const bool with_offset = consume(rest_, "S"); with_offset || consume(rest_, "s")) {
+      write_padded(name_address(value, with_offset));
       return pack_number(sizeof value);
     }
-    if (consume(rest_, "B")) return pack_text(fmt::format("{:#x}", value));
+    if (consume(rest_, "B")) return pack_text(name_address(value, true));
     const bool plain = consume(rest_, "i");
     if (!plain && !consume(rest_, "I")) return -EINVAL;
     const bool is_ipv4 = consume(rest_, "4");
@@ -230,18 +239,13 @@ class Formatter {
   std::size_t buffer_bytes_;
   std::size_t packed_bytes_ = 0;
   Padding padding_;
-  Message message_;
+  Formatted message_;
 };
 
 }  // namespace
 
-std::string_view read_string(Thread& thread, std::uint64_t address, std::size_t limit) {
-  const std::optional<vm::Window> window = thread.find_window(address, 1, vm::Access::kRead);
-  return window ? as_c_string({pointer_to(address), std::min(window->end - address, limit)}) : "";
-}
-
-Message format_message(Thread& thread, std::string_view format,
-                       std::span<const std::uint64_t> arguments, std::size_t buffer_bytes) {
+Formatted format_message(Thread& thread, std::string_view format,
+                         std::span<const std::uint64_t> arguments, std::size_t buffer_bytes) {
   return Formatter(thread, format, buffer_bytes).run(arguments);
 }
 

@@ -1,128 +1,111 @@
-// Helpers that ask about the machine and the task, or read memory that may not be there.
+// Helpers that ask about the machine: its clocks, CPUs, counters, symbols and types.
 
-#include <sys/prctl.h>
-#include <unistd.h>
+#include <sched.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "base/host.h"
 #include "ukernel/helpers/define.h"
+#include "ukernel/world/allocations.h"
+#include "ukernel/world/scene.h"
 
 namespace skep::ukernel {
 namespace {
 
 template <clockid_t kClock>
-std::uint64_t read_clock(Thread& /*thread*/) {
-  return clock_ns(kClock);
+std::uint64_t read_clock(Thread& thread) {
+  return thread.world().now_ns(kClock);
 }
 
 // As for a kernel that ticks 1,000 times a second.
-std::uint64_t jiffies(Thread& /*thread*/) { return clock_ns() / 1'000'000; }
+std::uint64_t jiffies(Thread& thread) { return thread.world().now_ns() / 1'000'000; }
 
 std::uint64_t random_number(Thread& thread) { return thread.random(); }
 std::uint64_t processor(Thread& thread) { return thread.cpu; }
 
-std::uint64_t memory_node(Thread& /*thread*/) {
+std::uint64_t memory_node(Thread& thread) {
   unsigned node = 0;
-  getcpu(nullptr, &node);
+  if (!thread.world().is_simulated) getcpu(nullptr, &node);
   return node;
 }
 
-// The task is the thread that runs the program, as in the kernel's test run.
-std::uint64_t task_ids(Thread& /*thread*/) {
-  return static_cast<std::uint64_t>(getpid()) << 32 | gettid();
+KernelPointer copy_on_cpu(Thread& thread, KernelPointer first, std::uint32_t cpu) {
+  if (cpu >= possible_cpus()) return {};
+  const Symbols::Variable* variable = thread.world().symbols.variable_at(first.address);
+  const Allocation* object = thread.world().part<Allocations>().find(first.address);
+  const std::uint64_t stride = variable != nullptr ? variable->cpu_stride
+                               : object != nullptr ? object->cpu_stride
+                                                   : 0;
+  return {first.address + (cpu * stride)};
 }
 
-std::uint64_t user_ids(Thread& /*thread*/) { return std::uint64_t{getgid()} << 32 | getuid(); }
+KernelPointer copy_on_this_cpu(Thread& thread, KernelPointer first) {
+  return copy_on_cpu(thread, first, thread.cpu);
+}
 
-std::int64_t task_name(Thread& /*thread*/, Output name, std::uint32_t bytes) {
-  std::array<char, 16> own{};
-  prctl(PR_GET_NAME, own.data());
-  std::fill_n(name.bytes, bytes, 0);
-  if (bytes != 0) std::memcpy(name.bytes, own.data(), std::min<std::size_t>(bytes - 1, own.size()));
+// The low half of the flags is an index, or all ones for this CPU's.
+std::int64_t read_counter(Thread& thread, AnyMap events, std::uint64_t flags) {
+  if (flags > UINT32_MAX) return -EINVAL;
+  const std::uint64_t index = flags == UINT32_MAX ? thread.cpu : flags;
+  if (index >= events->spec().max_entries) return -E2BIG;
+  const auto& counters = thread.world().part<Scene>().counters;
+  const auto found = counters.find(index);
+  return found == counters.end() ? -ENOENT : static_cast<std::int64_t>(found->second);
+}
+
+// A struct bpf_perf_event_value, of an event that has been counting all the time.
+std::int64_t report_counter(Thread& thread, std::int64_t count, Output target,
+                            std::uint32_t bytes) {
+  const std::uint64_t now_ns = thread.world().now_ns();
+  const std::array value{static_cast<std::uint64_t>(count), now_ns, now_ns};
+  std::fill_n(target.bytes, bytes, 0);
+  if (bytes != sizeof value) return -EINVAL;
+  if (count >= 0) write_unaligned(target.bytes, value);
+  return std::min<std::int64_t>(count, 0);
+}
+
+std::int64_t read_counter_value(Thread& thread, AnyMap events, std::uint64_t flags, Output target,
+                                std::uint32_t bytes) {
+  return report_counter(thread, read_counter(thread, events, flags), target, bytes);
+}
+
+std::int64_t read_own_counter(Thread& thread, Context /*context*/, Output target,
+                              std::uint32_t bytes) {
+  const auto& counters = thread.world().part<Scene>().counters;
+  const auto found = counters.find(thread.cpu);
+  return report_counter(thread,
+                        found == counters.end() ? 0 : static_cast<std::int64_t>(found->second),
+                        target, bytes);
+}
+
+std::optional<std::string_view> name_in(Input name, std::uint32_t bytes, std::uint64_t flags) {
+  if (flags != 0 || bytes <= 1 || name.bytes[bytes - 1] != 0) return std::nullopt;
+  return as_c_string({name.bytes, bytes});
+}
+
+std::int64_t look_up_symbol(Thread& thread, Input text, std::uint32_t bytes, std::uint32_t flags,
+                            Address result) {
+  const std::optional<std::string_view> name = name_in(text, bytes, flags);
+  if (!write_result(thread, result, std::uint64_t{0}) || !name) return -EINVAL;
+  World& world = thread.world();
+  const bool is_function = world.objects.find_in_kernel(btf::Kind::kFunction, *name).has_value();
+  if (!is_function && !world.objects.find_in_kernel(btf::Kind::kVariable, *name)) return -ENOENT;
+  write_result(thread, result,
+               world.symbols.place({}, {.name = std::string(*name), .is_function = is_function}));
   return 0;
 }
 
-// There is no kernel and no other process to read from, only what the program can reach anyway.
-std::int64_t probe_read(Thread& thread, Output target, std::uint32_t bytes, Address source) {
-  if (bytes == 0) return 0;
-  if (!thread.find_window(source, bytes, Access::kRead)) {
-    std::memset(target.bytes, 0, bytes);
-    return -EFAULT;
-  }
-  std::memmove(target.bytes, pointer_to(source.value), bytes);
-  return 0;
-}
-
-std::int64_t probe_read_user(Thread& thread, Output target, std::uint32_t bytes, Address source) {
-  if (!thread.read_user) return probe_read(thread, target, bytes, source);
-  if (thread.read_user(source.value, {target.bytes, bytes})) return 0;
-  std::memset(target.bytes, 0, bytes);
-  return -EFAULT;
-}
-
-std::int64_t probe_read_string(Thread& thread, Output target, std::uint32_t bytes, Address source) {
-  if (bytes == 0) return 0;
-  const std::optional<vm::Window> window = thread.find_window(source, 1, Access::kRead);
-  const std::uint64_t readable = window ? window->end - source.value : 0;
-  const std::uint64_t length =
-      as_c_string({pointer_to(source.value), std::min<std::uint64_t>(readable, bytes - 1)}).size();
-  if (!window || (length == readable && length < bytes - 1)) {
-    std::memset(target.bytes, 0, bytes);
-    return -EFAULT;
-  }
-  std::memmove(target.bytes, pointer_to(source.value), length);
-  target.bytes[length] = 0;
-  return static_cast<std::int64_t>(length + 1);
-}
-
-// A byte at a time, since the string may end just before memory that is not there.
-std::int64_t copy_user_string(Thread& thread, Output target, std::uint32_t bytes, Address source) {
-  if (!thread.read_user) return probe_read_string(thread, target, bytes, source);
-  for (std::uint32_t length = 0; length < bytes; ++length) {
-    std::uint8_t& byte = target.bytes[length];
-    if (!thread.read_user(source.value + length, {&byte, 1})) {
-      std::memset(target.bytes, 0, bytes);
-      return -EFAULT;
-    }
-    if (length + 1 == bytes) byte = 0;
-    if (byte == 0) return length + 1;
-  }
-  return 0;
-}
-
-// Linux copies the user's strings by the word, and clears the rest of the last.
-std::int64_t probe_read_user_string(Thread& thread, Output target, std::uint32_t bytes,
-                                    Address source) {
-  const std::int64_t length = copy_user_string(thread, target, bytes, source);
-  const std::uint64_t words_end = round_up<std::uint64_t>(length, 8);
-  if (length > 0 && words_end <= bytes)
-    std::fill(target.bytes + length, target.bytes + words_end, 0);
-  return length;
-}
-
-// On x86-64, an address that cannot be the kernel's is refused before it is tried.
-bool is_out_of_kernel_range(Thread& thread, Address source) {
-  constexpr std::uint64_t kLowestKernelAddress = 0xffff'8000'0000'0000;
-  return source.value < kLowestKernelAddress && !thread.find_window(source.value, 1, Access::kRead);
-}
-
-std::int64_t probe_read_kernel(Thread& thread, Output target, std::uint32_t bytes, Address source) {
-  const std::int64_t status = probe_read(thread, target, bytes, source);
-  return (status < 0 || bytes == 0) && is_out_of_kernel_range(thread, source) ? -ERANGE : status;
-}
-
-std::int64_t probe_read_kernel_string(Thread& thread, Output target, std::uint32_t bytes,
-                                      Address source) {
-  const std::int64_t status = probe_read_string(thread, target, bytes, source);
-  return status < 0 && is_out_of_kernel_range(thread, source) ? -ERANGE : status;
+std::int64_t look_up_type(Thread& thread, Input text, std::uint32_t bytes, std::uint32_t kind,
+                          std::uint32_t flags) {
+  const std::optional<std::string_view> name = name_in(text, bytes, flags);
+  if (!name) return -EINVAL;
+  if (kind > static_cast<std::uint32_t>(btf::Kind::kEnum64)) return -ENOENT;
+  const auto found = thread.world().objects.find_in_kernel(static_cast<btf::Kind>(kind), *name);
+  return found ? std::int64_t{index_of(found->id())} : -ENOENT;
 }
 
 }  // namespace
 
 std::vector<Helper> system_helpers() {
-  constexpr HelperTraits kSystemCall{.steps = 500};
   return {
       implement<helper_id("ktime_get_ns"), read_clock<CLOCK_MONOTONIC>>({.steps = 50}),
       implement<helper_id("ktime_get_boot_ns"), read_clock<CLOCK_BOOTTIME>>({.steps = 50}),
@@ -132,16 +115,13 @@ std::vector<Helper> system_helpers() {
       implement<helper_id("get_prandom_u32"), random_number>(),
       implement<helper_id("get_smp_processor_id"), processor>(),
       implement<helper_id("get_numa_node_id"), memory_node>(),
-      implement<helper_id("get_current_pid_tgid"), task_ids>(kSystemCall),
-      implement<helper_id("get_current_uid_gid"), user_ids>(kSystemCall),
-      implement<helper_id("get_current_comm"), task_name>(kSystemCall),
-      implement<helper_id("probe_read"), probe_read_user>(),
-      implement<helper_id("probe_read_user"), probe_read_user>(),
-      implement<helper_id("probe_read_kernel"), probe_read_kernel>(),
-      implement<helper_id("copy_from_user"), probe_read_user>(),
-      implement<helper_id("probe_read_str"), probe_read_user_string>(),
-      implement<helper_id("probe_read_user_str"), probe_read_user_string>(),
-      implement<helper_id("probe_read_kernel_str"), probe_read_kernel_string>(),
+      implement<helper_id("per_cpu_ptr"), copy_on_cpu, kInWorld>(),
+      implement<helper_id("this_cpu_ptr"), copy_on_this_cpu, kInWorld>(),
+      implement<helper_id("perf_event_read"), read_counter, kInWorld>(),
+      implement<helper_id("perf_event_read_value"), read_counter_value, kInWorld>(),
+      implement<helper_id("perf_prog_read_value"), read_own_counter, kInWorld>(),
+      implement<helper_id("kallsyms_lookup_name"), look_up_symbol, kInWorld>(),
+      implement<helper_id("btf_find_by_name_kind"), look_up_type, kInWorld>(),
   };
 }
 

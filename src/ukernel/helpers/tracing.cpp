@@ -2,6 +2,7 @@
 
 #include "ukernel/helpers/define.h"
 #include "ukernel/hooks/detours.h"
+#include "ukernel/hooks/signature.h"
 #include "ukernel/hooks/tracer.h"
 #include "ukernel/hooks/trampoline.h"
 
@@ -27,12 +28,14 @@ std::uint64_t reach_unresolved(Thread& thread) {
 }
 
 std::uint64_t count_arguments(Thread& thread, Context /*context*/) {
-  return thread.owner == nullptr ? 0 : thread.owner->argument_count();
+  if (thread.owner != nullptr) return thread.owner->argument_count();
+  return thread.program == nullptr ? 0
+                                   : find_signature(thread.world(), thread.program->kind).words();
 }
 
 std::int64_t copy_word(Thread& thread, std::uint64_t index, Address out) {
-  if (!thread.check_access(out, sizeof(std::uint64_t), Access::kWrite)) return 0;
-  write_unaligned(pointer_to(out.value), pointer_to<std::uint64_t>(thread.context)[index]);
+  if ((index + 1) * sizeof index > thread.context_bytes().size()) return -EINVAL;
+  write_result(thread, out, pointer_to<std::uint64_t>(thread.context)[index]);
   return 0;
 }
 
@@ -42,8 +45,10 @@ std::int64_t get_argument(Thread& thread, Context context, std::uint32_t index, 
 
 std::int64_t get_result(Thread& thread, Context context, Address out) {
   const std::uint64_t index = count_arguments(thread, context);
-  const bool has_result =
-      thread.owner != nullptr && thread.context_bytes().size() > index * sizeof(std::uint64_t);
+  const bool has_result = thread.owner != nullptr
+                              ? thread.context_bytes().size() > index * sizeof(std::uint64_t)
+                              : thread.program != nullptr &&
+                                    thread.program->kind.attach_type != AttachType::kTraceFentry;
   return has_result ? copy_word(thread, index, out) : -EOPNOTSUPP;
 }
 
@@ -58,9 +63,9 @@ std::vector<Helper> tracing_helpers() {
   return {
       trampoline,
       define_private<reach_unresolved>(kUnresolvedHelper, {.may_fault = true}),
-      implement<helper_id("get_func_arg_cnt"), count_arguments>(kForRecords),
-      implement<helper_id("get_func_arg"), get_argument>(kForRecords),
-      implement<helper_id("get_func_ret"), get_result>(kForRecords),
+      implement<helper_id("get_func_arg_cnt"), count_arguments, kInWorld>(kForRecords),
+      implement<helper_id("get_func_arg"), get_argument, kInWorld>(kForRecords),
+      implement<helper_id("get_func_ret"), get_result, kInWorld>(kForRecords),
   };
 }
 

@@ -21,8 +21,11 @@ class Files {
 
   std::string path_of(const KernelObject& path) const;
 
-  // What IMA would have measured, by inode number.
-  std::map<std::uint64_t, Bytes> hashes;
+  struct Attributes {
+    Bytes hash;  // What IMA has measured.
+    std::map<std::string, std::string> xattrs;
+  };
+  std::map<std::uint64_t, Attributes> attributes;  // By inode number.
 
  private:
   KernelObject add(const std::string& path, const KernelObject& parent);

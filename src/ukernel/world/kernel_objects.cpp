@@ -122,6 +122,13 @@ std::optional<btf::Type> KernelObjects::find_type(std::string_view name) {
   return types_[std::string(name)] = found;
 }
 
+std::optional<btf::Type> KernelObjects::find_by_id(std::uint32_t id) {
+  const btf::Btf* types =
+      target_ != nullptr && target_->has_types() ? &target_->types_of("") : own_types_.get();
+  return types != nullptr && id != 0 && id < types->end_id() ? std::optional(types->type(id))
+                                                             : std::nullopt;
+}
+
 // A task has hundreds of members, and each test makes its tasks anew.
 std::optional<btf::FoundMember> KernelObjects::find_member(btf::Type composite,
                                                            std::string_view name) {

@@ -71,6 +71,7 @@ class KernelObjects : Pinned {
   // The second looks only in the kernel.
   std::optional<btf::Type> find_type(std::string_view name);
   std::optional<btf::Type> find_in_kernel(btf::Kind kind, std::string_view name);
+  std::optional<btf::Type> find_by_id(std::uint32_t id);
   std::optional<btf::FoundMember> find_member(btf::Type composite, std::string_view name);
 
   // All are zeroed, and refuse once the heap is full.

@@ -26,6 +26,10 @@ Timer* Timers::find(std::uint64_t id) {
   return found == timers_.end() ? nullptr : &found->second;
 }
 
+void Timers::set_callback(std::uint64_t id, const vm::Routine* callback) {
+  timers_.at(id).callback = callback == nullptr ? 0 : callback->reference;
+}
+
 void Timers::start(std::uint64_t id, std::uint64_t deadline_ns) {
   cancel(id);
   // Some time always passes before a callback that starts itself runs again.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "engine/engine.h"
+#include "vm/run_state.h"
 
 namespace skep::ukernel {
 
@@ -35,6 +36,7 @@ class Timers {
   // 0 if there is no memory.
   std::uint64_t add(const Timer& timer);
   Timer* find(std::uint64_t id);
+  void set_callback(std::uint64_t id, const vm::Routine* callback);
   void start(std::uint64_t id, std::uint64_t deadline_ns);
 
   // Whether it was pending.

@@ -55,12 +55,29 @@ bool UserMemory::write(std::uint64_t address, ByteView bytes) {
   return true;
 }
 
-std::pair<std::uint64_t, std::uint64_t> UserMemory::find_mapping(std::uint64_t address) const {
+std::uint64_t UserMemory::find_area(std::uint64_t address) {
+  constexpr std::uint64_t kReadAndWrite = 3;
   std::uint64_t first = address / kPageBytes;
   std::uint64_t end = first;
   while (pages_.contains(end)) ++end;
-  while (end != first && pages_.contains(first - 1)) --first;
-  return {first * kPageBytes, end * kPageBytes};
+  if (end == first) return 0;
+  while (pages_.contains(first - 1)) --first;
+  std::uint64_t& known = areas_[first];
+  if (known == 0) known = world_.objects.make("vm_area_struct").address();
+  const KernelObject area = world_.objects.view(known, "vm_area_struct");
+  area["vm_start"].set(first * kPageBytes);
+  area["vm_end"].set(end * kPageBytes);
+  area["vm_flags"].set(kReadAndWrite);
+  return known;
+}
+
+std::vector<std::uint64_t> UserMemory::list_areas(std::uint64_t from) {
+  std::vector<std::uint64_t> areas;
+  for (const auto& [page, bytes] : pages_) {
+    if (page >= from / kPageBytes && !pages_.contains(page + 1))
+      areas.push_back(find_area(page * kPageBytes));
+  }
+  return areas;
 }
 
 }  // namespace skep::ukernel

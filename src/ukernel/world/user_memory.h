@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -25,8 +26,10 @@ class UserMemory {
   bool read(std::uint64_t address, MutableByteView bytes) const;
   bool write(std::uint64_t address, ByteView bytes);
 
-  // The run of mapped pages around an address; empty if it is in none.
-  std::pair<std::uint64_t, std::uint64_t> find_mapping(std::uint64_t address) const;
+  // Each run of mapped pages is one struct vm_area_struct. The first gives 0 if the address is in
+  // none, and the second those that end after it.
+  std::uint64_t find_area(std::uint64_t address);
+  std::vector<std::uint64_t> list_areas(std::uint64_t from);
 
  private:
   static constexpr std::uint64_t kPageBytes = 4096;
@@ -35,6 +38,7 @@ class UserMemory {
 
   World& world_;
   std::map<std::uint64_t, std::array<std::uint8_t, kPageBytes>> pages_;  // By number.
+  std::map<std::uint64_t, std::uint64_t> areas_;                         // By first page.
   std::uint64_t next_ = 0x7f00'0000'0000;
 };
 
