@@ -110,6 +110,21 @@ def test_a_callback_has_a_frame_of_its_own(desk: Desk) -> None:
     assert "bpf_loop() = 3" in changes_by_line(text)[5]
 
 
+def test_kfuncs_are_named(desk: Desk) -> None:
+    source = """struct bpf_iter_num { __u64 state; };
+    int bpf_iter_num_new(struct bpf_iter_num *, int, int) __ksym;
+    void bpf_iter_num_destroy(struct bpf_iter_num *) __ksym;
+    ENTRY {
+      struct bpf_iter_num numbers;
+      bpf_iter_num_new(&numbers, 1, 3);
+      bpf_iter_num_destroy(&numbers);
+      return 0;
+    }"""
+    lines = changes_by_line(trace(desk, desk.compile("a", source)))
+    assert lines[6][0] == "bpf_iter_num_new() = 0" and lines[6][1].startswith("numbers")
+    assert lines[7][0] == "bpf_iter_num_destroy()"
+
+
 def test_damaged_dwarf_does_no_harm(desk: Desk) -> None:
     image = desk.read(desk.compile("a", SOURCE))
     headers = desk.tool("llvm-readelf-19", "-SW", "a.o")
