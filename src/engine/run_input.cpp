@@ -9,6 +9,13 @@
 
 namespace skep {
 
+bool takes_packet(ProgramType type) {
+  using enum ProgramType;
+  constexpr std::array kSeeParts{kSockOps,       kSkMsg,    kSkReuseport,
+                                 kCgroupSockopt, kSkLookup, kNetfilter};
+  return has_packet(info(type).context) || std::ranges::count(kSeeParts, type) != 0;
+}
+
 void check_run_input(ProgramType type, const RunInput& input) {
   const ContextKind kind = info(type).context;
   const std::size_t context_limit =
@@ -18,12 +25,12 @@ void check_run_input(ProgramType type, const RunInput& input) {
          input.context.size(), info(type).name, context_limit);
   }
   if (input.repeat == 0) fail("a program must run at least once");
-  if (!has_packet(kind)) return;
-  if (input.packet.size() < kEthernetHeaderBytes) {
+  if (has_packet(kind) && type != ProgramType::kSkSkb &&
+      input.packet.size() < kEthernetHeaderBytes) {
     fail("the packet has {}, which is less than an Ethernet header",
          count_of(input.packet.size(), "byte"));
   }
-  if (input.packet.size() > limits::kPacketBytes) {
+  if (input.packet.size() > limits::kPacketBytes && takes_packet(type)) {
     fail("the packet has {} bytes, and the limit is {}", input.packet.size(), limits::kPacketBytes);
   }
   if (kind == ContextKind::kXdp && !input.context.empty()) {

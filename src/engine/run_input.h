@@ -5,6 +5,9 @@
 
 namespace skep {
 
+// Whether a run is given a packet, even if its program sees only part of it.
+bool takes_packet(ProgramType type);
+
 // Fails unless the input is one that every engine takes for a program of this type.
 void check_run_input(ProgramType type, const RunInput& input);
 

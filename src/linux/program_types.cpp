@@ -26,26 +26,26 @@ constexpr auto kProgramTypes = std::to_array<ProgramTypeInfo>({
     {"lwt_in", {4, 10}, kSocketBuffer, kSkBuff},
     {"lwt_out", {4, 10}, kSocketBuffer, kSkBuff},
     {"lwt_xmit", {4, 10}, kSocketBuffer, kSkBuff, kWritesPacket},
-    {"sock_ops", {4, 13}, kKernelOnly, kBpfSockOps},
-    {"sk_skb", {4, 14}, kKernelOnly, kSkBuff, kWritesPacket},
+    {"sock_ops", {4, 13}, kScratch, kBpfSockOps},
+    {"sk_skb", {4, 14}, kSocketBuffer, kSkBuff, kWritesPacket},
     {"cgroup_device", {4, 15}, kRecord, kBpfCgroupDevCtx},
-    {"sk_msg", {4, 17}, kKernelOnly, kSkMsgMd, kWritesPacket},
+    {"sk_msg", {4, 17}, kScratch, kSkMsgMd, kWritesPacket},
     {"raw_tracepoint", {4, 17}, kRecord, kRawTpArgs},
     {"cgroup_sock_addr", {4, 17}, kScratch, kBpfSockAddr},
-    {"lwt_seg6local", {4, 18}, kKernelOnly, kSkBuff},
+    {"lwt_seg6local", {4, 18}, kSocketBuffer, kSkBuff},
     {"lirc_mode2", {4, 18}, kRecord},
-    {"sk_reuseport", {4, 19}, kKernelOnly, kSkReuseportMd},
-    {"flow_dissector", {4, 20}, kKernelOnly, kSkBuff},
+    {"sk_reuseport", {4, 19}, kScratch, kSkReuseportMd},
+    {"flow_dissector", {4, 20}, kSocketBuffer, kSkBuff},
     {"cgroup_sysctl", {5, 2}, kScratch, kBpfSysctl},
     {"raw_tracepoint_writable", {5, 2}, kRecord, kWritableRawTpArgs},
-    {"cgroup_sockopt", {5, 3}, kKernelOnly, kBpfSockopt, kWritesPacket},
+    {"cgroup_sockopt", {5, 3}, kScratch, kBpfSockopt, kWritesPacket},
     {"tracing", {5, 5}, kRecord},
     {"struct_ops", {5, 6}, kRecord},
     {"ext", {5, 6}, kKernelOnly},
     {"lsm", {5, 7}, kRecord},
-    {"sk_lookup", {5, 9}, kKernelOnly, kBpfSkLookup},
+    {"sk_lookup", {5, 9}, kScratch, kBpfSkLookup},
     {"syscall", {5, 14}, kScratch},
-    {"netfilter", {6, 4}, kKernelOnly, kBpfNfCtx},
+    {"netfilter", {6, 4}, kScratch, kBpfNfCtx},
 });
 static_assert(kProgramTypes.size() == static_cast<std::size_t>(ProgramType::kNetfilter) + 1);
 
@@ -75,10 +75,35 @@ constexpr auto kVerdicts = std::to_array<Verdict>({
     {ProgramType::kSocketFilter, 0, "drop", true},
     {ProgramType::kCgroupSkb, 0, "drop", true},
     {ProgramType::kCgroupSkb, 1, "pass"},
+    {ProgramType::kSkSkb, 0, "SK_DROP", true},
+    {ProgramType::kSkSkb, 1, "SK_PASS"},
+    {ProgramType::kLwtIn, 0, "BPF_OK"},
+    {ProgramType::kLwtIn, 2, "BPF_DROP", true},
+    {ProgramType::kLwtIn, 7, "BPF_REDIRECT"},
+    {ProgramType::kLwtIn, 128, "BPF_LWT_REROUTE"},
+    {ProgramType::kFlowDissector, 0, "BPF_OK"},
+    {ProgramType::kFlowDissector, 2, "BPF_DROP"},
+    {ProgramType::kFlowDissector, 129, "BPF_FLOW_DISSECTOR_CONTINUE"},
+    {ProgramType::kNetfilter, 0, "NF_DROP", true},
+    {ProgramType::kNetfilter, 1, "NF_ACCEPT"},
 });
 
+// The type under which the table lists this one's verdicts.
+ProgramType kin_of(ProgramType type) {
+  switch (type) {
+    case ProgramType::kSchedAct: return ProgramType::kSchedCls;
+    case ProgramType::kSkMsg:
+    case ProgramType::kSkReuseport:
+    case ProgramType::kSkLookup: return ProgramType::kSkSkb;
+    case ProgramType::kLwtOut:
+    case ProgramType::kLwtXmit:
+    case ProgramType::kLwtSeg6local: return ProgramType::kLwtIn;
+    default: return type;
+  }
+}
+
 const Verdict* find_verdict(ProgramType type, std::uint32_t value) {
-  if (type == ProgramType::kSchedAct) type = ProgramType::kSchedCls;
+  type = kin_of(type);
   const auto* found = std::ranges::find_if(kVerdicts, [&](const Verdict& verdict) {
     return verdict.type == type && static_cast<std::uint32_t>(verdict.value) == value;
   });

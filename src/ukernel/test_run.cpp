@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ukernel/effects.h"
 #include "ukernel/ethernet.h"
+#include "ukernel/network/hook_contexts.h"
+#include "ukernel/network/routing.h"
 
 namespace skep::ukernel {
 namespace {
-
-constexpr std::uint32_t kLoopbackIndex = 1;
 
 // What Linux leaves before a socket buffer's packet, and what then fits the rest of its page.
 constexpr std::uint64_t kSkbHeadroomBytes = 64;
@@ -58,18 +59,37 @@ void set_up_socket(SkbContext& skb, ByteView network) {
   }
 }
 
-void set_up_socket_buffer(Thread& thread, ByteView given) {
+void load_socket_buffer(Thread& thread, ByteView given, std::uint64_t link_header_bytes) {
   vm::PacketBuffer& buffer = thread.buffer();
   SkbContext& skb = thread.skb();
   // The context's `data_end`, if it is set, asks for a shorter linear part.
   const std::uint64_t asked = skb.data_end == 0 ? kSkbLinearBytes : skb.data_end;
-  buffer.reset(given, 0, std::clamp<std::uint64_t>(asked, ETH_HLEN, kSkbLinearBytes),
+  buffer.reset(given, 0, std::clamp<std::uint64_t>(asked, link_header_bytes, kSkbLinearBytes),
                skb.gso_size == 0 ? vm::kLongestSkbBytes : kMostGsoGrowth);
-  buffer.network_header = buffer.data + ETH_HLEN;
+  buffer.network_header = buffer.data + link_header_bytes;
   buffer.head = buffer.data - kSkbHeadroomBytes;
   buffer.transport_header = buffer.head - 1;
   buffer.is_encapsulated = buffer.has_gso_type = false;
+}
 
+// Only a simulated world can have chosen a socket, and in any other it costs a lock to make one.
+bool needs_socket(Thread& thread) {
+  std::optional<bool>& reads = network_run(thread).reads_socket;
+  if (!reads) {
+    reads = thread.world().is_simulated ||
+            (thread.program != nullptr &&
+             std::ranges::any_of(thread.program->code, [](Instruction load) {
+               return load.type() == InstructionClass::kLdx && load.access_bytes() == 8 &&
+                      load.offset == offsetof(SkbContext, sk);
+             }));
+  }
+  return *reads;
+}
+
+void set_up_socket_buffer(Thread& thread, ByteView given) {
+  vm::PacketBuffer& buffer = thread.buffer();
+  SkbContext& skb = thread.skb();
+  load_socket_buffer(thread, given, ETH_HLEN);
   const ByteView packet = buffer.bytes();
   skb.pkt_type = classify_destination(packet.first(ETH_ALEN), skb.ifindex);
   skb.protocol = classify_protocol(packet);
@@ -80,6 +100,56 @@ void set_up_socket_buffer(Thread& thread, ByteView given) {
   }
   if (skb.ifindex == 0) skb.ifindex = kLoopbackIndex;
   if (skb.wire_len == 0) skb.wire_len = buffer.size();
+  skb.sk = 0;
+  if (!needs_socket(thread)) return;
+  const std::scoped_lock lock(thread.world().mutex);
+  join_socket(thread);
+}
+
+// What a socket has received has lost its headers.
+void set_up_stream(Thread& thread, ByteView given) {
+  NetworkRun& run = network_run(thread);
+  run.frame = to_bytes(given);
+  const ByteView payload = payload_of(run.frame);
+  run.hidden_bytes = run.frame.size() - payload.size();
+  load_socket_buffer(thread, payload, 0);
+  const std::scoped_lock lock(thread.world().mutex);
+  join_socket(thread);
+  thread.skb().protocol = thread.skb().family == AF_INET6 ? kIpv6 : kIpv4;
+}
+
+// What is given as its context is a struct bpf_flow_keys, of which only the flags count.
+void set_up_dissector(Thread& thread, ByteView given) {
+  FlowKeys keys{.nhoff = ETH_HLEN,
+                .thoff = ETH_HLEN,
+                .n_proto = read_unaligned<std::uint16_t>(&given[kTypeOffset]),
+                .flags = context_as<FlowKeys>(thread).flags};
+  thread.skb() = {};
+  load_socket_buffer(thread, given, ETH_HLEN);
+  const std::scoped_lock lock(thread.world().mutex);
+  thread.skb().flow_keys = network_run(thread).data.assign(bytes_of(keys));
+}
+
+// As in Linux's test run, the keys take the packet's place.
+void finish_dissector(Thread& thread, RunResult& result) {
+  NetworkRun& run = network_run(thread);
+  auto keys = read_unaligned<FlowKeys>(run.data.bytes().data());
+  const auto limit =
+      static_cast<std::uint16_t>(std::min<std::uint64_t>(thread.buffer().size(), 0xffff));
+  keys.nhoff = std::clamp<std::uint16_t>(keys.nhoff, ETH_HLEN, limit);
+  keys.thoff = std::clamp(keys.thoff, keys.nhoff, limit);
+  run.frame = to_bytes(bytes_of(keys));
+  result.packet = run.frame;
+  thread.skb() = {};
+  context_as<FlowKeys>(thread).flags = keys.flags;
+  if (result.retval() != 0 || (keys.addr_proto != ETH_P_IP && keys.addr_proto != ETH_P_IPV6))
+    return;
+  const std::size_t bytes = keys.addr_proto == ETH_P_IP ? 4 : 16;
+  const ByteView both = keys.addresses;
+  const Flow flow{keys.ip_proto,
+                  {IpAddress(both.first(bytes)), ntohs(keys.sport)},
+                  {IpAddress(both.subspan(bytes, bytes)), ntohs(keys.dport)}};
+  thread.record(effect::kFlow, 0, flow.text());
 }
 
 // Puts the link header back before whatever the program has made of the rest.
@@ -92,10 +162,36 @@ std::uint64_t restore_hidden_header(vm::PacketBuffer& buffer) {
   return buffer.link_header;
 }
 
+void finish_packet(Thread& thread, RunResult& result) {
+  vm::PacketBuffer& buffer = thread.buffer();
+  if (thread.type() == ProgramType::kSkSkb) {
+    NetworkRun& run = network_run(thread);
+    run.frame.resize(run.hidden_bytes);
+    append(run.frame, buffer.bytes());
+    result.packet = run.frame;
+  } else {
+    const std::uint64_t first =
+        sees_link_header(thread.type()) ? buffer.meta : restore_hidden_header(buffer);
+    result.packet = {pointer_to(first), buffer.end + buffer.paged_bytes - first};
+  }
+
+  // Our addresses mean nothing to the caller.
+  if (thread.context_kind() == ContextKind::kXdp) {
+    XdpContext& xdp = thread.xdp();
+    xdp.data -= xdp.data_meta;
+    xdp.data_end -= xdp.data_meta;
+    xdp.data_meta = 0;
+  } else {
+    SkbContext& skb = thread.skb();
+    skb.sk = skb.data = skb.data_end = skb.data_meta = 0;
+  }
+}
+
 }  // namespace
 
 void set_up_run(Thread& thread, const RunInput& input) {
-  const ContextKind kind = info(thread.type()).context;
+  const ContextKind kind = thread.context_kind();
+  if (thread.network != nullptr) thread.network->begin();
   if (thread.type() == ProgramType::kUnspec) {
     // Bare bytecode is given a block of memory and its length.
     set_context(thread, input.context, input.context.size());
@@ -103,37 +199,36 @@ void set_up_run(Thread& thread, const RunInput& input) {
     return;
   }
   if (!has_packet(kind)) {
+    const std::size_t hook_bytes = hook_context_bytes(thread.type());
+    const bool takes_default = input.context.empty() && hook_bytes == 0;
     set_context(thread, input.context,
-                input.context.empty() ? kDefaultRecordBytes : input.context.size());
-    return;
+                takes_default ? kDefaultRecordBytes : std::max(input.context.size(), hook_bytes));
+    if (hook_bytes == 0) return;
+    const std::scoped_lock lock(thread.world().mutex);
+    return set_up_hook(thread, input);
   }
   set_context(thread, input.context, layout_of(kind).bytes);
-  if (kind == ContextKind::kXdp) {
-    set_up_xdp(thread, input.packet);
-  } else {
-    set_up_socket_buffer(thread, input.packet);
+  switch (thread.type()) {
+    case ProgramType::kXdp: set_up_xdp(thread, input.packet); break;
+    case ProgramType::kSkSkb: set_up_stream(thread, input.packet); break;
+    case ProgramType::kFlowDissector: set_up_dissector(thread, input.packet); break;
+    default: set_up_socket_buffer(thread, input.packet);
   }
   thread.publish_packet();
 }
 
 void finish_run(Thread& thread, RunResult& result) {
-  const ContextKind kind = info(thread.type()).context;
   result.context = thread.context_bytes();
-  if (!has_packet(kind)) return;
-  vm::PacketBuffer& buffer = thread.buffer();
-  const std::uint64_t first =
-      sees_link_header(thread.type()) ? buffer.meta : restore_hidden_header(buffer);
-  result.packet = {pointer_to(first), buffer.end + buffer.paged_bytes - first};
-
-  // Our addresses mean nothing to the caller.
-  if (kind == ContextKind::kXdp) {
-    XdpContext& xdp = thread.xdp();
-    xdp.data -= xdp.data_meta;
-    xdp.data_end -= xdp.data_meta;
-    xdp.data_meta = 0;
-  } else {
-    thread.skb().data = thread.skb().data_end = thread.skb().data_meta = 0;
+  if (thread.type() == ProgramType::kFlowDissector) {
+    finish_dissector(thread, result);
+  } else if (has_packet(thread.context_kind())) {
+    finish_packet(thread, result);
+  } else if (hook_context_bytes(thread.type()) != 0) {
+    const std::scoped_lock lock(thread.world().mutex);
+    finish_hook(thread, result);
   }
+  if (thread.network != nullptr && !result.fault) record_steering(thread, result.retval());
+  result.effects = thread.effects;
 }
 
 }  // namespace skep::ukernel

@@ -13,6 +13,7 @@
 
 namespace skep::ukernel {
 
+class NetworkRun;
 class Tracer;
 
 // One thread's machine, with the state that helpers keep for it. Every machine that runs our
@@ -66,6 +67,7 @@ class Thread final : public vm::Machine {
 
   const Program* program = nullptr;  // The one that was run; null for a tracer or a timer.
   std::vector<Effect> effects;
+  std::shared_ptr<NetworkRun> network;  // Made by network_run().
 
   // Set with a lock or a reservation, which the program must give back before it exits.
   bool holds_resources = false;

@@ -40,7 +40,7 @@ class UserEngine final : public Engine {
   Map& create_map(const MapSpec& spec) override {
     const std::scoped_lock lock(shared_.mutex);
     // A new map has addresses, but no pages yet.
-    std::unique_ptr<UserMap> made = make_map(spec, shared_.registry);
+    std::unique_ptr<UserMap> made = make_map(spec, shared_);
     if (made->pool() != nullptr) made->pool()->leave_orphans_to(world_.orphans);
     budget_.spend(kBytesPerMap + made->most_bytes());
     UserMap& map = *maps_.emplace_back(std::move(made));

@@ -131,6 +131,7 @@ bool BoundProgram::brings_kernel_pointer(std::size_t slot) const {
   const Instruction instruction = program_.code[slot];
   if (instruction.is_call(CallKind::kHelper))
     return helper_at(slot).returns == Returns::kKernel ||
+           helper_at(slot).id == helper_id("sk_release") ||
            helper_at(slot).traits.calls_back_with_kernel;
   return instruction.type() == InstructionClass::kLdx && instruction.access_bytes() == 8 &&
          has_kernel_pointer(program_.kind.type, instruction.offset);

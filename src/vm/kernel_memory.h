@@ -27,6 +27,12 @@ class KernelArea : Pinned {
                              : MutableByteView();
   }
 
+  // The reverse. For a byte that is not ours, it is an address that is not in use.
+  std::uint64_t address_at(const std::uint8_t* byte) const noexcept {
+    const std::uint64_t offset = address_of(byte) - address_of(from(base_).data());
+    return offset < most_bytes_ ? base_ + offset : 0;
+  }
+
   // These two are for one thread at a time. The first returns 0 if there is no more room.
   std::uint64_t extend(std::uint64_t bytes);
   void clear(bool keeps_addresses);

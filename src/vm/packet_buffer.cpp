@@ -18,7 +18,7 @@ void PacketBuffer::reset(ByteView packet, std::uint64_t metadata_bytes, std::uin
   }
   data = link_header = origin();
   meta = data - metadata_bytes;
-  std::memmove(pointer_to(meta), packet.data(), packet.size());
+  if (!packet.empty()) std::memmove(pointer_to(meta), packet.data(), packet.size());
   if (lowest_used_ < meta) std::memset(pointer_to(lowest_used_), 0, meta - lowest_used_);
   lowest_used_ = meta;
   end = data + std::min(linear_bytes, packet.size() - metadata_bytes);

@@ -157,6 +157,20 @@ bool grow(auto& set, auto more) {
   return set != old;
 }
 
+// A lookup in a map of sockets gives one of the kernel's objects, which the program must release.
+bool looks_up_sockets(const BoundProgram& bound) {
+  const Code& code = bound.program().code;
+  bool has_map = false;
+  bool releases = false;
+  for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
+    if (code[slot].is_wide() && code[slot].wide_kind() == WideKind::kMapByIndex)
+      has_map = has_map || helper_rows::kSocketMaps.contains(bound.map_at(slot).spec().type);
+    if (code[slot].is_call(CallKind::kHelper))
+      releases = releases || bound.helper_at(slot).id == helper_id("sk_release");
+  }
+  return has_map && releases;
+}
+
 class KindAnalysis {
  public:
   KindAnalysis(const BoundProgram& bound, const Graph& graph, ProvenancePlan& plan)
@@ -170,7 +184,8 @@ class KindAnalysis {
         stack_holds_pointers_(graph.meets_other_programs),
         slots_are_aliased_(graph.meets_other_programs),
         from_kernel_(bound.meets_kernel() ? kInKernel : 0),
-        from_maps_(bound.loads_kptrs() ? kInKernel : 0) {}
+        from_maps_(bound.loads_kptrs() ? kInKernel : 0),
+        from_lookups_(looks_up_sockets(bound) ? kNumber | kInKernel : 0) {}
 
   void run() {
     for (std::size_t function = 0; function < graph_.functions.size(); ++function) {
@@ -411,6 +426,8 @@ class KindAnalysis {
     if (helper.returns == Returns::kNumber) return kNumber;
     if (helper.returns == Returns::kKernel) return kNumber | kInKernel;
     if (helper.traits.is_trampoline) return kAnything | from_kernel_;
+    if (helper.id == helper_id("map_lookup_elem") && !helper.traits.is_hosts)
+      return kObject | from_lookups_;
     return helper.returns == Returns::kObject ? kObject : kAnything;
   }
 
@@ -427,6 +444,7 @@ class KindAnalysis {
   bool slots_are_aliased_;  // Whether a pointer is stored in a frame by way of another.
   Kinds from_kernel_;       // Nothing, for a program that cannot meet the kernel's memory.
   Kinds from_maps_;
+  Kinds from_lookups_;
   Kinds far_in_stack_ = 0;  // As the two flags above, for what is far.
   Kinds far_by_alias_ = 0;
 

@@ -19,10 +19,6 @@ constexpr std::size_t kDefaultPacketBytes = 64;
 
 // What all threads share.
 struct Job {
-  bool takes_packet() const {
-    return has_packet(info(type).context) || info(type).context == ContextKind::kKernelOnly;
-  }
-
   LoadedProgram& program;
   const RunFiles& files;
   Observer& observer;
@@ -119,13 +115,13 @@ void feed_one(Job& job) {
   if (!files.out.empty()) out.emplace(files.out);
   with_context(job.place, [&] { Feeder(job, first_allowed_cpu()).run(packet, 1); });
   if (!out) return;
-  out->write(job.takes_packet() ? job.totals.packet : job.totals.context);
+  out->write(takes_packet(job.type) ? job.totals.packet : job.totals.context);
   out->commit();
 }
 
 void feed_capture(Job& job) {
   const RunFiles& files = job.files;
-  if (!job.takes_packet())
+  if (!takes_packet(job.type))
     fail("{}: a program of type {} takes no packets; use --ctx", job.place, info(job.type).name);
   // Two threads on one CPU would race for its per-CPU values.
   const std::vector<std::uint32_t> cpus = allowed_cpus();

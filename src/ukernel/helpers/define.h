@@ -276,8 +276,13 @@ Helper kfunc(std::string_view name, HelperTraits traits = {}) {
 }
 
 // As bpf_ringbuf_reserve, and bpf_ringbuf_submit or _discard.
+class PerfEventArray;
 class RingBuffer;
 std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t bytes);
+
+// `given` is an index, or all ones for this CPU's.
+std::int64_t output_to_perf(Thread& thread, PerfEventArray& events, std::uint32_t given,
+                            ByteView data, ByteView packet);
 void commit_record(Thread& thread, Address record, bool discard);
 
 // One for each file of helpers and kfuncs.

@@ -42,15 +42,20 @@ std::int64_t perf_output(Thread& thread, Context /*context*/, MapArg<PerfEventAr
   const std::uint64_t packet_bytes = flags >> 32;
   if (packet_bytes > (with_packet ? low_bits(20) : 0)) return -EINVAL;
   if (with_packet && packet_bytes > thread.buffer().size()) return -EFAULT;
-  const auto given = static_cast<std::uint32_t>(flags);
-  const std::uint64_t index = given == ~0U ? thread.cpu : given;
-  if (index >= events->spec().max_entries) return -E2BIG;
-  if (index != thread.cpu) return -EOPNOTSUPP;
-  if (!thread.charge(static_cast<std::int64_t>(packet_bytes / 8))) return 0;
-  return events->output({data.bytes, bytes}, thread.buffer().bytes().first(packet_bytes));
+  return output_to_perf(thread, *events.map, flags, {data.bytes, bytes},
+                        thread.buffer().bytes().first(packet_bytes));
 }
 
 }  // namespace
+
+std::int64_t output_to_perf(Thread& thread, PerfEventArray& events, std::uint32_t given,
+                            ByteView data, ByteView packet) {
+  const std::uint64_t index = given == ~0U ? thread.cpu : given;
+  if (index >= events.spec().max_entries) return -E2BIG;
+  if (index != thread.cpu) return -EOPNOTSUPP;
+  if (!thread.charge(std::ssize(packet) / 8)) return 0;
+  return events.output(data, packet);
+}
 
 std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t bytes) {
   constexpr std::size_t kMostReservations = 256;

@@ -12,6 +12,7 @@
 
 #include "ukernel/ethernet.h"
 #include "ukernel/helpers/define.h"
+#include "ukernel/network/run.h"
 
 namespace skep::ukernel {
 namespace {
@@ -124,6 +125,7 @@ struct RoomFlags {
   static constexpr std::uint64_t kEncapIpv6 = 1 << 2;
   static constexpr std::uint64_t kEncapGre = 1 << 3;
   static constexpr std::uint64_t kEncapUdp = 1 << 4;
+  static constexpr std::uint64_t kKeepChecksumLevel = 1 << 5;
   static constexpr std::uint64_t kEncapEthernet = 1 << 6;
   static constexpr std::uint64_t kDecapToIpv4 = 1 << 7;
   static constexpr std::uint64_t kDecapToIpv6 = 1 << 8;
@@ -133,7 +135,7 @@ struct RoomFlags {
   static constexpr std::uint64_t kDecapIpInIpv6 = 1 << 12;
   static constexpr unsigned kInnerLinkShift = 56;
 
-  static constexpr std::uint64_t kAboutOffloads = 1 << 0 | 1 << 5;
+  static constexpr std::uint64_t kAboutOffloads = 1 << 0 | kKeepChecksumLevel;
   static constexpr std::uint64_t kEncap =
       kEncapIpv4 | kEncapIpv6 | kEncapGre | kEncapUdp | kEncapEthernet | ~low_bits(kInnerLinkShift);
   static constexpr std::uint64_t kDecapTunnel =
@@ -212,6 +214,14 @@ std::int64_t shrink_room(Thread& thread, std::uint64_t offset, std::uint32_t byt
   return 0;
 }
 
+// A stream's data has no headers, so the room is at its front.
+std::int64_t adjust_stream(PacketBuffer& buffer, std::int64_t growth) {
+  const auto bytes = static_cast<std::uint32_t>(std::abs(growth));
+  const bool fits = growth < 0 ? close_gap(buffer, 0, bytes)
+                               : reserve_headroom(buffer, bytes) && open_gap(buffer, 0, bytes);
+  return fits ? 0 : -ENOMEM;
+}
+
 std::int64_t adjust_room(Thread& thread, Context /*context*/, std::int32_t growth,
                          std::uint32_t mode, std::uint64_t flags) {
   constexpr std::uint32_t kAfterNetworkHeader = 0;
@@ -221,11 +231,18 @@ std::int64_t adjust_room(Thread& thread, Context /*context*/, std::int32_t growt
   const std::uint64_t bytes = std::abs(std::int64_t{growth});
   if ((flags & ~(RoomFlags::kAboutOffloads | RoomFlags::kEncap | RoomFlags::kDecap)) != 0)
     return -EINVAL;
+  const bool is_stream = thread.type() == ProgramType::kSkSkb;
+  if (is_stream && (mode != 0 || flags != 0)) return -EINVAL;
   if (bytes > kMostBytes) return -EFAULT;
+  if (is_stream) return adjust_stream(thread.buffer(), growth);
   if ((protocol != kIpv4 && protocol != kIpv6) || mode > kAfterLinkHeader) return -kNotSupported;
   const std::uint64_t offset = thread.buffer().network_header - thread.buffer().data +
                                (mode == kAfterNetworkHeader ? ip_header_bytes(protocol) : 0);
-  return (growth < 0 ? shrink_room : grow_room)(thread, offset, bytes, {flags});
+  const std::int64_t status =
+      (growth < 0 ? shrink_room : grow_room)(thread, offset, bytes, {flags});
+  if (status == 0 && (flags & RoomFlags::kKeepChecksumLevel) == 0)
+    network_run(thread).checksum_levels = 0;
+  return status;
 }
 
 // The outermost tag lives in the context. Pushing another moves that one into the packet.

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ukernel/effects.h"
 #include "ukernel/helpers/define.h"
 #include "ukernel/helpers/writable.h"
+#include "ukernel/network/helpers.h"
 
 namespace skep::ukernel {
 namespace {
@@ -69,35 +71,29 @@ std::int64_t set_hash(Thread& thread, Context /*context*/, std::uint32_t hash) {
 
 std::int64_t clear_hash(Thread& thread, Context context) { return set_hash(thread, context, 0); }
 
-// The key only matters to the tunnel device that would send the packet.
-std::int64_t set_tunnel_key(Thread& /*thread*/, Context /*context*/, Input given,
-                            std::uint32_t bytes, std::uint64_t flags) {
-  constexpr std::uint64_t kKnownFlags = 0x1f;
-  constexpr std::uint64_t kOverIpv6 = 1;
-  // struct bpf_tunnel_key has grown, and each size that it ever had is taken.
-  constexpr auto kKeySizes = std::to_array<std::uint32_t>({8, 22, 24, 28, 44});
-  constexpr std::size_t kReservedOffset = 22;
-  constexpr std::size_t kFlowLabelOffset = 24;
-  if (std::ranges::count(kKeySizes, bytes) == 0 || (flags & ~kKnownFlags) != 0) return -EINVAL;
-  std::array<std::uint8_t, kKeySizes.back()> key{};
-  std::copy_n(given.bytes, bytes, key.begin());
-  const bool has_label = read_unaligned<std::uint32_t>(&key[kFlowLabelOffset]) != 0;
-  if (has_label && (flags & kOverIpv6) == 0) return -EINVAL;
-  return read_unaligned<std::uint16_t>(&key[kReservedOffset]) == 0 ? 0 : -EINVAL;
+std::uint64_t redirect_to(Thread& thread, std::uint32_t device, bool is_ingress) {
+  network_run(thread).redirect = {device == 0 ? "" : effect::kRedirect, device, is_ingress};
+  return kRedirect;
 }
 
-std::uint64_t redirect(Thread& /*thread*/, std::uint32_t /*device*/, std::uint64_t flags) {
-  return (flags & ~kIngressFlag) == 0 ? kRedirect : kShot;
+std::uint64_t redirect(Thread& thread, std::uint32_t device, std::uint64_t flags) {
+  return (flags & ~kIngressFlag) == 0 ? redirect_to(thread, device, flags == kIngressFlag) : kShot;
 }
 
-std::uint64_t redirect_to_peer(Thread& /*thread*/, std::uint32_t /*device*/, std::uint64_t flags) {
-  return (flags & ~kEgressFlag) == 0 ? kRedirect : kShot;
+std::uint64_t redirect_to_peer(Thread& thread, std::uint32_t device, std::uint64_t flags) {
+  return (flags & ~kEgressFlag) == 0 ? redirect_to(thread, device, flags != kEgressFlag) : kShot;
 }
 
-std::uint64_t redirect_to_neighbour(Thread& /*thread*/, std::uint32_t /*device*/, Input /*hop*/,
+// A next hop is a family and an address.
+std::uint64_t redirect_to_neighbour(Thread& thread, std::uint32_t device, Input hop,
                                     std::uint32_t bytes, std::uint64_t flags) {
   constexpr std::uint32_t kNextHopBytes = 20;
-  return flags == 0 && (bytes == 0 || bytes >= kNextHopBytes) ? kRedirect : kShot;
+  if (flags != 0 || (bytes != 0 && bytes < kNextHopBytes)) return kShot;
+  if (bytes != 0) {
+    const std::size_t length = read_unaligned<std::uint32_t>(hop.bytes) == AF_INET ? 4 : 16;
+    thread.record(effect::kNextHop, 0, IpAddress({hop.bytes + 4, length}).text());
+  }
+  return redirect_to(thread, device, false);
 }
 
 std::int64_t redirect_clone(Thread& thread, Context /*context*/, std::uint32_t device,
@@ -108,7 +104,9 @@ std::int64_t redirect_clone(Thread& thread, Context /*context*/, std::uint32_t d
   if (device == 0) return -EINVAL;
   if (buffer.link_header >= buffer.network_header || buffer.size() == 0) return -ERANGE;
   constexpr std::int64_t kDroppedOnReceipt = 1;
-  return flags == kIngressFlag && buffer.size() < kEthernetHeaderBytes ? kDroppedOnReceipt : 0;
+  if (flags == kIngressFlag && buffer.size() < kEthernetHeaderBytes) return kDroppedOnReceipt;
+  record_redirect(thread, {effect::kRedirect, device, flags == kIngressFlag});
+  return 0;
 }
 
 }  // namespace
@@ -117,12 +115,13 @@ std::vector<Helper> socket_buffer_helpers() {
   return {
       implement<helper_id("skb_load_bytes"), load_bytes>(kForSocketBuffers),
       implement<helper_id("skb_load_bytes_relative"), load_bytes_relative>(kForSocketBuffers),
+      implement<helper_id("skb_load_bytes"), load_bytes>(kForSocketHooks),
+      implement<helper_id("skb_load_bytes_relative"), load_bytes_relative>(kForSocketHooks),
       implement<helper_id("skb_store_bytes"), store_bytes>(kForSocketBuffers),
       implement<helper_id("skb_pull_data"), pull_data>(kForSocketBuffers),
       implement<helper_id("skb_change_type"), change_type>(kForSocketBuffers),
       implement<helper_id("set_hash"), set_hash>(kForSocketBuffers),
       implement<helper_id("set_hash_invalid"), clear_hash>(kForSocketBuffers),
-      implement<helper_id("skb_set_tunnel_key"), set_tunnel_key>(kForSocketBuffers),
       implement<helper_id("redirect"), redirect>(kForSocketBuffers),
       implement<helper_id("redirect_peer"), redirect_to_peer>(kForSocketBuffers),
       implement<helper_id("redirect_neigh"), redirect_to_neighbour>(kForSocketBuffers),

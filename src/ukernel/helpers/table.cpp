@@ -2,6 +2,7 @@
 
 #include "linux/kfuncs.h"
 #include "ukernel/helpers/define.h"
+#include "ukernel/network/helpers.h"
 
 namespace skep::ukernel {
 
@@ -16,7 +17,7 @@ const vm::HelperTable& helper_table() {
     for (const auto group :
          {probe_helpers, task_helpers, storage_helpers, stack_helpers, hook_helpers, file_helpers,
           timer_helpers, dynptr_kfuncs, iterator_kfuncs, string_kfuncs, cpumask_kfuncs,
-          object_kfuncs, graph_kfuncs, control_kfuncs}) {
+          object_kfuncs, graph_kfuncs, control_kfuncs, network_helpers}) {
       for (const Helper& helper : group()) filled.add(helper);
     }
     // Before a kfunc could have arguments that the kernel passes, those were in its declaration.

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ukernel/effects.h"
 #include "ukernel/helpers/define.h"
+#include "ukernel/network/run.h"
 
 namespace skep::ukernel {
 namespace {
@@ -74,8 +76,28 @@ std::int64_t copy_bytes(Thread& thread, Context /*context*/, std::uint32_t offse
   return 0;
 }
 
-std::uint64_t redirect_frame(Thread& /*thread*/, std::uint32_t /*device*/, std::uint64_t flags) {
-  return flags == 0 ? kXdpRedirect : kAborted;
+// Makes this much linear. The frame moves towards its front if its page has no room after it.
+std::int64_t pull_frame(Thread& thread, Context /*context*/, std::uint32_t bytes) {
+  PacketBuffer& buffer = thread.buffer();
+  if (thread.context_kind() != ContextKind::kXdp || bytes > buffer.size()) return -EINVAL;
+  const std::uint64_t limit = buffer.origin() + kXdpFrameBytes;
+  const std::uint64_t shift = std::max(buffer.data + bytes, limit) - limit;
+  if (shift > buffer.meta - front_limit(buffer)) return -EINVAL;
+  if (shift != 0) {
+    thread.charge(static_cast<std::int64_t>(buffer.size() / 8));
+    std::memmove(pointer_to(buffer.meta - shift), pointer_to(buffer.meta),
+                 buffer.data + buffer.size() - buffer.meta);
+    for (std::uint64_t* address : {&buffer.meta, &buffer.data, &buffer.end}) *address -= shift;
+  }
+  buffer.pull(bytes);
+  thread.publish_packet();
+  return 0;
+}
+
+std::uint64_t redirect_frame(Thread& thread, std::uint32_t device, std::uint64_t flags) {
+  if (flags != 0) return kAborted;
+  network_run(thread).redirect = {device == 0 ? "" : effect::kRedirect, device};
+  return kXdpRedirect;
 }
 
 // The low bits of the flags are the verdict for a key that is not there.
@@ -87,15 +109,32 @@ std::uint64_t redirect_by_map(Thread& thread, AnyMap map, std::uint64_t key, std
   const bool holds_devices = type == MapType::kDevmap || type == MapType::kDevmapHash;
   const std::uint64_t known = kFallbackMask | (holds_devices ? kBroadcast | kExcludeIngress : 0);
   if ((flags & ~known) != 0) return kAborted;
-  const bool found = map->find(bytes_of(key).data(), thread.cpu) != 0;
-  return found || (flags & kBroadcast) != 0 ? kXdpRedirect : flags & kFallbackMask;
+  Redirect& redirect = network_run(thread).redirect = {};
+  if ((flags & kBroadcast) != 0) {
+    const bool spares_ingress = (flags & kExcludeIngress) != 0;
+    redirect = {effect::kRedirect, spares_ingress ? thread.xdp().ingress_ifindex : 0, false,
+                map.map};
+    return kXdpRedirect;
+  }
+  const std::uint64_t value = map->find(bytes_of(key).data(), thread.cpu);
+  if (value == 0) return flags & kFallbackMask;
+  if (holds_devices) {
+    redirect = {effect::kRedirect, read_unaligned<std::uint32_t>(pointer_to(value))};
+  } else {
+    redirect = {type == MapType::kCpumap ? effect::kCpu : effect::kXsk,
+                static_cast<std::uint32_t>(key)};
+  }
+  return kXdpRedirect;
 }
 
 }  // namespace
 
 std::vector<Helper> xdp_helpers() {
   constexpr HelperTraits kAdjusts{.only_for = ContextKind::kXdp, .steps = 100};
+  Helper pull_data = kfunc<pull_frame>("bpf_xdp_pull_data");
+  pull_data.flags = helper_flag::kChangesPktData;
   return {
+      pull_data,
       implement<helper_id("xdp_adjust_head"), adjust_head>(kAdjusts),
       implement<helper_id("xdp_adjust_tail"), adjust_tail>(kAdjusts),
       implement<helper_id("xdp_adjust_meta"), adjust_meta>(kAdjusts),

@@ -61,8 +61,9 @@ std::int64_t from_memory(Thread& thread, Address data, std::uint32_t bytes, std:
 }
 
 template <DynptrKind kKind>
-std::int64_t from_packet(Thread& thread, Context /*context*/, std::uint64_t flags, Address place) {
-  if (!has_packet(thread.context_kind())) {
+std::int64_t from_packet(Thread& thread, KernelPointer /*packet*/, std::uint64_t flags,
+                         Address place) {
+  if (!has_packet(thread.context_kind()) && thread.type() != ProgramType::kNetfilter) {
     thread.fault("this program has no packet");
     return 0;
   }

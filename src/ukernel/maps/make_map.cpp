@@ -14,7 +14,8 @@
 
 namespace skep::ukernel {
 
-std::unique_ptr<UserMap> make_map(const MapSpec& spec, const vm::Registry& registry) {
+std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared) {
+  const vm::Registry& registry = shared.registry;
   if (const std::optional<Message> mistake = find_mistake(spec)) refuse(*mistake);
   switch (spec.type) {
     case MapType::kArray:
@@ -38,7 +39,7 @@ std::unique_ptr<UserMap> make_map(const MapSpec& spec, const vm::Registry& regis
     case MapType::kPerfEventArray: return std::make_unique<PerfEventArray>(spec);
     default: break;
   }
-  if (std::unique_ptr<UserMap> made = make_object_map(spec)) return made;
+  if (std::unique_ptr<UserMap> made = make_object_map(spec, *shared.world)) return made;
   refuse(Remedy::kKernelEngine, "maps of type {} need ", name_of(spec.type));
 }
 

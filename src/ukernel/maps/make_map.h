@@ -3,11 +3,12 @@
 #include <memory>
 
 #include "ukernel/maps/user_map.h"
+#include "ukernel/shared.h"
 #include "vm/registry.h"
 
 namespace skep::ukernel {
 
 // Refuses what the kernel would refuse.
-std::unique_ptr<UserMap> make_map(const MapSpec& spec, const vm::Registry& registry);
+std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared);
 
 }  // namespace skep::ukernel

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ukernel/maps/arena.h"
+#include "ukernel/network/socket_maps.h"
 #include "vm/hashing.h"
 
 namespace skep::ukernel {
@@ -55,7 +56,8 @@ std::int64_t StackMap::add(ByteView stack, bool replaces) noexcept {
                                                                         : -ENOMEM;
 }
 
-std::unique_ptr<UserMap> make_object_map(const MapSpec& spec) {
+std::unique_ptr<UserMap> make_object_map(const MapSpec& spec, World& world) {
+  if (SocketMap::kTypes.contains(spec.type)) return std::make_unique<SocketMap>(spec, world);
   if (LocalStorage::kTypes.contains(spec.type)) return std::make_unique<LocalStorage>(spec);
   switch (spec.type) {
     case MapType::kCgroupArray: return std::make_unique<CgroupArray>(spec);

@@ -8,6 +8,8 @@
 // take its own number: a pid, an inode's number, a cgroup's id or a socket's cookie.
 namespace skep::ukernel {
 
+class World;
+
 // The storage of them all.
 class ObjectMap : public UserMap {
  public:
@@ -75,6 +77,6 @@ class StackMap final : public ObjectMap {
 };
 
 // Null for any other type.
-std::unique_ptr<UserMap> make_object_map(const MapSpec& spec);
+std::unique_ptr<UserMap> make_object_map(const MapSpec& spec, World& world);
 
 }  // namespace skep::ukernel

@@ -10,11 +10,9 @@ namespace skep::ukernel {
 
 class World;
 
-// The address of the socket or device that `value` names, for a pointer to this struct.
-inline std::optional<std::uint64_t> find_network_object(World& /*world*/,
-                                                        std::string_view /*struct_name*/,
-                                                        const Json& /*value*/) {
-  return std::nullopt;
-}
+// The address of what "@socket NAME", "@device INDEX" or "@skb NAME" names, for a pointer to this
+// struct. Absent for any other value.
+std::optional<std::uint64_t> find_network_object(World& world, std::string_view struct_name,
+                                                 const Json& value);
 
 }  // namespace skep::ukernel
