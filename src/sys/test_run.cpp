@@ -1,6 +1,7 @@
 #include "sys/test_run.h"
 
 #include <sched.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,6 +11,7 @@
 #include "base/host.h"
 #include "engine/run_input.h"
 #include "linux/contexts.h"
+#include "linux/network_structs.h"
 #include "sys/bpf_syscall.h"
 #include "sys/host_kernel.h"
 #include "sys/print_reader.h"
@@ -57,9 +59,9 @@ class TestRunner final : public Runner {
     const CpuBinding binding(cpu_);
     context_ = to_bytes(input.context);
     const ContextKind kind = info(type_).context;
-    const bool takes_packet = has_packet(kind) || type_ == ProgramType::kFlowDissector ||
-                              type_ == ProgramType::kNetfilter;
-    RunResult result = takes_packet ? run_on_packet(input, kind) : run_on_context(input);
+    RunResult result = type_ == ProgramType::kNetfilter ? run_in_netfilter(input)
+                       : has_packet(kind)               ? run_on_packet(input, kind)
+                                                        : run_on_context(input);
     if (printed_) printed_->drain(print_);
     return result;
   }
@@ -84,12 +86,37 @@ class TestRunner final : public Runner {
     request.repeat = input.repeat;
     submit(request, input);
     // The kernel blanks the header that such a program never saw.
-    if (kind == ContextKind::kSocketBuffer && !sees_link_header(type_)) {
+    if (kind == ContextKind::kSocketBuffer && !sees_link_header(type_) &&
+        type_ != ProgramType::kFlowDissector) {
       std::ranges::copy(input.packet.first(kEthernetHeaderBytes), packet_.begin());
     }
     return {.value = request.retval,
             .ns_per_run = static_cast<double>(request.duration),
             .packet = ByteView(packet_).first(request.data_size_out),
+            .context = context_};
+  }
+
+  // A packet that this host sends has no Ethernet header yet. None is changed, or given back.
+  RunResult run_in_netfilter(const RunInput& input) {
+    const ByteView network =
+        input.packet.subspan(std::min<std::size_t>(input.packet.size(), kEthernetHeaderBytes));
+    if (context_.empty()) context_ = to_bytes(bytes_of(NetfilterHook()));
+    context_.resize(std::max(context_.size(), sizeof(NetfilterHook)));
+    auto given = read_unaligned<NetfilterHook>(context_.data());
+    if (given.family == 0)
+      given.family = !network.empty() && network[0] >> 4 == 6 ? AF_INET6 : AF_INET;
+    write_unaligned(context_.data(), given);
+    const ByteView packet = given.hook == NetfilterHook::kLocalOut ? network : input.packet;
+    uapi::test_attr request = make_request();
+    request.data_in = address_of(packet.data());
+    request.data_size_in = packet.size();
+    request.repeat = input.repeat;
+    submit(request, input);
+    packet_ = to_bytes(input.packet);
+    context_.assign(sizeof(NetfilterContext), 0);
+    return {.value = request.retval,
+            .ns_per_run = static_cast<double>(request.duration),
+            .packet = packet_,
             .context = context_};
   }
 

@@ -31,7 +31,7 @@ int check_request(const ConntrackOptions& options, std::uint32_t bytes, bool has
   const bool is_older = bytes == offsetof(ConntrackOptions, zone_direction) && options.zone == 0;
   if ((!is_whole && !is_older) || options.namespace_id < -1) return -EINVAL;
   if (options.protocol != IPPROTO_TCP && options.protocol != IPPROTO_UDP) return -EPROTO;
-  if (!has_tuple) return -EINVAL;
+  if (!has_tuple) return -EAFNOSUPPORT;
   return options.namespace_id >= 0 ? -ENONET : 0;
 }
 

@@ -80,11 +80,13 @@ std::int64_t push_ip_header(Thread& thread, ByteView given) {
   return 0;
 }
 
-// Without a way onward, Linux gives the packet a blackhole route, and returns that route's error.
 std::int64_t route_onward(Thread& thread, ByteView next_hop, std::uint32_t table = kMainTable) {
   const IpAddress address(next_hop);
   const std::optional<Route> route = thread.world().part<Routing>().find_route(address, table);
-  if (!route || route->kind != Route::Kind::kUnicast) return -EINVAL;
+  if (!route) return -ENETUNREACH;
+  if (route->kind == Route::Kind::kUnreachable) return -EHOSTUNREACH;
+  if (route->kind == Route::Kind::kProhibit) return -EACCES;
+  if (route->kind != Route::Kind::kUnicast) return -EINVAL;
   thread.record(effect::kNextHop, 0, route->gateway.value_or(address).text());
   return 0;
 }

@@ -265,11 +265,15 @@ void set_up_sk_lookup(Thread& thread) {
 void set_up_netfilter(Thread& thread, bool has_context) {
   NetworkRun& run = network_run(thread);
   NetfilterHook given = has_context ? context_as<NetfilterHook>(thread) : NetfilterHook();
-  default_to(given.family, flow_of(run.frame).source.address.family());
+  // Linux's test run takes a packet that this host sends without its Ethernet header.
+  std::optional<Dissection> found = dissect_frame(run.frame);
+  if (!found && given.hook == NetfilterHook::kLocalOut) found = dissect_network(run.frame);
+  default_to(given.family, found ? found->flow.source.address.family() : AF_INET);
   vm::PacketBuffer& buffer = thread.buffer();
   buffer.reset(run.frame, 0, run.frame.size(), 0);
   buffer.meta = buffer.data = buffer.network_header =
-      buffer.data + std::min<std::uint64_t>(kEthernetHeaderBytes, buffer.size());
+      found ? buffer.end - found->network.size()
+            : std::min(buffer.data + kEthernetHeaderBytes, buffer.end);
   thread.packet = {buffer.data, buffer.end, vm::kFromPacket};  // For a dynptr's slices.
   const KernelObject state = run.kernel_extra.assign_zeroed("nf_hook_state");
   state["hook"].set(given.hook);

@@ -76,6 +76,7 @@ std::uint64_t show_socket_buffer(Thread& thread) {
   auto& routing = thread.world().part<Routing>();
   if (thread.context_kind() != ContextKind::kSocketBuffer) {
     skb["dev"].set(routing.object_of(kLoopbackIndex).address());
+    skb["network_header"].set(buffer.network_header - first);
     return skb.address();
   }
   const SkbContext& fields = thread.skb();

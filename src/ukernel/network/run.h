@@ -64,7 +64,12 @@ struct Redirect {
 // What the network keeps for the run that one thread is in.
 class NetworkRun : Pinned {
  public:
-  explicit NetworkRun(World& world) : world_(world) {}
+  explicit NetworkRun(World& world)
+      : data(world),
+        kernel_context(world),
+        kernel_packet(world),
+        kernel_extra(world),
+        world_(world) {}
 
   void begin() {
     redirect = {};
@@ -88,10 +93,10 @@ class NetworkRun : Pinned {
   std::size_t hidden_bytes = 0;      // How much lies before that part.
   std::uint32_t option_room = 0;     // In the TCP header that is being written.
 
-  KernelBuffer data{world_};  // What the context's own pointers lead to.
-  KernelBuffer kernel_context{world_};
-  KernelBuffer kernel_packet{world_};
-  KernelBuffer kernel_extra{world_};
+  KernelBuffer data;  // What the context's own pointers lead to.
+  KernelBuffer kernel_context;
+  KernelBuffer kernel_packet;
+  KernelBuffer kernel_extra;
 
  private:
   World& world_;
