@@ -34,3 +34,6 @@ target_link_libraries(skep-bench-compile PRIVATE skep_test_support)
 
 add_executable(skep-bench-library library_jobs.cpp)
 target_link_libraries(skep-bench-library PRIVATE skep_api)
+
+add_executable(skep-bench-reload reload.cpp)
+target_link_libraries(skep-bench-reload PRIVATE skep_api)

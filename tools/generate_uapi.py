@@ -20,7 +20,7 @@ HEADING = "// Written by tools/generate_uapi.py from Linux's BTF. Do not edit.\n
 ENUMS = ["bpf_cmd", "bpf_map_type", "bpf_prog_type", "bpf_attach_type", "bpf_link_type"]
 # Each stands for the nameless enum that it is in.
 FLAGS = ["BPF_ANY", "BPF_F_NO_PREALLOC", "BPF_RINGBUF_BUSY_BIT"]
-STRUCTS = ["bpf_map_info", "bpf_prog_info", "bpf_btf_info"]
+STRUCTS = ["bpf_map_info", "bpf_prog_info", "bpf_btf_info", "bpf_link_info"]
 # Our names for the nameless members of bpf_attr, by a field that only that one has.
 REQUESTS = {
     "map_type": "map_create",

@@ -125,8 +125,7 @@ typedef struct skep_program_type {
   size_t helper_count;
 } skep_program_type;
 
-/* Engines. One keeps all maps and programs that were made on it until it, and everything that came
- * from it, is closed. */
+/* Engines. */
 
 typedef struct skep_engine skep_engine;
 
@@ -185,6 +184,9 @@ skep_status skep_global_read(skep_instance* instance, const char* name, void* va
 skep_status skep_global_write(skep_instance* instance, const char* name, const void* value,
                               size_t size);
 
+/* Its maps and programs are freed once its runners and links are closed too, unless a map or a
+ * program of another instance holds them. As in Linux, its program arrays are then emptied, and its
+ * timers cancelled. */
 void skep_instance_close(skep_instance* instance);
 
 /* Running. */
@@ -233,6 +235,8 @@ size_t skep_map_value_size(const skep_map* map);
 
 skep_status skep_map_lookup(skep_map* map, const void* key, size_t key_size, void* value,
                             size_t value_size);
+
+/* On a user ring buffer, which has no keys, this adds a sample of any size. */
 skep_status skep_map_update(skep_map* map, const void* key, size_t key_size, const void* value,
                             size_t value_size, uint64_t flags);
 skep_status skep_map_delete(skep_map* map, const void* key, size_t key_size);

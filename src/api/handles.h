@@ -30,6 +30,13 @@ struct Host {
   std::vector<HostType> types;
 };
 
+// An instance's maps and programs. Its runners and links share them, so that its program arrays are
+// not emptied under those.
+struct Loaded {
+  std::shared_ptr<Host> host;
+  std::shared_ptr<LoadedObject> object;
+};
+
 }  // namespace skep::api
 
 struct skep_object {
@@ -45,10 +52,9 @@ struct skep_engine {
   std::shared_ptr<skep::api::Host> host;
 };
 
-struct skep_program {
-  std::shared_ptr<skep::api::Host> host;
+struct skep_program : skep::api::Loaded {
   skep::LoadedProgram& program;
-  skep::TracedFunction traced;
+  std::pair<std::uint32_t, std::size_t> traced;  // A program's id, and one of its functions.
   std::string type_name;
 };
 
@@ -57,12 +63,10 @@ struct skep_map {
   skep::Map& map;
 };
 
-struct skep_instance {
+struct skep_instance : skep::api::Loaded {
   // The caller holds the host's mutex.
   skep_program& load(const char* name, skep::TracedFunction function = {});
 
-  std::shared_ptr<skep::api::Host> host;
-  std::unique_ptr<skep::LoadedObject> object;
   skep::TracedFunction traced;  // By the program that is being loaded.
   std::map<std::uint32_t, skep_program> programs;
   std::map<std::uint32_t, skep_map> maps;

@@ -20,14 +20,16 @@ skep_program& skep_instance::load(const char* name, TracedFunction function) {
   const HostType* type = find_host_type(*this, loaded.program().name);
   const std::string type_name(type == nullptr ? info(loaded.program().kind.type).name
                                               : type->section);
-  return programs.try_emplace(index, skep_program{host, loaded, function, type_name}).first->second;
+  const std::uint32_t target_id = function.program == nullptr ? 0 : function.program->id();
+  const skep_program made{{host, object}, loaded, {target_id, function.function}, type_name};
+  return programs.try_emplace(index, made).first->second;
 }
 
 skep_status skep_load(skep_engine* engine, const skep_object* object, skep_instance** instance) {
   return guard([&] {
     skep_instance*& result = clear(instance, "instance");
     const skep_object& source = require(object, "object");
-    auto made = std::make_unique<skep_instance>(skep_instance{require(engine, "engine").host});
+    auto made = std::make_unique<skep_instance>(skep_instance{{require(engine, "engine").host}});
     Host& host = *made->host;
     LoadOptions options{
         .link = {.runs_in_kernel = host.is_kernel},
@@ -38,7 +40,7 @@ skep_status skep_load(skep_engine* engine, const skep_object* object, skep_insta
                                        std::vector<Map*>&) { admit(*self, program); }};
     for (const HostType& type : host.types) options.link.bare_sections.push_back(type.section);
     const std::scoped_lock lock(host.mutex);
-    made->object = std::make_unique<LoadedObject>(*host.engine, host.target, source.object,
+    made->object = std::make_shared<LoadedObject>(*host.engine, host.target, source.object,
                                                   std::move(options));
     result = made.release();
   });

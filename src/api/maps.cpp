@@ -68,8 +68,9 @@ skep_status skep_map_lookup(skep_map* map, const void* key, size_t key_size, voi
 skep_status skep_map_update(skep_map* map, const void* key, size_t key_size, const void* value,
                             size_t value_size, uint64_t flags) {
   return use(map, [&](Map& it) {
+    const bool is_sample = it.spec().type == MapType::kUserRingbuf;
     return it.update(key_of(it, key, key_size),
-                     exactly(it, "value", it.user_value_bytes(),
+                     exactly(it, "value", is_sample ? value_size : it.user_value_bytes(),
                              static_cast<const std::uint8_t*>(value), value_size),
                      flags);
   });

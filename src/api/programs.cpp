@@ -8,12 +8,12 @@ using namespace skep;
 using namespace skep::api;
 
 struct skep_runner {
-  std::shared_ptr<Host> host;
+  Loaded loaded;
   std::unique_ptr<Runner> runner;
 };
 
 struct skep_link {
-  std::shared_ptr<Host> host;
+  Loaded loaded;
   std::unique_ptr<Link> link;
 };
 
@@ -27,7 +27,7 @@ skep_status skep_runner_open(skep_program* program, const skep_runner_options* o
       chosen.print = [given](std::string_view line) {
         given.print(std::string(line).c_str(), given.data);
       };
-    result = new skep_runner{require(program, "program").host,
+    result = new skep_runner{require<Loaded>(program, "program"),
                              program->program.make_runner(std::move(chosen))};
   });
 }
@@ -60,7 +60,7 @@ skep_status skep_attach(skep_program* program, const skep_attach_options* option
     if (given.pid != 0) point.pid = given.pid;
     if (given.frequency != 0) point.samples_per_second = given.frequency;
     const std::scoped_lock lock(require(program, "program").host->mutex);
-    result = new skep_link{program->host, program->program.attach(point)};
+    result = new skep_link{Loaded{program->host, program->object}, program->program.attach(point)};
   });
 }
 
@@ -82,10 +82,10 @@ skep_status skep_attach_to_function(skep_instance* instance, const char* program
     const skep_program& tracer = instance->load(program, traced);
     if (tracer.program.program().kind.hook != Hook::kTrampoline)
       fail("only fentry, fexit and freplace programs attach to a function");
-    if (tracer.traced.program != traced.program || tracer.traced.function != traced.function)
+    if (tracer.traced != std::pair(traced.program->id(), traced.function))
       refuse("{} was loaded for something else; use another instance",
              tracer.program.program().name);
-    result = new skep_link{instance->host, tracer.program.attach({})};
+    result = new skep_link{Loaded{instance->host, instance->object}, tracer.program.attach({})};
   });
 }
 

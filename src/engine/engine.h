@@ -17,6 +17,8 @@
 
 namespace skep {
 
+class BpfKernel;
+
 namespace ukernel {
 class World;
 }
@@ -183,8 +185,9 @@ struct EngineOptions {
   Notify notify = [](const Message& /*notice*/) {};
 };
 
-// An engine owns the maps and programs that it makes, since they may refer to each other in
-// circles. It must outlive its runners. What it will not take fails with ErrorKind::kRefused.
+// The maps and programs that an engine makes are open, as if by a descriptor, until they are closed
+// or the engine is destroyed. It must outlive its runners and links. What it will not take fails
+// with ErrorKind::kRefused.
 class Engine : Pinned {
  public:
   virtual ~Engine() = default;
@@ -197,6 +200,14 @@ class Engine : Pinned {
   // `maps` are this engine's, in the order of Program::maps.
   virtual LoadedProgram& load(Program program, std::span<Map* const> maps,
                               TracedFunction traced) = 0;
+
+  // Each is freed once no program, map, link or runner holds it either. As in Linux, closing a
+  // program array empties it.
+  virtual void close(Map& map) = 0;
+  virtual void close(LoadedProgram& program) = 0;
+
+  // The kernel that it runs on, in which its maps and programs have their ids.
+  virtual BpfKernel& kernel() = 0;
 };
 
 }  // namespace skep

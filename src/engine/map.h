@@ -25,7 +25,8 @@ struct BatchResult {
 // negative error number that bpf(2) would give.
 //
 // Keys are spec().key_bytes long, and values user_value_bytes(). An array of programs or maps is
-// written with their handle(), and reads back their id(). Updating an arena fills its start.
+// written with their handle(), and reads back their id(). Updating an arena fills its start, and
+// updating a user ring buffer adds a sample of any length.
 class Map : Pinned {
  public:
   explicit Map(MapSpec spec) : spec_(std::move(spec)) {}

@@ -94,7 +94,7 @@ constexpr auto kMapTypes = std::to_array<MapTypeInfo>({
     {"cgrp_storage", {6, 2}, kKernelObjects, false, kLocal},
     {"arena", {6, 9}, kKernelObjects, false, kPages},
     {"insn_array", {6, 19}, kKernelObjects, false, MapLimits{kWord, {16, 16}, 0}},
-    {"rhash", {7, 2}, kKernelObjects, false, kResizable},
+    {"rhash", {7, 2}, kKeyed, false, kResizable},
 });
 // clang-format on
 static_assert(kMapTypes.size() == static_cast<std::size_t>(kLastMapType) + 1);

@@ -50,6 +50,11 @@ LoadedObject::LoadedObject(Engine& engine, Target& target, Object object, LoadOp
   }
 }
 
+LoadedObject::~LoadedObject() {
+  for (const auto& [function, program] : programs_) engine_.close(*program);
+  for (Map* map : own_maps_) engine_.close(*map);
+}
+
 std::optional<std::uint32_t> LoadedObject::find_program(std::string_view name) const {
   const auto found = functions_by_name_.find(name);
   return found == functions_by_name_.end() ? std::nullopt : std::optional(found->second);
@@ -140,7 +145,7 @@ Map& LoadedObject::create(std::uint32_t plan) {
 
 // The verifier treats frozen data as constants, so this comes before any program is loaded.
 Map& LoadedObject::create_own(std::uint32_t plan) {
-  Map& map = engine_.create_map(plans_[plan].spec);
+  Map& map = *own_maps_.emplace_back(&engine_.create_map(plans_[plan].spec));
   give_first_contents(map, plan);
   return map;
 }

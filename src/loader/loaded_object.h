@@ -30,10 +30,11 @@ struct LoadOptions {
 };
 
 // An object on an engine. Maps and programs are made when they are first needed, so that one which
-// the engine would refuse does not keep the others from running.
+// the engine would refuse does not keep the others from running. They are closed with it.
 class LoadedObject : Pinned {
  public:
   LoadedObject(Engine& engine, Target& target, Object object, LoadOptions options);
+  ~LoadedObject();
 
   const Object& object() const { return object_; }
   const std::vector<MapPlan>& plans() const { return plans_; }
@@ -79,7 +80,8 @@ class LoadedObject : Pinned {
   std::map<std::string_view, std::uint32_t> functions_by_name_;  // Only programs.
   std::map<std::string_view, std::uint32_t> plans_by_name_;
   std::vector<MapPlan> plans_;
-  std::vector<Map*> maps_;
+  std::vector<Map*> maps_;      // By plan.
+  std::vector<Map*> own_maps_;  // Those that are not borrowed.
   std::map<std::uint32_t, LoadedProgram*> programs_;
   std::deque<std::uint32_t> unfilled_;  // Maps whose initialisers wait for a program to be loaded.
 };

@@ -61,12 +61,12 @@ std::string_view Prober::offer(const std::string& source, const char* license) {
   if (!says(log, "associated arena")) return log;
   constexpr std::uint64_t kUserAddress = std::uint64_t{1} << 44;
   sys::BtfUploads no_types;
-  const UniqueFd arena = sys::create_map({.name = "probe",
-                                          .type = MapType::kArena,
-                                          .max_entries = 1,
-                                          .flags = map_flag::kMappable,
-                                          .extra = kUserAddress},
-                                         no_types);
+  const Descriptor arena = sys::create_map({.name = "probe",
+                                            .type = MapType::kArena,
+                                            .max_entries = 1,
+                                            .flags = map_flag::kMappable,
+                                            .extra = kUserAddress},
+                                           no_types);
   Code code = assemble("r8 = 0 ll\n" + source + "\nr0 = r9\nexit");
   set_wide(code, 0, WideKind::kMapByFd, arena.get());
   return load(code, license);

@@ -22,11 +22,19 @@ std::unique_ptr<Link> attach_to_cgroup(const LoadedProgram& program, const Attac
   return std::make_unique<DescriptorLink>(UniqueFd(fd));
 }
 
+class TracingLink final : public Link {
+ public:
+  explicit TracingLink(Descriptor fd) : fd_(std::move(fd)) {}
+
+ private:
+  Descriptor fd_;
+};
+
 // Without a name, this attaches a program to what it was loaded for.
-std::unique_ptr<Link> open_raw_tracepoint(const LoadedProgram& program, const char* name,
-                                          std::string_view label) {
+std::unique_ptr<Link> open_raw_tracepoint(BpfKernel& kernel, const LoadedProgram& program,
+                                          const char* name, std::string_view label) {
   uapi::raw_tracepoint_attr request{.name = address_of(name), .prog_fd = program.handle()};
-  const int fd = bpf(uapi::BPF_RAW_TRACEPOINT_OPEN, request);
+  const int fd = kernel.call(uapi::BPF_RAW_TRACEPOINT_OPEN, request);
   if (fd == -ENOENT && name != nullptr) refuse("this kernel has no tracepoint {}", name);
   if (fd == -EBUSY && program.program().kind.type == ProgramType::kExt) {
     refuse(
@@ -38,7 +46,7 @@ std::unique_ptr<Link> open_raw_tracepoint(const LoadedProgram& program, const ch
            label);
   }
   if (fd < 0) refuse_attachment(program, label, -fd);
-  return std::make_unique<DescriptorLink>(UniqueFd(fd));
+  return std::make_unique<TracingLink>(Descriptor(kernel, fd));
 }
 
 std::string system_call_function(std::string_view name) {
@@ -65,7 +73,8 @@ void refuse_attachment(const LoadedProgram& program, std::string_view what, int 
          denied ? explain_denial(program.program().kind.type) : describe_errno(error));
 }
 
-std::unique_ptr<Link> attach_program(const LoadedProgram& program, const AttachPoint& point) {
+std::unique_ptr<Link> attach_program(BpfKernel& kernel, const LoadedProgram& program,
+                                     const AttachPoint& point) {
   const ProgramKind& kind = program.program().kind;
   const auto target = [&]() -> const std::string& {
     if (point.target.empty() && kind.target.empty()) {
@@ -74,6 +83,8 @@ std::unique_ptr<Link> attach_program(const LoadedProgram& program, const AttachP
     }
     return point.target.empty() ? kind.target : point.target;
   };
+  if (!is_linux(kernel) && kind.hook != Hook::kTrampoline && kind.hook != Hook::kRawTracepoint)
+    refuse("only Linux has this kind of hook");
   switch (kind.hook) {
     case Hook::kXdp: return attach_to_xdp(program, point);
     case Hook::kTc: return attach_to_tc(program, point);
@@ -81,8 +92,9 @@ std::unique_ptr<Link> attach_program(const LoadedProgram& program, const AttachP
     case Hook::kCgroup: return attach_to_cgroup(program, point);
     case Hook::kPerfEvent: return attach_to_clock(program, point);
     case Hook::kTracepoint: return attach_to_tracepoint(program, target());
-    case Hook::kRawTracepoint: return open_raw_tracepoint(program, target().c_str(), target());
-    case Hook::kTrampoline: return open_raw_tracepoint(program, nullptr, kind.target);
+    case Hook::kRawTracepoint:
+      return open_raw_tracepoint(kernel, program, target().c_str(), target());
+    case Hook::kTrampoline: return open_raw_tracepoint(kernel, program, nullptr, kind.target);
     case Hook::kKprobe:
     case Hook::kKretprobe:
       return attach_to_kprobe(program, target(), kind.hook == Hook::kKretprobe);

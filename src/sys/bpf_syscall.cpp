@@ -1,12 +1,43 @@
 #include "sys/bpf_syscall.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cctype>
 #include <cerrno>
 
+#include "base/error.h"
+
 namespace skep::sys {
+namespace {
+
+int result_of(long returned) { return returned < 0 ? -errno : static_cast<int>(returned); }
+
+class LinuxKernel final : public BpfKernel {
+ public:
+  int bpf(uapi::bpf_cmd command, MutableByteView attributes) override {
+    return result_of(
+        syscall(SYS_bpf, static_cast<int>(command), attributes.data(), attributes.size()));
+  }
+  int close(int fd) override { return result_of(::close(fd)); }
+  int dup(int fd) override { return result_of(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
+  int unlink(const std::string& pin) override { return result_of(::unlink(pin.c_str())); }
+
+  int mmap(int fd, const PageRequest& request, MappedPages& pages) override {
+    void* const start = ::mmap(pointer_to(request.address), request.bytes,
+                               request.writable ? PROT_READ | PROT_WRITE : PROT_READ,
+                               MAP_SHARED | (request.address == 0 ? 0 : MAP_FIXED_NOREPLACE), fd,
+                               static_cast<off_t>(request.offset));
+    if (start == MAP_FAILED) return -errno;
+    pages = {static_cast<std::uint8_t*>(start),
+             [bytes = request.bytes](std::uint8_t* data) { munmap(data, bytes); }};
+    return 0;
+  }
+};
+
+}  // namespace
 
 ObjectName make_name(std::string_view name) {
   ObjectName result{};
@@ -18,9 +49,17 @@ ObjectName make_name(std::string_view name) {
   return result;
 }
 
-int bpf(uapi::bpf_cmd command, MutableByteView request) {
-  const long result = syscall(SYS_bpf, static_cast<int>(command), request.data(), request.size());
-  return result < 0 ? -errno : static_cast<int>(result);
+// It is never destroyed, since a host may close a handle while the process exits.
+BpfKernel& linux_kernel() {
+  static BpfKernel& kernel = *new LinuxKernel;
+  return kernel;
+}
+
+MappedPages map_pages(const Descriptor& map, const PageRequest& request) {
+  MappedPages pages;
+  if (const int status = map.kernel().mmap(map.get(), request, pages); status != 0)
+    fail("cannot map {} bytes of memory: {}", request.bytes, describe_errno(-status));
+  return pages;
 }
 
 }  // namespace skep::sys

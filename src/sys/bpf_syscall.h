@@ -5,42 +5,46 @@
 #include <string_view>
 
 #include "base/bytes.h"
-#include "uapi/numbers.h"
+#include "engine/bpf_kernel.h"
 #include "uapi/structs.h"
 
 // bpf(2). Its structs come from uapi, since the build machine's headers may be older than the
 // kernel. A kernel takes a struct longer than its own if the excess is zero.
 namespace skep::sys {
 
-// The kernel's ENOTSUPP, which has no name in user space.
-inline constexpr int kNotSupported = 524;
-
 using ObjectName = std::array<char, 16>;
 
 // As much of a name as the kernel takes.
 ObjectName make_name(std::string_view name);
 
-// Returns the result, or a negative error number.
-int bpf(uapi::bpf_cmd command, MutableByteView request);
+// The running kernel. The code that is given a BpfKernel works on ours too.
+BpfKernel& linux_kernel();
 
+inline bool is_linux(const BpfKernel& kernel) { return &kernel == &linux_kernel(); }
+
+// Returns Linux's result, or a negative error number.
 template <Plain Request>
 int bpf(uapi::bpf_cmd command, Request& request) {
-  return bpf(command, mutable_bytes_of(request));
+  return linux_kernel().call(command, request);
 }
 
-// `Info` is bpf_map_info, bpf_prog_info or bpf_btf_info.
+// `Info` is bpf_map_info, bpf_prog_info, bpf_btf_info or bpf_link_info.
 template <Plain Info>
-int read_info(int fd, Info& info) {
-  uapi::info_attr request{
-      .bpf_fd = static_cast<std::uint32_t>(fd), .info_len = sizeof info, .info = address_of(&info)};
-  return bpf(uapi::BPF_OBJ_GET_INFO_BY_FD, request);
+int read_info(const Descriptor& fd, Info& info) {
+  uapi::info_attr request{.bpf_fd = static_cast<std::uint32_t>(fd.get()),
+                          .info_len = sizeof info,
+                          .info = address_of(&info)};
+  return fd.kernel().call(uapi::BPF_OBJ_GET_INFO_BY_FD, request);
 }
 
 template <Plain Info>
-std::uint32_t id_of(int fd) {
+std::uint32_t id_of(const Descriptor& fd) {
   Info info{};
   read_info(fd, info);
   return info.id;
 }
+
+// Fails if the kernel will not map them.
+MappedPages map_pages(const Descriptor& map, const PageRequest& request);
 
 }  // namespace skep::sys

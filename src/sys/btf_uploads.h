@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "base/unique_fd.h"
 #include "btf/btf.h"
+#include "sys/bpf_syscall.h"
 
 namespace skep::sys {
 
@@ -13,14 +13,22 @@ namespace skep::sys {
 class BtfUploads {
  public:
   struct Upload {
-    UniqueFd fd;  // Empty if the kernel will not have it; most programs load without.
+    Descriptor fd;  // Empty if the kernel will not have it; most programs load without.
     std::string complaint;
   };
+
+  explicit BtfUploads(BpfKernel& kernel = linux_kernel()) : kernel_(kernel) {}
+
+  BpfKernel& kernel() const { return kernel_; }
 
   // What an older kernel does not know is replaced with something of the same size.
   const Upload& find(const std::shared_ptr<const btf::Btf>& types);
 
+  // Closes one, which whatever was made with it still holds. It is uploaded again if need be.
+  void forget(const std::shared_ptr<const btf::Btf>& types) { uploads_.erase(types); }
+
  private:
+  BpfKernel& kernel_;
   std::map<std::shared_ptr<const btf::Btf>, Upload> uploads_;
 };
 

@@ -1,7 +1,6 @@
 #include "sys/event_readers.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <utility>
 
@@ -9,57 +8,30 @@
 #include "base/host.h"
 #include "base/limits.h"
 #include "base/mapping.h"
+#include "sys/bpf_syscall.h"
 #include "sys/host_kernel.h"
 #include "sys/perf_event.h"
 #include "sys/perf_ring.h"
-#include "uapi/numbers.h"
 
 namespace skep::sys {
 namespace {
 
-template <typename T>
-T acquire(T& shared) {
-  return std::atomic_ref(shared).load(std::memory_order_acquire);
-}
-
-template <typename T>
-void release(T& shared, std::type_identity_t<T> value) {
-  std::atomic_ref(shared).store(value, std::memory_order_release);
-}
-
-// A page with our position, a page with the kernel's, and the data twice over.
 class RingReader final : public EventReader {
  public:
-  RingReader(int fd, std::size_t capacity)
-      : fd_(fd),
-        capacity_(capacity),
-        ours_(Mapping::shared(fd, 0, page_bytes(), true)),
-        theirs_(Mapping::shared(fd, page_bytes(), page_bytes() + 2 * capacity, false)) {}
+  RingReader(const Descriptor& map, const MapSpec& spec) : map_(map), ring_(map, spec) {}
 
   std::uint64_t drain(const EventSink& sink) override {
-    constexpr std::uint32_t kBusy = uapi::BPF_RINGBUF_BUSY_BIT;
-    constexpr std::uint32_t kDiscarded = uapi::BPF_RINGBUF_DISCARD_BIT;
-    constexpr std::uint32_t kHeaderBytes = uapi::BPF_RINGBUF_HDR_SZ;
-    std::uint64_t& consumed = *ours_.data<std::uint64_t>();
-    const std::uint64_t produced = acquire(*theirs_.data<std::uint64_t>());
-    while (consumed < produced) {
-      const std::uint64_t record = address_of(theirs_.data()) + page_bytes() + consumed % capacity_;
-      const std::uint32_t header = acquire(*pointer_to<std::uint32_t>(record));
-      if ((header & kBusy) != 0) break;
-      const std::uint32_t bytes = header & ~kDiscarded;
-      if ((header & kDiscarded) == 0) sink({pointer_to(record + kHeaderBytes), bytes});
-      release(consumed, consumed + round_up(bytes + kHeaderBytes, 8));
-    }
+    ring_.view.consume(sink);
     return 0;
   }
 
-  std::vector<int> descriptors() const override { return {fd_}; }
+  std::vector<int> descriptors() const override {
+    return is_linux(map_.kernel()) ? std::vector{map_.get()} : std::vector<int>();
+  }
 
  private:
-  int fd_;
-  std::size_t capacity_;
-  Mapping ours_;
-  Mapping theirs_;
+  const Descriptor& map_;
+  MappedRing ring_;
 };
 
 // The kernel tells of a loss only before the next record that fits, and there may be none. Since
@@ -149,8 +121,14 @@ class PerfReader final : public EventReader {
 
 }  // namespace
 
-std::unique_ptr<EventReader> open_ring_reader(const Map& map) {
-  return std::make_unique<RingReader>(map.handle(), map.spec().max_entries);
+MappedRing::MappedRing(const Descriptor& map, const MapSpec& spec)
+    : consumer_page(map_pages(map, {0, page_bytes(), spec.type == MapType::kRingbuf})),
+      producer_pages(map_pages(map, {page_bytes(), page_bytes() + 2 * std::size_t{spec.max_entries},
+                                     spec.type == MapType::kUserRingbuf})),
+      view(consumer_page.get(), producer_pages.get(), spec) {}
+
+std::unique_ptr<EventReader> open_ring_reader(const Descriptor& map, const MapSpec& spec) {
+  return std::make_unique<RingReader>(map, spec);
 }
 
 std::unique_ptr<EventReader> open_perf_reader(Map& map, Notify notify) {

@@ -4,7 +4,9 @@
 #include <vector>
 
 #include "base/message.h"
+#include "engine/bpf_kernel.h"
 #include "engine/map.h"
+#include "engine/ring_view.h"
 
 namespace skep::sys {
 
@@ -18,7 +20,16 @@ class EventReader : Pinned {
   virtual std::vector<int> descriptors() const = 0;
 };
 
-std::unique_ptr<EventReader> open_ring_reader(const Map& map);
+// Either kind of ring, with the rights that user space has to each part.
+struct MappedRing {
+  MappedRing(const Descriptor& map, const MapSpec& spec);
+
+  MappedPages consumer_page;
+  MappedPages producer_pages;
+  RingView view;
+};
+
+std::unique_ptr<EventReader> open_ring_reader(const Descriptor& map, const MapSpec& spec);
 
 // Puts a buffer for each online CPU into the map.
 std::unique_ptr<EventReader> open_perf_reader(Map& map, Notify notify);

@@ -1,8 +1,8 @@
 #include "sys/kernel_engine.h"
 
+#include <map>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -23,24 +23,26 @@ struct Shared {
   bool any_prints = false;  // A run may reach any program, by a tail call or a trampoline.
 };
 
-class KernelProgram final : public LoadedProgram {
+class KernelProgram final : public LoadedProgram,
+                            public std::enable_shared_from_this<KernelProgram> {
  public:
   KernelProgram(const Shared& shared, Program given, LoadResult accepted)
       : LoadedProgram(std::move(given)), shared_(shared), accepted_(std::move(accepted)) {}
 
   std::uint32_t handle() const override { return accepted_.fd.get(); }
-  std::uint32_t id() const override { return id_of<uapi::bpf_prog_info>(accepted_.fd.get()); }
+  std::uint32_t id() const override { return id_of<uapi::bpf_prog_info>(accepted_.fd); }
   std::optional<std::uint32_t> processed_instructions() const override {
     return accepted_.verdict.log.processed_instructions;
   }
 
   std::unique_ptr<Runner> make_runner(RunnerOptions options) override {
     if (!shared_.any_prints) options.print = nullptr;
-    return make_test_runner(*this, std::move(options), shared_.options);
+    return make_test_runner(accepted_.fd.kernel(), shared_from_this(), std::move(options),
+                            shared_.options);
   }
 
   std::unique_ptr<Link> attach(const AttachPoint& point) override {
-    return attach_program(*this, point);
+    return attach_program(accepted_.fd.kernel(), *this, point);
   }
 
  private:
@@ -51,13 +53,17 @@ class KernelProgram final : public LoadedProgram {
 class SyscallEngine final : public KernelEngine {
  public:
   SyscallEngine(EngineOptions options, KernelOptions kernel)
-      : shared_{.options = std::move(options)}, kernel_(std::move(kernel)) {
-    allow_locked_memory();
+      : shared_{.options = std::move(options)},
+        kernel_(std::move(kernel)),
+        uploads_(kernel_.kernel == nullptr ? linux_kernel() : *kernel_.kernel) {
+    if (is_linux(uploads_.kernel())) allow_locked_memory();
   }
 
   Map& create_map(const MapSpec& spec) override {
     const std::scoped_lock lock(mutex_);
-    KernelMap& map = *maps_.emplace_back(std::make_unique<KernelMap>(spec, open_map(spec)));
+    auto made = std::make_unique<KernelMap>(spec, open_map(spec));
+    KernelMap& map = *made;
+    maps_[&map] = std::move(made);
     try {
       if (kernel_.reads_events) map.listen(shared_.options.notify);
     } catch (const Error& error) {
@@ -72,9 +78,24 @@ class SyscallEngine final : public KernelEngine {
     LoadResult accepted = load_program(program, maps, traced, uploads_);
     if (!accepted.fd) refuse(accepted.verdict.message);
     shared_.any_prints = shared_.any_prints || prints(program);
-    return *programs_.emplace_back(
-        std::make_unique<KernelProgram>(shared_, std::move(program), std::move(accepted)));
+    const auto loaded =
+        std::make_shared<KernelProgram>(shared_, std::move(program), std::move(accepted));
+    return *(programs_[loaded.get()] = loaded);
   }
+
+  void close(Map& map) override {
+    const std::scoped_lock lock(mutex_);
+    uploads_.forget(map.spec().btf);
+    maps_.erase(&map);
+  }
+
+  void close(LoadedProgram& program) override {
+    const std::scoped_lock lock(mutex_);
+    uploads_.forget(program.program().btf);
+    programs_.erase(&program);
+  }
+
+  BpfKernel& kernel() override { return uploads_.kernel(); }
 
   KernelVerdict verify(const Program& program, std::span<Map* const> maps) override {
     const std::scoped_lock lock(mutex_);
@@ -88,11 +109,12 @@ class SyscallEngine final : public KernelEngine {
   }
 
  private:
-  UniqueFd open_map(const MapSpec& spec) {
-    if (!spec.pinned_by_name || kernel_.pin_folder.empty()) return sys::create_map(spec, uploads_);
+  Descriptor open_map(const MapSpec& spec) {
+    if (!spec.pinned_by_name || kernel_.pin_folder.empty() || !is_linux(kernel()))
+      return sys::create_map(spec, uploads_);
     const std::string path = pin_path(kernel_.pin_folder, spec.name);
     if (file_exists(path)) return open_pinned_map(path, spec);
-    UniqueFd fd = sys::create_map(spec, uploads_);
+    Descriptor fd = sys::create_map(spec, uploads_);
     pin(fd.get(), path);
     return fd;
   }
@@ -101,8 +123,8 @@ class SyscallEngine final : public KernelEngine {
   KernelOptions kernel_;
   std::mutex mutex_;
   BtfUploads uploads_;
-  std::vector<std::unique_ptr<KernelMap>> maps_;
-  std::vector<std::unique_ptr<KernelProgram>> programs_;
+  std::map<const Map*, std::unique_ptr<KernelMap>> maps_;
+  std::map<const LoadedProgram*, std::shared_ptr<KernelProgram>> programs_;
 };
 
 }  // namespace

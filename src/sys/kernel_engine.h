@@ -14,9 +14,12 @@ struct KernelOptions {
 
   // False if the caller gives perf event arrays their buffers, and never drains a map.
   bool reads_events = true;
+
+  // In place of Linux. It must outlive the engine, and is given no pins and no perf buffers.
+  BpfKernel* kernel = nullptr;
 };
 
-// The running kernel, through bpf(2).
+// A kernel that is reached only through bpf(2), which is by default the running one.
 class KernelEngine : public Engine {
  public:
   // As load(), but it keeps no program, and the kernel's refusal is a value.

@@ -34,10 +34,11 @@ std::uint32_t choose_flags(const MapSpec& spec) {
 
 }  // namespace
 
-UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads) {
-  const UniqueFd inner = spec.inner == nullptr ? UniqueFd() : with_context("its inner map", [&] {
-    return create_map(*spec.inner, uploads);
-  });
+Descriptor create_map(const MapSpec& spec, BtfUploads& uploads) {
+  const Descriptor inner =
+      spec.inner == nullptr
+          ? Descriptor()
+          : with_context("its inner map", [&] { return create_map(*spec.inner, uploads); });
   uapi::map_create_attr plain{.map_type = static_cast<std::uint32_t>(spec.type),
                               .key_size = spec.key_bytes,
                               .value_size = spec.value_bytes,
@@ -54,47 +55,54 @@ UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads) {
     typed.btf_fd = types.fd.get();
     typed.btf_key_type_id = index_of(spec.key_type.value_or(TypeId::kVoid));
     typed.btf_value_type_id = index_of(spec.value_type.value_or(TypeId::kVoid));
-    fd = bpf(uapi::BPF_MAP_CREATE, typed);
+    fd = uploads.kernel().call(uapi::BPF_MAP_CREATE, typed);
   }
   // Which kinds of map take types differs between kernels, and few need them.
-  if (fd < 0) fd = bpf(uapi::BPF_MAP_CREATE, plain);
+  if (fd < 0) fd = uploads.kernel().call(uapi::BPF_MAP_CREATE, plain);
   check_descriptors(fd);
   if (fd < 0) refuse(explain_refusal(spec, -fd, types.complaint));
-  return UniqueFd(fd);
+  return {uploads.kernel(), fd};
 }
 
-KernelMap::KernelMap(MapSpec given, UniqueFd fd)
-    : Map(std::move(given)), fd_(std::move(fd)), id_(id_of<uapi::bpf_map_info>(fd_.get())) {
+KernelMap::KernelMap(MapSpec given, Descriptor fd)
+    : Map(std::move(given)), fd_(std::move(fd)), id_(id_of<uapi::bpf_map_info>(fd_)) {
   // Its programs' pointers are our addresses, so an arena must have some before they load.
   if (spec().type == MapType::kArena)
-    arena_ = Mapping::shared(fd_.get(), 0, spec().max_entries * page_bytes(), true, spec().extra);
+    pages_ = map_pages(fd_, {0, spec().max_entries * page_bytes(), true, spec().extra});
 }
 
 int KernelMap::update(ByteView key, ByteView value, std::uint64_t flags) {
+  if (spec().type == MapType::kUserRingbuf)
+    return key.empty() && flags == update_flag::kAny ? add_sample(value) : -EINVAL;
   if (spec().type != MapType::kArena) return access(uapi::BPF_MAP_UPDATE_ELEM, key, value, flags);
-  if (value.size() > arena_.size()) return -E2BIG;
-  std::ranges::copy(value, arena_.data());
+  if (value.size() > memory().size()) return -E2BIG;
+  std::ranges::copy(value, pages_.get());
   return 0;
 }
 
+int KernelMap::add_sample(ByteView sample) {
+  const std::scoped_lock lock(events_mutex_);
+  if (samples_ == nullptr) samples_ = std::make_unique<MappedRing>(fd_, spec());
+  return samples_->view.produce(sample);
+}
+
 MutableByteView KernelMap::memory() {
+  if (spec().type == MapType::kArena) return {pages_.get(), spec().max_entries * page_bytes()};
   if (spec().type != MapType::kArray || (choose_flags(spec()) & map_flag::kMappable) == 0)
     return {};
   const std::size_t bytes = round_up<std::size_t>(spec().value_bytes, 8) * spec().max_entries;
+  // It may fail, since Linux maps no value that holds a lock, a timer or a kptr.
   std::call_once(tried_mapping_, [&] {
-    try {
-      const bool may_be_frozen = (spec().flags & map_flag::kProgramReadOnly) != 0;
-      values_ = Mapping::shared(fd_.get(), 0, round_up(bytes, page_bytes()), !may_be_frozen);
-    } catch (const Error&) {
-      values_ = {};  // Linux maps no value that holds a lock, a timer or a kptr.
-    }
+    const bool may_be_frozen = (spec().flags & map_flag::kProgramReadOnly) != 0;
+    fd_.kernel().mmap(fd_.get(), {0, round_up(bytes, page_bytes()), !may_be_frozen}, pages_);
   });
-  return {values_.data(), std::min(bytes, values_.size())};
+  return {pages_.get(), pages_ == nullptr ? 0 : bytes};
 }
 
 void KernelMap::listen(Notify notify) {
-  if (spec().type == MapType::kRingbuf) reader_ = open_ring_reader(*this);
-  if (spec().type == MapType::kPerfEventArray) reader_ = open_perf_reader(*this, std::move(notify));
+  if (spec().type == MapType::kRingbuf) reader_ = open_ring_reader(fd_, spec());
+  if (spec().type == MapType::kPerfEventArray && is_linux(fd_.kernel()))
+    reader_ = open_perf_reader(*this, std::move(notify));
 }
 
 int KernelMap::request(uapi::bpf_cmd command, ByteView key, ByteView value, std::uint64_t flags) {
@@ -102,7 +110,7 @@ int KernelMap::request(uapi::bpf_cmd command, ByteView key, ByteView value, std:
                               .key = key.empty() ? 0 : address_of(key.data()),
                               .value = value.empty() ? 0 : address_of(value.data()),
                               .flags = flags};
-  return bpf(command, element);
+  return fd_.kernel().call(command, element);
 }
 
 // The kernel goes by the map's sizes, and would run past a shorter buffer.
@@ -122,7 +130,7 @@ int KernelMap::next_key(ByteView key, MutableByteView next) {
 }
 
 std::uint64_t KernelMap::drain(const EventSink& sink) {
-  const std::scoped_lock lock(reader_mutex_);
+  const std::scoped_lock lock(events_mutex_);
   return reader_ == nullptr ? 0 : reader_->drain(sink);
 }
 
@@ -147,7 +155,7 @@ void KernelMap::for_each(const EntryVisitor& visit) {
                            .values = address_of(values.data()),
                            .count = static_cast<std::uint32_t>(room),
                            .map_fd = handle()};
-    const int status = bpf(uapi::BPF_MAP_LOOKUP_BATCH, batch);
+    const int status = fd_.kernel().call(uapi::BPF_MAP_LOOKUP_BATCH, batch);
     if (status == -ENOSPC) {  // One bucket holds more than a batch.
       room *= 2;
       continue;
@@ -175,7 +183,7 @@ std::optional<BatchResult> KernelMap::change_batch(uapi::bpf_cmd command, ByteVi
                          .values = address_of(values.data()),
                          .count = static_cast<std::uint32_t>(*count),
                          .map_fd = handle()};
-  const int status = bpf(command, batch);
+  const int status = fd_.kernel().call(command, batch);
   // A request that is refused as a whole leaves the count as it was.
   if (status != 0 && batch.count == *count) {
     return lacks_batches(status) ? std::nullopt : std::optional(BatchResult{0, status});

@@ -3,8 +3,6 @@
 #include <memory>
 #include <mutex>
 
-#include "base/mapping.h"
-#include "base/unique_fd.h"
 #include "engine/map.h"
 #include "sys/bpf_syscall.h"
 #include "sys/btf_uploads.h"
@@ -13,11 +11,11 @@
 namespace skep::sys {
 
 // Refuses with the reason, where the kernel gives only a number.
-UniqueFd create_map(const MapSpec& spec, BtfUploads& uploads);
+Descriptor create_map(const MapSpec& spec, BtfUploads& uploads);
 
 class KernelMap final : public Map {
  public:
-  KernelMap(MapSpec given, UniqueFd fd);
+  KernelMap(MapSpec given, Descriptor fd);
 
   // Lets drain() see the events, if this kind of map has any.
   void listen(Notify notify);
@@ -38,7 +36,7 @@ class KernelMap final : public Map {
   std::uint64_t drain(const EventSink& sink) override;
   std::vector<int> event_descriptors() const override;
 
-  // Only for a mappable array, and not to be written if programs may not write it.
+  // Only for an arena or a mappable array, and not to be written if programs may not write it.
   MutableByteView memory() override;
 
   // In batches, where the kernel has them for this kind of map.
@@ -47,16 +45,17 @@ class KernelMap final : public Map {
   BatchResult erase_batch(ByteView keys) override;
 
  private:
+  int add_sample(ByteView sample);
   int request(uapi::bpf_cmd command, ByteView key, ByteView value, std::uint64_t flags = 0);
   int access(uapi::bpf_cmd command, ByteView key, ByteView value, std::uint64_t flags = 0);
   std::optional<BatchResult> change_batch(uapi::bpf_cmd command, ByteView keys, ByteView values);
 
-  UniqueFd fd_;
+  Descriptor fd_;
   std::uint32_t id_;
-  Mapping arena_;
   std::once_flag tried_mapping_;
-  Mapping values_;
-  std::mutex reader_mutex_;
+  MappedPages pages_;  // An array's or an arena's.
+  std::mutex events_mutex_;
+  std::unique_ptr<MappedRing> samples_;
   std::unique_ptr<EventReader> reader_;
 };
 

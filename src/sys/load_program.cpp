@@ -31,11 +31,12 @@ constexpr std::size_t kMostLogBytes = (1U << 30) - 1;
 // A request, and all that it points to.
 class Submission : Pinned {
  public:
-  Submission(const Program& program, std::span<Map* const> maps, TracedFunction traced, int btf_fd)
-      : code_(program.code) {
+  Submission(const Program& program, std::span<Map* const> maps, TracedFunction traced,
+             const BtfUploads::Upload& types, BpfKernel& kernel)
+      : kernel_(kernel), code_(program.code) {
     descriptors_.push_back(0);
     for (const std::string& name : program.modules) {
-      descriptors_.push_back(modules_.emplace_back(open_module_types(name)).get());
+      descriptors_.push_back(modules_.emplace_back(open_module_types(kernel, name)).get());
     }
     bind_descriptors(maps);
     request_ = {.prog_type = static_cast<std::uint32_t>(program.kind.type),
@@ -46,7 +47,7 @@ class Submission : Pinned {
                 .prog_name = make_name(program.name),
                 .expected_attach_type = static_cast<std::uint32_t>(program.kind.attach_type)};
     if (calls_module_) request_.fd_array = address_of(descriptors_.data());
-    if (btf_fd >= 0) describe_source(program, btf_fd);
+    if (types.fd) describe_source(program, types.fd.get());
     if (traced.program != nullptr) {
       request_.attach_prog_fd = traced.program->handle();
       request_.attach_btf_id = index_of(
@@ -63,7 +64,7 @@ class Submission : Pinned {
     request.log_level = log_level;
     request.log_size = log.size();
     request.log_buf = address_of(log.data());
-    return bpf(uapi::BPF_PROG_LOAD, request);
+    return kernel_.call(uapi::BPF_PROG_LOAD, request);
   }
 
   int submit(std::uint32_t log_level, VerifierLog& log) {
@@ -128,8 +129,9 @@ class Submission : Pinned {
     request_.line_info_cnt = program.lines.size();
   }
 
+  BpfKernel& kernel_;
   Code code_;
-  std::vector<UniqueFd> modules_;
+  std::vector<Descriptor> modules_;
   std::vector<int> descriptors_;  // By KernelType::module.
   bool calls_module_ = false;
   std::vector<btf::FuncInfo> functions_;
@@ -183,20 +185,20 @@ KernelVerdict judge_refusal(const Program& program, int error, const VerifierLog
 
 LoadAttempt attempt_load(const Program& program, std::span<Map* const> maps, BtfUploads& uploads,
                          LogRequest request) {
-  const Submission submission(program, maps, {}, uploads.find(program.btf).fd.get());
+  const Submission submission(program, maps, {}, uploads.find(program.btf), uploads.kernel());
   const Mapping text = Mapping::zeroed(request.bytes);
   const int status = submission.submit_once(request.level, text);
-  const UniqueFd if_accepted(std::max(status, -1));
+  const Descriptor if_accepted(uploads.kernel(), status);
   return {std::max(-status, 0), std::string(as_c_string({text.data(), request.bytes}))};
 }
 
 LoadResult load_program(const Program& program, std::span<Map* const> maps, TracedFunction traced,
                         BtfUploads& uploads) {
   const BtfUploads::Upload& types = uploads.find(program.btf);
-  Submission submission(program, maps, traced, types.fd.get());
+  Submission submission(program, maps, traced, types, uploads.kernel());
   VerifierLog log;
   const int status = submission.submit(kLogStatistics, log);
-  if (status >= 0) return {UniqueFd(status), {.log = std::move(log)}};
+  if (status >= 0) return {Descriptor(uploads.kernel(), status), {.log = std::move(log)}};
   // These can follow a verdict, or cut it short, and the log's last line is then no complaint.
   check_descriptors(status);
   if (status == -EAGAIN) fail("signals kept interrupting the kernel's verifier");
@@ -204,12 +206,12 @@ LoadResult load_program(const Program& program, std::span<Map* const> maps, Trac
 
   // Only a trace tells which instruction it was, and tracing is slow.
   VerifierLog trace;
-  const UniqueFd if_accepted(std::max(submission.submit(kLogInstructions, trace), -1));
+  const Descriptor if_accepted(uploads.kernel(), submission.submit(kLogInstructions, trace));
   if (trace.processed_instructions && !trace.complaint.empty()) log = trace;
   KernelVerdict verdict = judge_refusal(program, -status, log);
   if (!types.complaint.empty() && status != -EPERM)
     verdict.message += "\n  the kernel also rejected the BTF: " + types.complaint;
-  return {UniqueFd(), std::move(verdict)};
+  return {Descriptor(), std::move(verdict)};
 }
 
 }  // namespace skep::sys

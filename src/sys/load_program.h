@@ -2,7 +2,6 @@
 
 #include <span>
 
-#include "base/unique_fd.h"
 #include "engine/engine.h"
 #include "sys/btf_uploads.h"
 #include "sys/kernel_verdict.h"
@@ -10,7 +9,7 @@
 namespace skep::sys {
 
 struct LoadResult {
-  UniqueFd fd;  // Empty unless it was accepted.
+  Descriptor fd;  // Empty unless it was accepted.
   KernelVerdict verdict;
 };
 

@@ -2,11 +2,11 @@
 
 #include <string_view>
 
-#include "base/unique_fd.h"
+#include "engine/bpf_kernel.h"
 
 namespace skep::sys {
 
 // The BTF of a loaded module, as a descriptor that bpf(2) takes.
-UniqueFd open_module_types(std::string_view name);
+Descriptor open_module_types(BpfKernel& kernel, std::string_view name);
 
 }  // namespace skep::sys

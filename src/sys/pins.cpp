@@ -40,20 +40,20 @@ void pin(int fd, const std::string& path) {
     fail("cannot pin {}: {}", path, describe_errno(-status));
 }
 
-UniqueFd open_pinned(const std::string& path) {
+Descriptor open_pinned(const std::string& path) {
   uapi::obj_attr request{.pathname = address_of(path.c_str())};
   const int fd = bpf(uapi::BPF_OBJ_GET, request);
   if (fd < 0) fail("cannot open the pin {}: {}", path, describe_errno(-fd));
-  return UniqueFd(fd);
+  return {linux_kernel(), fd};
 }
 
-UniqueFd open_pinned_map(const std::string& path, const MapSpec& spec) {
-  UniqueFd fd = open_pinned(path);
+Descriptor open_pinned_map(const std::string& path, const MapSpec& spec) {
+  Descriptor fd = open_pinned(path);
   std::error_code ignored;
   uapi::bpf_map_info found{};
   if (std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), ignored) ==
           "anon_inode:bpf-prog" ||
-      read_info(fd.get(), found) != 0) {
+      read_info(fd, found) != 0) {
     refuse("what is pinned at {} is not a map", path);
   }
   // The kernel marks device maps read-only by itself.

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/unique_fd.h"
+#include "engine/bpf_kernel.h"
 #include "object/map_spec.h"
 
 // Maps and programs that outlive the process, as files in a BPF file system.
@@ -15,9 +15,9 @@ std::string pin_path(std::string_view folder, std::string_view name);
 // Makes the folder, if only that is missing.
 void pin(int fd, const std::string& path);
 
-UniqueFd open_pinned(const std::string& path);
+Descriptor open_pinned(const std::string& path);
 
 // Refuses unless it is a map of this shape.
-UniqueFd open_pinned_map(const std::string& path, const MapSpec& spec);
+Descriptor open_pinned_map(const std::string& path, const MapSpec& spec);
 
 }  // namespace skep::sys

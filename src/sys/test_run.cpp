@@ -40,12 +40,14 @@ class CpuBinding : Pinned {
 
 class TestRunner final : public Runner {
  public:
-  TestRunner(const LoadedProgram& program, RunnerOptions options, const EngineOptions& engine)
-      : fd_(program.handle()),
-        type_(program.program().kind.type),
+  TestRunner(BpfKernel& kernel, std::shared_ptr<const LoadedProgram> program, RunnerOptions options,
+             const EngineOptions& engine)
+      : kernel_(kernel),
+        program_(std::move(program)),
+        type_(program_->program().kind.type),
         cpu_(options.cpu),
         print_(std::move(options.print)) {
-    if (!print_) return;
+    if (!print_ || !is_linux(kernel)) return;
     try {
       printed_.emplace(PrintReader::Scope::kThisThread);
     } catch (const Error& error) {
@@ -139,7 +141,7 @@ class TestRunner final : public Runner {
   }
 
   uapi::test_attr make_request() const {
-    return {.prog_fd = fd_,
+    return {.prog_fd = program_->handle(),
             .ctx_size_in = static_cast<std::uint32_t>(context_.size()),
             .ctx_in = context_.empty() ? 0 : address_of(context_.data())};
   }
@@ -147,7 +149,7 @@ class TestRunner final : public Runner {
   void submit(uapi::test_attr& request, const RunInput& input) const {
     // A signal ends the kernel's repeating, and leaves the request as it was.
     int error = EINTR;
-    while (error == EINTR) error = -bpf(uapi::BPF_PROG_TEST_RUN, request);
+    while (error == EINTR) error = -kernel_.call(uapi::BPF_PROG_TEST_RUN, request);
     if (error == 0) return;
     if (error == kNotSupported || error == EOPNOTSUPP) {
       refuse(Remedy::kJitEngine,
@@ -166,7 +168,8 @@ class TestRunner final : public Runner {
     refuse("the kernel will not run it: {}{}", describe_errno(error), hint);
   }
 
-  std::uint32_t fd_;
+  BpfKernel& kernel_;
+  std::shared_ptr<const LoadedProgram> program_;
   ProgramType type_;
   std::uint32_t cpu_;
   PrintSink print_;
@@ -177,9 +180,10 @@ class TestRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_test_runner(const LoadedProgram& program, RunnerOptions options,
-                                         const EngineOptions& engine) {
-  return std::make_unique<TestRunner>(program, std::move(options), engine);
+std::unique_ptr<Runner> make_test_runner(BpfKernel& kernel,
+                                         std::shared_ptr<const LoadedProgram> program,
+                                         RunnerOptions options, const EngineOptions& engine) {
+  return std::make_unique<TestRunner>(kernel, std::move(program), std::move(options), engine);
 }
 
 }  // namespace skep::sys

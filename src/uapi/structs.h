@@ -428,5 +428,183 @@ struct bpf_btf_info {
   std::uint32_t kernel_btf;
 };
 
+struct bpf_link_info_uprobe_multi {
+  std::uint64_t path;
+  std::uint64_t offsets;
+  std::uint64_t ref_ctr_offsets;
+  std::uint64_t cookies;
+  std::uint32_t path_size;
+  std::uint32_t count;
+  std::uint32_t flags;
+  std::uint32_t pid;
+};
+
+struct bpf_link_info_perf_event_kprobe {
+  std::uint64_t func_name;
+  std::uint32_t name_len;
+  std::uint32_t offset;
+  std::uint64_t addr;
+  std::uint64_t missed;
+  std::uint64_t cookie;
+};
+
+struct bpf_link_info_perf_event_uprobe {
+  std::uint64_t file_name;
+  std::uint32_t name_len;
+  std::uint32_t offset;
+  std::uint64_t cookie;
+  std::uint64_t ref_ctr_offset;
+};
+
+struct bpf_link_info_perf_event_tracepoint {
+  std::uint64_t tp_name;
+  std::uint32_t name_len;
+  std::array<std::uint8_t, 4> padding_12;
+  std::uint64_t cookie;
+};
+
+struct bpf_link_info_perf_event_event {
+  std::uint64_t config;
+  std::uint32_t type;
+  std::array<std::uint8_t, 4> padding_12;
+  std::uint64_t cookie;
+};
+
+struct bpf_link_info_perf_event {
+  std::uint32_t type;
+  std::array<std::uint8_t, 4> padding_4;
+  union {
+    bpf_link_info_perf_event_kprobe kprobe;
+    bpf_link_info_perf_event_uprobe uprobe;
+    bpf_link_info_perf_event_tracepoint tracepoint;
+    bpf_link_info_perf_event_event event;
+  };
+};
+
+struct bpf_link_info_tracing_multi {
+  std::uint32_t attach_type;
+  std::uint32_t count;
+  std::uint32_t btf_obj_id;
+  std::array<std::uint8_t, 4> padding_12;
+  std::uint64_t ids;
+  std::uint64_t addrs;
+  std::uint64_t cookies;
+};
+
+struct bpf_link_info_iter_map {
+  std::uint32_t map_id;
+};
+
+struct bpf_link_info_iter_cgroup {
+  std::uint64_t cgroup_id;
+  std::uint32_t order;
+  std::array<std::uint8_t, 4> padding_12;
+};
+
+struct bpf_link_info_iter_task {
+  std::uint32_t tid;
+  std::uint32_t pid;
+};
+
+struct bpf_link_info_iter {
+  std::uint64_t target_name;
+  std::uint32_t target_name_len;
+  union {
+    bpf_link_info_iter_map map;
+  };
+  union {
+    bpf_link_info_iter_cgroup cgroup;
+    bpf_link_info_iter_task task;
+  };
+};
+
+struct bpf_link_info_kprobe_multi {
+  std::uint64_t addrs;
+  std::uint32_t count;
+  std::uint32_t flags;
+  std::uint64_t missed;
+  std::uint64_t cookies;
+};
+
+struct bpf_link_info_raw_tracepoint {
+  std::uint64_t tp_name;
+  std::uint32_t tp_name_len;
+  std::array<std::uint8_t, 4> padding_12;
+  std::uint64_t cookie;
+};
+
+struct bpf_link_info_tracing {
+  std::uint32_t attach_type;
+  std::uint32_t target_obj_id;
+  std::uint32_t target_btf_id;
+  std::array<std::uint8_t, 4> padding_12;
+  std::uint64_t cookie;
+};
+
+struct bpf_link_info_cgroup {
+  std::uint64_t cgroup_id;
+  std::uint32_t attach_type;
+  std::array<std::uint8_t, 4> padding_12;
+};
+
+struct bpf_link_info_netfilter {
+  std::uint32_t pf;
+  std::uint32_t hooknum;
+  std::int32_t priority;
+  std::uint32_t flags;
+};
+
+struct bpf_link_info_netns {
+  std::uint32_t netns_ino;
+  std::uint32_t attach_type;
+};
+
+struct bpf_link_info_tcx {
+  std::uint32_t ifindex;
+  std::uint32_t attach_type;
+};
+
+struct bpf_link_info_netkit {
+  std::uint32_t ifindex;
+  std::uint32_t attach_type;
+};
+
+struct bpf_link_info_sockmap {
+  std::uint32_t map_id;
+  std::uint32_t attach_type;
+};
+
+struct bpf_link_info_xdp {
+  std::uint32_t ifindex;
+};
+
+struct bpf_link_info_struct_ops {
+  std::uint32_t map_id;
+};
+
+struct bpf_link_info {
+  std::uint32_t type;
+  std::uint32_t id;
+  std::uint32_t prog_id;
+  std::array<std::uint8_t, 4> padding_12;
+  union {
+    bpf_link_info_uprobe_multi uprobe_multi;
+    bpf_link_info_perf_event perf_event;
+    bpf_link_info_tracing_multi tracing_multi;
+    bpf_link_info_iter iter;
+    bpf_link_info_kprobe_multi kprobe_multi;
+    bpf_link_info_raw_tracepoint raw_tracepoint;
+    bpf_link_info_tracing tracing;
+    bpf_link_info_cgroup cgroup;
+    bpf_link_info_netfilter netfilter;
+    bpf_link_info_netns netns;
+    bpf_link_info_tcx tcx;
+    bpf_link_info_netkit netkit;
+    bpf_link_info_sockmap sockmap;
+    bpf_link_info_xdp xdp;
+    bpf_link_info_struct_ops struct_ops;
+  };
+};
+
 }  // namespace skep::uapi
 // NOLINTEND

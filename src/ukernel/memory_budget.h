@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 
 #include "base/error.h"
@@ -16,17 +17,19 @@ class MemoryBudget {
   void require(std::uint64_t bytes) const {
     if (bytes > left_)
       refuse("it can take {} bytes of memory, and the engine has {} left of its budget of {}",
-             bytes, left_, all_);
+             bytes, left_.load(), all_);
   }
 
+  // One thread spends at a time, and any may refund.
   void spend(std::uint64_t bytes) {
     require(bytes);
     left_ -= bytes;
   }
+  void refund(std::uint64_t bytes) { left_ += bytes; }
 
  private:
   std::uint64_t all_;
-  std::uint64_t left_;
+  std::atomic<std::uint64_t> left_;
 };
 
 }  // namespace skep::ukernel

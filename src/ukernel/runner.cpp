@@ -11,14 +11,15 @@ namespace {
 
 class UserRunner final : public Runner {
  public:
-  UserRunner(const Shared& shared, const vm::BoundProgram& program, const Trampoline& trampoline,
-             RunnerOptions options)
-      : entry_(program.routine(0)),
+  UserRunner(const Shared& shared, std::shared_ptr<const vm::BoundProgram> program,
+             const Trampoline& trampoline, RunnerOptions options)
+      : program_(std::move(program)),
+        entry_(program_->routine(0)),
         trampoline_(trampoline),
         takes_arguments_(takes_arguments(entry_.type)),
         thread_(shared, entry_.type, std::move(options)),
         world_(thread_.world()) {
-    thread_.program = &program.program();
+    thread_.program = &program_->program();
     const std::scoped_lock lock(world_.mutex);
     world_.objects.use_own_types(thread_.program->btf);
   }
@@ -77,6 +78,7 @@ class UserRunner final : public Runner {
     if (fault) thread_.adopt(std::move(*fault));
   }
 
+  std::shared_ptr<const vm::BoundProgram> program_;
   const vm::Routine& entry_;
   const Trampoline& trampoline_;
   bool takes_arguments_;
@@ -88,9 +90,10 @@ class UserRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_user_runner(const Shared& shared, const vm::BoundProgram& program,
+std::unique_ptr<Runner> make_user_runner(const Shared& shared,
+                                         std::shared_ptr<const vm::BoundProgram> program,
                                          const Trampoline& trampoline, RunnerOptions options) {
-  return std::make_unique<UserRunner>(shared, program, trampoline, std::move(options));
+  return std::make_unique<UserRunner>(shared, std::move(program), trampoline, std::move(options));
 }
 
 }  // namespace skep::ukernel

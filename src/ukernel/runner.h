@@ -8,8 +8,9 @@
 
 namespace skep::ukernel {
 
-// Its arguments must outlive it.
-std::unique_ptr<Runner> make_user_runner(const Shared& shared, const vm::BoundProgram& program,
+// It holds `program`, whose trampoline that is.
+std::unique_ptr<Runner> make_user_runner(const Shared& shared,
+                                         std::shared_ptr<const vm::BoundProgram> program,
                                          const Trampoline& trampoline, RunnerOptions options);
 
 }  // namespace skep::ukernel

@@ -29,7 +29,8 @@ class Thread final : public vm::Machine {
   // Follows every run. It is a fault if the program still holds anything.
   std::uint64_t end_run(std::uint64_t result) noexcept {
     if (holds_resources) [[unlikely]]
-      return release_resources(result);
+      result = release_resources(result);
+    leave_run();
     return result;
   }
 

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "ukernel/helpers/table.h"
-#include "ukernel/maps/make_map.h"
-#include "ukernel/maps/value_pool.h"
-#include "ukernel/memory_budget.h"
+#include "ukernel/maps/user_map.h"
+#include "ukernel/objects.h"
+#include "ukernel/syscalls/syscalls.h"
 #include "ukernel/user_program.h"
 #include "ukernel/world/world.h"
 #include "vm/interp/interpreter.h"
@@ -14,56 +14,64 @@
 namespace skep::ukernel {
 namespace {
 
-// Generous estimates, for the budget. Translating a program takes far more than keeping it.
-constexpr std::uint64_t kBytesPerMap = 1024;
-constexpr std::uint64_t kBytesPerProgram = 16 << 10;
-constexpr std::uint64_t kKeptBytesPerSlot = 128;
-constexpr std::uint64_t kTranslationBytesPerSlot = 2048;
-
 class UserEngine final : public Engine {
  public:
   UserEngine(std::unique_ptr<vm::Backend> backend, EngineOptions options)
-      : budget_(options.max_memory_bytes),
-        world_(shared_, options.is_simulated,
-               std::min<std::uint64_t>(limits::kKernelMemoryBytes, options.max_memory_bytes / 16)) {
+      : shared_{std::move(backend), std::move(options)},
+        world_(shared_, shared_.options.is_simulated,
+               std::min<std::uint64_t>(limits::kKernelMemoryBytes,
+                                       shared_.options.max_memory_bytes / 16)) {
     shared_.world = &world_;
+    shared_.syscalls = &syscalls_;
     shared_.registry.kernel = &world_.memory;
     shared_.registry.place_ksym = std::bind_front(&Symbols::place, &world_.symbols);
-    shared_.backend = std::move(backend);
-    shared_.options = std::move(options);
     shared_.registry.helpers = &helper_table();
     shared_.registry.host_helpers = vm::adapt_host_helpers(shared_.options.helpers);
+  }
+
+  // The world may hold maps and programs too, and must still be there when those are freed.
+  ~UserEngine() override {
+    open_.clear();
+    syscalls_.close_all();
+    world_.reset();
+    shared_.registry.rcu().collect();
   }
 
   World* world() override { return &world_; }
 
   Map& create_map(const MapSpec& spec) override {
-    const std::scoped_lock lock(shared_.mutex);
-    // A new map has addresses, but no pages yet.
-    std::unique_ptr<UserMap> made = make_map(spec, shared_);
-    if (made->pool() != nullptr) made->pool()->leave_orphans_to(world_.orphans);
-    budget_.spend(kBytesPerMap + made->most_bytes());
-    UserMap& map = *maps_.emplace_back(std::move(made));
-    shared_.registry.add_map(map);
-    return map;
+    return keep_open<Map>(hold_for_user(shared_, ukernel::create_map(shared_, spec)));
   }
 
   LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction traced) override {
-    const std::scoped_lock lock(shared_.mutex);
-    budget_.require(kBytesPerProgram + program.code.size() * kTranslationBytesPerSlot);
-    budget_.spend(kBytesPerProgram + program.code.size() * kKeptBytesPerSlot);
-    UserProgram& loaded = *programs_.emplace_back(
-        std::make_unique<UserProgram>(shared_, std::move(program), maps, traced));
-    loaded.translate();
-    return loaded;
+    return keep_open<LoadedProgram>(
+        hold_for_user(shared_, load_program(shared_, std::move(program), maps, traced)));
   }
 
+  void close(Map& map) override { let_go(&map); }
+  void close(LoadedProgram& program) override { let_go(&program); }
+
+  BpfKernel& kernel() override { return syscalls_; }
+
  private:
-  MemoryBudget budget_;
+  template <typename T>
+  T& keep_open(const std::shared_ptr<T>& object) {
+    const std::scoped_lock lock(open_mutex_);
+    open_[object.get()] = object;
+    return *object;
+  }
+
+  void let_go(const void* object) {
+    std::unique_lock lock(open_mutex_);
+    const auto last_use = open_.extract(object);
+    lock.unlock();
+  }
+
   Shared shared_;
   World world_;
-  std::vector<std::unique_ptr<UserMap>> maps_;
-  std::vector<std::unique_ptr<UserProgram>> programs_;
+  Syscalls syscalls_{shared_};
+  std::mutex open_mutex_;
+  std::map<const void*, std::shared_ptr<void>> open_;
 };
 
 }  // namespace

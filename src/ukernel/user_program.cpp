@@ -6,7 +6,7 @@
 // code. So the backends know nothing of tracing, and a program with nothing attached pays nothing
 // for it.
 //
-// Old versions live as long as the engine, since another thread may still be running one.
+// Old versions live as long as the program, since another thread may still be running one.
 
 #include "ukernel/user_program.h"
 
@@ -19,6 +19,7 @@
 #include "link/prototypes.h"
 #include "ukernel/hooks/detours.h"
 #include "ukernel/maps/program_array.h"
+#include "ukernel/objects.h"
 #include "ukernel/runner.h"
 
 namespace skep::ukernel {
@@ -51,18 +52,18 @@ void check_replacement(const Program& replacement, const Program& target,
 
 class UserProgram::Attachment final : public Link {
  public:
-  explicit Attachment(UserProgram& program) : program_(program) {}
+  explicit Attachment(std::shared_ptr<UserProgram> program) : program_(std::move(program)) {}
   ~Attachment() override {
-    const std::scoped_lock lock(program_.shared_.mutex);
-    Hooks hooks = program_.target_->trampoline_of(program_.target_function_).hooks();
-    std::erase(hooks.on_entry, program_.entry_);
-    std::erase(hooks.on_exit, program_.entry_);
-    program_.target_->set_hooks(program_.target_function_,
-                                hooks.replacement == program_.entry_ ? Hooks{} : hooks);
+    const std::scoped_lock lock(program_->shared_.mutex);
+    Hooks hooks = program_->target_->trampoline_of(program_->target_function_).hooks();
+    std::erase(hooks.on_entry, program_->entry_);
+    std::erase(hooks.on_exit, program_->entry_);
+    program_->target_->set_hooks(program_->target_function_,
+                                 hooks.replacement == program_->entry_ ? Hooks{} : hooks);
   }
 
  private:
-  UserProgram& program_;
+  std::shared_ptr<UserProgram> program_;
 };
 
 UserProgram::UserProgram(Shared& shared, Program given, std::span<Map* const> maps,
@@ -70,9 +71,10 @@ UserProgram::UserProgram(Shared& shared, Program given, std::span<Map* const> ma
     : LoadedProgram(std::move(given)),
       shared_(shared),
       maps_(maps.begin(), maps.end()),
-      target_(dynamic_cast<UserProgram*>(traced.program)),
       target_function_(traced.function) {
-  if (target_ == nullptr) return;
+  for (Map* map : maps) held_maps_.push_back(static_cast<UserMap*>(map)->shared_from_this());
+  if (traced.program == nullptr) return;
+  target_ = static_cast<UserProgram*>(traced.program)->shared_from_this();
   const Program& target = target_->program();
   const ProgramKind& kind = program().kind;
   const bool replaces = kind.type == ProgramType::kExt;
@@ -101,6 +103,8 @@ UserProgram::Version& UserProgram::version_for(const Detours& detours) {
     version.program.kind.type = type_run_as();
     version.bound = std::make_unique<vm::BoundProgram>(version.program, maps_, shared_.registry,
                                                        program().kind.type == ProgramType::kExt);
+    for (std::size_t function = 0; function < version.program.functions.size(); ++function)
+      version.bound->routine(function).program_id = id_;
     claim_program_arrays(maps_, type_run_as());
   }
   if (version.translation == nullptr) {
@@ -113,7 +117,42 @@ UserProgram::Version& UserProgram::version_for(const Detours& detours) {
   return version;
 }
 
-void UserProgram::translate() { entry_ = &version_for({}).bound->routine(0); }
+void UserProgram::translate(std::uint32_t id) {
+  id_ = id;
+  entry_ = &version_for({}).bound->routine(0);
+}
+
+template <typename Visit>
+void UserProgram::for_each_routine(Visit visit) {
+  for (const auto& [detours, version] : versions_) {
+    for (std::size_t i = 0; version.bound != nullptr && i < version.program.functions.size(); ++i)
+      visit(version.bound->routine(i));
+  }
+}
+
+void UserProgram::revoke() {
+  for_each_routine([&](const vm::Routine& routine) { shared_.registry.revoke_routine(routine); });
+  for (const auto& [function, point] : trace_points_) shared_.trampolines.remove(point.id);
+}
+
+void UserProgram::unregister() {
+  for_each_routine([&](const vm::Routine& routine) { shared_.registry.remove_routine(routine); });
+  for (const auto& [detours, version] : versions_) {
+    if (version.bound != nullptr) shared_.registry.remove_sites(version.bound->site_of(0));
+  }
+}
+
+void UserProgram::bind(std::shared_ptr<UserMap> map) {
+  const std::scoped_lock lock(shared_.mutex);
+  if (std::ranges::find(held_maps_, map) == held_maps_.end()) held_maps_.push_back(std::move(map));
+}
+
+std::vector<std::uint32_t> UserProgram::list_map_ids() const {
+  const std::scoped_lock lock(shared_.mutex);
+  std::vector<std::uint32_t> ids(held_maps_.size());
+  std::ranges::transform(held_maps_, ids.begin(), &UserMap::id);
+  return ids;
+}
 
 std::vector<MachineLine> UserProgram::list_code() {
   const std::scoped_lock lock(shared_.mutex);
@@ -137,25 +176,17 @@ std::unique_ptr<Runner> UserProgram::make_runner(RunnerOptions options) {
   if (options.cpu >= possible_cpus()) fail("this machine has no CPU {}", options.cpu);
   if (program().kind.type == ProgramType::kExt)
     refuse("it runs only in place of the function that it replaces");
+  const std::shared_ptr<UserProgram> held = hold_for_user(shared_, shared_from_this());
   const std::scoped_lock lock(shared_.mutex);
-  return make_user_runner(shared_, *version_for({}).bound, trampoline_of(0), std::move(options));
-}
-
-bool UserProgram::is_in_program_array() const {
-  for (std::uint32_t id = 1; id < shared_.registry.maps.end(); ++id) {
-    const auto* array = dynamic_cast<const ProgramArray*>(shared_.registry.maps.find(id));
-    for (std::uint32_t index = 0; array != nullptr && index < array->spec().max_entries; ++index) {
-      if (array->at(index) == entry_) return true;
-    }
-  }
-  return false;
+  return make_user_runner(shared_, {held, version_for({}).bound.get()}, trampoline_of(0),
+                          std::move(options));
 }
 
 Hooks UserProgram::with_this_added(Hooks hooks) {
   const std::string& name = target_->program().functions[target_function_].name;
   if (program().kind.type == ProgramType::kExt) {
     if (hooks != Hooks{}) refuse("cannot replace {}: it is traced or replaced already", name);
-    if (target_->is_in_program_array())
+    if (target_->array_slots != 0)
       refuse("cannot replace {}: its program is in a program array", name);
     return {.replacement = entry_, .around_replacement = &trampoline_of(0)};
   }
@@ -183,7 +214,7 @@ void UserProgram::set_hooks(std::size_t function, const Hooks& hooks) {
                        std::memory_order_release);
   }
   entry_->has_replacement = replaced;
-  trampoline.set(hooks);
+  trampoline.set(hooks, shared_.registry.rcu());
 }
 
 std::unique_ptr<Link> UserProgram::attach(const AttachPoint& /*point*/) {
@@ -191,7 +222,7 @@ std::unique_ptr<Link> UserProgram::attach(const AttachPoint& /*point*/) {
   const std::scoped_lock lock(shared_.mutex);
   target_->set_hooks(target_function_,
                      with_this_added(target_->trampoline_of(target_function_).hooks()));
-  return std::make_unique<Attachment>(*this);
+  return std::make_unique<Attachment>(hold_for_user(shared_, shared_from_this()));
 }
 
 }  // namespace skep::ukernel

@@ -5,24 +5,44 @@
 #include <mutex>
 #include <vector>
 
+#include "base/host.h"
 #include "ukernel/hooks/trampoline.h"
 #include "ukernel/shared.h"
 
 namespace skep::ukernel {
 
-// A program on one of our own engines.
-class UserProgram final : public LoadedProgram {
+// A program on one of our own engines. It holds its maps, and the program that it was loaded for.
+class UserProgram final : public LoadedProgram, public std::enable_shared_from_this<UserProgram> {
  public:
   UserProgram(Shared& shared, Program given, std::span<Map* const> maps, TracedFunction traced);
 
   // Apart from construction, since a failure leaves the registry pointing into this.
-  void translate();
+  void translate(std::uint32_t id);
+
+  // As in the registry, for all of its functions.
+  void revoke();
+  void unregister();
+
+  const vm::Routine& entry() const { return *entry_; }
+  UserProgram* target() const { return target_.get(); }
+  std::size_t target_function() const { return target_function_; }
+
+  // Makes it hold one more map, which its code does not name.
+  void bind(std::shared_ptr<UserMap> map);
+  std::vector<std::uint32_t> list_map_ids() const;
 
   std::uint32_t handle() const override { return id(); }
-  std::uint32_t id() const override { return entry_->program_id; }
+  std::uint32_t id() const override { return id_; }
   std::unique_ptr<Runner> make_runner(RunnerOptions options) override;
   std::unique_ptr<Link> attach(const AttachPoint& point) override;
   std::vector<MachineLine> list_code() override;
+
+  std::atomic<std::uint32_t> array_slots = 0;  // How many slots of program arrays it is in.
+
+  // What only bpf(2) asks about.
+  std::atomic<bool> was_linked = false;
+  std::uint64_t load_time_ns = clock_ns(CLOCK_BOOTTIME);
+  std::uint32_t verified_instructions = 0;
 
  private:
   class Attachment;
@@ -45,11 +65,14 @@ class UserProgram final : public LoadedProgram {
   Trampoline& trampoline_of(std::size_t function);
   Hooks with_this_added(Hooks hooks);
   void set_hooks(std::size_t function, const Hooks& hooks);
-  bool is_in_program_array() const;
+  template <typename Visit>
+  void for_each_routine(Visit visit);
 
   Shared& shared_;
+  std::uint32_t id_ = 0;
   std::vector<Map*> maps_;
-  UserProgram* target_;
+  std::vector<std::shared_ptr<UserMap>> held_maps_;
+  std::shared_ptr<UserProgram> target_;
   std::size_t target_function_;
   std::map<Detours, Version> versions_;
   std::map<std::size_t, TracePoint> trace_points_;  // By function.

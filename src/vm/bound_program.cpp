@@ -30,7 +30,7 @@ BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, R
   if (context() == ContextKind::kKernelOnly) {
     refuse(Remedy::kKernelEngine, "programs of type {} need ", info(program.kind.type).name);
   }
-  for (const Map* map : maps) maps_.push_back(registry.maps.find(map->id()));
+  for (Map* map : maps) maps_.push_back(static_cast<MapBase*>(map));
   for (MapBase* map : maps_) {
     if (map->spec().type == MapType::kArena) arena_ = map;
   }
@@ -42,9 +42,8 @@ BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, R
   first_site_ = registry.add_sites(program);
   for (std::size_t i = 0; i < program.functions.size(); ++i) {
     Routine& routine = routines_.emplace_back();
-    const std::uint32_t id = registry.add_routine(routine);
+    registry.add_routine(routine);
     routine.type = is_replacement ? ProgramType::kExt : program.kind.type;
-    routine.program_id = i == 0 ? id : routines_.front().program_id;
   }
 }
 

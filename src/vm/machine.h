@@ -49,13 +49,17 @@ class Machine : public RunState, Pinned {
     entry_arguments_[1] = bare_context_bytes = bytes;
   }
 
-  // One run of a program, from its start to its exit or fault.
+  // One run of a program, from its start to its exit or fault. Nothing is freed under it.
   void begin_run() noexcept {
+    reader_.enter();
+    if (registry_.count_revocations() != known_revocations_) [[unlikely]]
+      forget_revoked_memory();
     frame = top_frame_;
     steps_left = max_steps_;
     tail_calls_left = kMaxTailCalls;
     loop_rounds_left = kMaxLoopRounds;
   }
+  void leave_run() noexcept { reader_.leave(); }
   std::uint64_t enter(const Routine& entry) noexcept {
     return executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
   }
@@ -139,6 +143,7 @@ class Machine : public RunState, Pinned {
     return *pointer_to<std::uint64_t>((place & ~std::uint64_t{7}) + part);
   }
 
+  void forget_revoked_memory() noexcept;
   const Region* find_region(std::uint64_t address);
   const Reservation* find_reservation(Provenance provenance) const;
   Provenance provenance_at(std::uint64_t address);
@@ -161,6 +166,9 @@ class Machine : public RunState, Pinned {
   Arguments entry_arguments_{};
   PacketBuffer buffer_;
 
+  Rcu::Reader reader_{registry_.rcu()};
+  std::uint64_t known_revocations_ = registry_.count_revocations();
+  std::uint64_t known_changes_ = 0;
   std::vector<Region> regions_;  // A copy of the registry's, by address.
   Region last_region_;
   std::unordered_map<std::uint64_t, Address> stored_pointers_;  // By place, outside the stack.

@@ -7,11 +7,13 @@
 //
 // A provenance is looked up before it is believed, and the answer is a Window, which each site
 // caches. Only a window that will stay valid may be cached: the packet moves, and a record is given
-// back.
+// back. A map is freed only between runs, and the next run then starts by forgetting its windows.
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "vm/machine.h"
@@ -29,10 +31,26 @@ std::int64_t distance(std::uint64_t address, std::uint64_t origin) {
 
 }  // namespace
 
+// A freed map's addresses may be a new map's by now. So the pointers that earlier runs left behind
+// must lose their provenance too: all those in the stack, and elsewhere those that may be affected.
+void Machine::forget_revoked_memory() noexcept {
+  const std::uint64_t known = std::exchange(known_revocations_, registry_.count_revocations());
+  recent = {};
+  last_region_ = {};
+  if (checked_ && madvise(stack_memory_.data(), stack_memory_.size(), MADV_DONTNEED) != 0)
+    std::memset(stack_memory_.data(), 0, stack_memory_.size());
+  std::erase_if(stored_pointers_, [&](const auto& stored) {
+    const Provenance provenance = stored.second.provenance;
+    if (provenance <= kFromContext || stack_.spans(provenance)) return false;
+    const Region* region = find_region(provenance);
+    return region == nullptr || !region->spans(provenance) || region->revocations_before > known;
+  });
+}
+
 const Region* Machine::find_region(std::uint64_t address) {
-  while (regions_.size() + 1 < registry_.regions.end()) {
-    const Region& region = *registry_.regions.find(regions_.size() + 1);
-    regions_.insert(std::ranges::upper_bound(regions_, region.begin, {}, &Region::begin), region);
+  if (const std::uint64_t changes = registry_.count_changes(); changes != known_changes_) {
+    known_changes_ = changes;
+    registry_.copy_regions(regions_);
   }
   const auto above = std::ranges::upper_bound(regions_, address, {}, &Region::begin);
   return above == regions_.begin() ? nullptr : &*(above - 1);

@@ -17,6 +17,7 @@ struct Region {
   bool readable = true;
   bool writable = true;
   std::string_view map_name;
+  std::uint64_t revocations_before = 0;  // The registry's count, when this was added.
 
   bool spans(std::uint64_t address) const { return address - begin < stride * count; }
   bool allows(Access access) const { return access == Access::kRead ? readable : writable; }

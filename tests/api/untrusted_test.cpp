@@ -81,10 +81,15 @@ TEST_P(Untrusted, MemoryHasABudgetByDefault) {
 TEST_P(Untrusted, AllInstancesAndTheirCodeShareTheBudget) {
   options_.max_memory = 5 << 19;  // Each instance's rows take 1 MiB.
   const Engine engine(options_);
-  for (int i = 0; i < 2; ++i) Instance(engine, object_).program("use_rows");
-  EXPECT_FAILS(Instance(engine, object_).program("use_rows"), SKEP_REFUSED, "map rows");
-  EXPECT_FAILS(for (int i = 0; i < 100; ++i) Instance(engine, object_).program("pass"),
-               SKEP_REFUSED, "budget");
+  std::vector<Instance> open;
+  const auto add = [&](const char* program) {
+    open.emplace_back(engine, object_).program(program);
+  };
+  for (int i = 0; i < 2; ++i) add("use_rows");
+  EXPECT_FAILS(add("use_rows"), SKEP_REFUSED, "map rows");
+  EXPECT_FAILS(for (int i = 0; i < 100; ++i) add("pass"), SKEP_REFUSED, "budget");
+  open.clear();
+  add("use_rows");
 }
 
 TEST_P(Untrusted, AHostsHelperIsChargedForTheBytesThatItAsksFor) {

@@ -33,7 +33,7 @@ std::int64_t for_each_element(Thread& thread, AnyMap map, Callback callback, Add
     // The next key is taken first, since the callback may delete this one.
     key.swap(next);
     more = map->key_after(key.data(), next.data()) == 0;
-    const std::uint64_t value = map->find(key.data(), thread.cpu);
+    const std::uint64_t value = map->find_quietly(key.data(), thread.cpu);
     if (value == 0) continue;
     ++visited;
     const std::uint64_t stop =

@@ -143,7 +143,7 @@ struct Parameter<Address> : WithRole<Role::kAddress> {
 template <>
 struct Parameter<Callback> : WithRole<Role::kCallback> {
   static Callback from(Address argument, Thread& thread) {
-    return {thread.registry().find_routine(argument.value)};
+    return {thread.registry().routines.find(vm::id_in(argument.value))};
   }
 };
 
@@ -288,6 +288,7 @@ void commit_record(Thread& thread, Address record, bool discard);
 // One for each file of helpers and kfuncs.
 std::vector<Helper> map_helpers();
 std::vector<Helper> event_helpers();
+std::vector<Helper> bpf_command_helpers();
 std::vector<Helper> control_helpers();
 std::vector<Helper> system_helpers();
 std::vector<Helper> text_helpers();

@@ -9,9 +9,9 @@ namespace skep::ukernel {
 const vm::HelperTable& helper_table() {
   static const vm::HelperTable table = [] {
     vm::HelperTable filled;
-    for (const auto group :
-         {map_helpers, event_helpers, control_helpers, system_helpers, text_helpers,
-          checksum_helpers, xdp_helpers, socket_buffer_helpers, resize_helpers, tracing_helpers}) {
+    for (const auto group : {map_helpers, event_helpers, bpf_command_helpers, control_helpers,
+                             system_helpers, text_helpers, checksum_helpers, xdp_helpers,
+                             socket_buffer_helpers, resize_helpers, tracing_helpers}) {
       for (const Helper& helper : group()) filled.add(helper);
     }
     for (const auto group :

@@ -1,5 +1,7 @@
 #include "ukernel/hooks/trampoline.h"
 
+#include <utility>
+
 #include "ukernel/hooks/tracer.h"
 #include "ukernel/thread.h"
 
@@ -10,9 +12,11 @@ Hooks Trampoline::hooks() const {
   return hooks == nullptr ? Hooks{} : *hooks;
 }
 
-void Trampoline::set(const Hooks& hooks) {
-  current_.store(hooks == Hooks{} ? nullptr : &*versions_.insert(hooks).first,
-                 std::memory_order_release);
+// A running thread may still read the old ones.
+void Trampoline::set(const Hooks& hooks, vm::Rcu& rcu) {
+  auto old = std::exchange(owned_, hooks == Hooks{} ? nullptr : std::make_shared<Hooks>(hooks));
+  current_.store(owned_.get(), std::memory_order_release);
+  rcu.defer([unused = std::move(old)] {});
 }
 
 // The body runs on the caller's thread, so its tail calls count against the caller's limit.

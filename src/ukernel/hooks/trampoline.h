@@ -2,10 +2,11 @@
 
 #include <atomic>
 #include <cstdint>
-#include <set>
+#include <memory>
 #include <vector>
 
 #include "base/pinned.h"
+#include "vm/rcu.h"
 #include "vm/run_state.h"
 
 namespace skep::ukernel {
@@ -20,7 +21,7 @@ struct Hooks {
   const vm::Routine* replacement = nullptr;
   const Trampoline* around_replacement = nullptr;
 
-  auto operator<=>(const Hooks&) const = default;
+  bool operator==(const Hooks&) const = default;
 };
 
 // Runs a function along with what is attached to it. Any thread may call while one changes it.
@@ -30,7 +31,7 @@ class Trampoline : Pinned {
 
   bool is_idle() const { return current_.load(std::memory_order_relaxed) == nullptr; }
   Hooks hooks() const;
-  void set(const Hooks& hooks);
+  void set(const Hooks& hooks, vm::Rcu& rcu);
 
   std::uint64_t call(Thread& thread, const vm::Routine& body, const vm::Arguments& arguments,
                      const vm::Provenances& provenances) const noexcept;
@@ -38,7 +39,7 @@ class Trampoline : Pinned {
  private:
   std::size_t argument_count_;
   std::atomic<const Hooks*> current_ = nullptr;
-  std::set<Hooks> versions_;  // Kept, since a running thread may still read an old one.
+  std::shared_ptr<const Hooks> owned_;
 };
 
 }  // namespace skep::ukernel

@@ -19,10 +19,10 @@ class ArrayMap final : public UserMap {
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
             std::uint32_t cpu) noexcept override {
     // A program hears that there is no lock to take only after the other errors.
-    if (!pool_.accepts(cpu == kFromUser ? flags : flags & ~update_flag::kLock)) return -EINVAL;
+    if (!pool_.accepts(cpu == kFromUser ? flags : flags & ~update_flag::kLock, cpu)) return -EINVAL;
     if (!holds(key)) return -E2BIG;
     if (const int status = check_presence(flags, true); status != 0) return status;
-    if (!pool_.accepts(flags)) return -EINVAL;
+    if (!pool_.accepts(flags, cpu)) return -EINVAL;
     pool_.write(index_in(key), value, cpu, flags);
     return 0;
   }

@@ -38,7 +38,7 @@ void publish(T& shared, std::type_identity_t<T> value) {
 
 std::uint32_t checked_capacity(const MapSpec& spec) {
   if (spec.max_entries >= kChainEnd / 2) refuse("a hash map holds fewer than 2^30 entries");
-  return spec.max_entries;
+  return Lru::capacity_of(spec);
 }
 
 }  // namespace
@@ -51,23 +51,26 @@ HashMap::HashMap(MapSpec given)
       evicts_(spec().type == MapType::kLruHash || spec().type == MapType::kLruPercpuHash),
       seed_(vm::choose_hash_seed(this)),
       finder_(choose_finder(key_bytes_)),
-      pool_(spec(), spec().max_entries + 1),
-      nodes_(allocate_items(spec().max_entries + 2, node_bytes_)),
+      pool_(spec(), checked_capacity(spec()) + 1),
+      nodes_(allocate_items(checked_capacity(spec()) + 2, node_bytes_)),
       buckets_(allocate_items(std::uint64_t{1} << (64 - bucket_shift_), sizeof(Link))),
-      ring_(Mapping::zeroed((spec().max_entries + std::uint64_t{2}) * sizeof(Neighbours))) {
+      ring_(Mapping::zeroed((checked_capacity(spec()) + std::uint64_t{2}) * sizeof(Neighbours))) {
+  if (evicts_) lru_.emplace(spec(), static_cast<Entries&>(*this), checked_capacity(spec()) + 1);
   // A new entry is cleared on every CPU.
   if (info(spec().type).per_cpu) set_extra_steps(possible_cpus() * (pool_.region().stride / 8));
 }
 
 std::uint64_t HashMap::most_bytes() const {
-  return pool_.bytes() + nodes_.size() + buckets_.size() + round_up(ring_.size(), page_bytes());
+  return pool_.bytes() + nodes_.size() + buckets_.size() + round_up(ring_.size(), page_bytes()) +
+         (lru_ ? lru_->bytes() : 0);
 }
 
 bool HashMap::reset() {
+  if (lru_) lru_->reset();
   if (last_fresh_ == 0) return true;
   pool_.discard_all();
   for (const Mapping* items : {&nodes_, &buckets_, &ring_}) clear_items(*items);
-  size_ = last_fresh_ = free_list_ = clock_hand_ = 0;
+  size_ = last_fresh_ = free_list_ = 0;
   return true;
 }
 
@@ -115,6 +118,11 @@ std::uint64_t HashMap::find_sized(MapBase& base, Key key, std::uint32_t cpu) noe
     publish(map.node(link).recently_used, 1);
   }
   return address_of(map.pool_.at(link - 1, cpu));
+}
+
+std::uint64_t HashMap::find_quietly(Key key, std::uint32_t cpu) noexcept {
+  const Link link = search<0>(key);
+  return link == 0 ? 0 : address_of(pool_.at(link - 1, cpu));
 }
 
 vm::MapLayout HashMap::layout() const {
@@ -171,43 +179,49 @@ void HashMap::release(Link link) {
   node(link).next_free = kChainEnd | std::exchange(free_list_, link);
 }
 
-// The clock algorithm: an entry that was looked up since the hand last passed gets another round.
-void HashMap::evict() {
-  while (true) {
-    clock_hand_ = clock_hand_ % last_fresh_ + 1;
-    Node& candidate = node(clock_hand_);
-    if (candidate.next_free != 0) continue;
-    if (observe(candidate.recently_used) == 0) break;
-    publish(candidate.recently_used, 0);
-  }
-  publish(link_to(clock_hand_), node(clock_hand_).next);
-  release(clock_hand_);
+bool HashMap::is_marked(Link link) const noexcept { return observe(node(link).recently_used) != 0; }
+
+bool HashMap::take_mark(Link link) noexcept {
+  if (!is_marked(link)) return false;
+  publish(node(link).recently_used, 0);
+  return true;
+}
+
+void HashMap::evict(Link link) noexcept {
+  publish(link_to(link), node(link).next);
+  release(link);
   --size_;
 }
 
 int HashMap::store(Key key, const std::uint8_t* value, std::uint64_t flags,
                    std::uint32_t cpu) noexcept {
-  if (!pool_.accepts(flags)) return -EINVAL;
+  if (!pool_.accepts(flags, cpu)) return -EINVAL;
+  const bool is_per_cpu = info(spec().type).per_cpu;
+  const std::uint32_t own_cpu = cpu == kFromUser ? 0 : cpu;
   const std::scoped_lock lock(mutex_);
+  // As in Linux, room is made before the key is looked up, and so even that very key may be
+  // evicted.
+  if (lru_ && (!is_per_cpu || check_presence(flags, false) == 0)) lru_->make_room(own_cpu);
   const Link old = search<0>(key);
   if (const int status = check_presence(flags, old != 0); status != 0) return status;
-  if (old != 0 && (info(spec().type).per_cpu || (flags & update_flag::kLock) != 0)) {
+  if (old != 0 &&
+      (is_per_cpu || spec().type == MapType::kRhash || (flags & update_flag::kLock) != 0)) {
+    if (lru_) publish(node(old).recently_used, 1);
     pool_.write(old - 1, value, cpu, flags);
     return 0;
   }
-  if (old == 0 && size_ == spec().max_entries) {
-    if (!evicts_) return -E2BIG;
-    evict();
-  }
+  if (old == 0 && !lru_ && size_ == spec().max_entries) return -E2BIG;
 
   // A new node even for an old key: whoever holds the old value never sees half of the new one.
   const Link fresh = allocate(key, old);
   pool_.recycle(fresh - 1);
-  pool_.write(fresh - 1, value, cpu, update_flag::kAny);
+  pool_.write(fresh - 1, value, cpu, flags & ~update_flag::kLock);
+  if (lru_) lru_->add(fresh, own_cpu);
   if (old != 0) {
     publish(node(fresh).next, node(old).next);
     publish(node(fresh).recently_used, evicts_ ? 1 : 0);
     publish(link_to(old), fresh);
+    if (lru_) lru_->remove(old);
     release(old);
     return 0;
   }
@@ -232,9 +246,8 @@ int HashMap::read_and_remove(Key key, std::uint8_t* value) noexcept {
   const Link link = search<0>(key);
   if (link == 0) return -ENOENT;
   if (value != nullptr) pool_.read(link - 1, value);
-  publish(link_to(link), node(link).next);
-  release(link);
-  --size_;
+  if (lru_) lru_->remove(link);
+  evict(link);
   return 0;
 }
 
@@ -252,6 +265,14 @@ int HashMap::key_after(Key key, std::uint8_t* next) noexcept {
   if (link == 0) return -ENOENT;
   std::memcpy(next, key_of(link), key_bytes_);
   return 0;
+}
+
+bool HashMap::list_bucket(std::uint32_t bucket, Bytes& keys) {
+  if (bucket >> (64 - bucket_shift_) != 0) return false;
+  const std::scoped_lock lock(mutex_);
+  for (Link link = head(bucket); is_node(link); link = node(link).next)
+    append(keys, {pointer_to(address_of(key_of(link))), key_bytes_});
+  return true;
 }
 
 }  // namespace skep::ukernel

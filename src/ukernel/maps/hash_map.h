@@ -2,20 +2,23 @@
 
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
+#include "ukernel/maps/lru.h"
 #include "ukernel/maps/user_map.h"
 #include "ukernel/maps/value_pool.h"
 
 namespace skep::ukernel {
 
-// A hash map, plain or LRU, shared or per CPU.
-class HashMap final : public UserMap {
+// A hash map, plain, LRU or resizable, shared or per CPU.
+class HashMap final : public UserMap, Lru::Entries {
  public:
   explicit HashMap(MapSpec given);
 
   std::uint64_t find(Key key, std::uint32_t cpu) noexcept override {
     return finder_(*this, key, cpu);
   }
+  std::uint64_t find_quietly(Key key, std::uint32_t cpu) noexcept override;
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
             std::uint32_t cpu) noexcept override;
   int remove(Key key) noexcept override { return read_and_remove(key, nullptr); }
@@ -25,6 +28,7 @@ class HashMap final : public UserMap {
   bool find_key_of(std::uint64_t value, std::uint8_t* key) noexcept override;
   ValuePool* pool() override { return &pool_; }
   bool holds_kptrs() const override { return pool_.holds_kptrs(); }
+  bool list_bucket(std::uint32_t bucket, Bytes& keys) override;
   const vm::Region* values() const override { return &pool_.region(); }
   vm::MapLayout layout() const override;
   std::uint64_t most_bytes() const override;
@@ -67,7 +71,10 @@ class HashMap final : public UserMap {
   // Its place in the ring is just after `newer`.
   Link allocate(Key key, Link newer);
   void release(Link link);
-  void evict();
+
+  bool take_mark(Link link) noexcept override;
+  bool is_marked(Link link) const noexcept override;
+  void evict(Link link) noexcept override;
 
   std::uint32_t key_bytes_;
   std::uint64_t node_bytes_;
@@ -84,7 +91,7 @@ class HashMap final : public UserMap {
   std::uint32_t size_ = 0;
   Link last_fresh_ = 0;
   Link free_list_ = 0;
-  Link clock_hand_ = 0;
+  std::optional<Lru> lru_;
 };
 
 }  // namespace skep::ukernel

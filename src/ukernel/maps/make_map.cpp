@@ -15,12 +15,12 @@
 namespace skep::ukernel {
 
 std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared) {
-  const vm::Registry& registry = shared.registry;
   if (const std::optional<Message> mistake = find_mistake(spec)) refuse(*mistake);
   switch (spec.type) {
     case MapType::kArray:
     case MapType::kPercpuArray: return std::make_unique<ArrayMap>(spec);
     case MapType::kHash:
+    case MapType::kRhash:
     case MapType::kPercpuHash:
     case MapType::kLruHash:
     case MapType::kLruPercpuHash: return std::make_unique<HashMap>(spec);
@@ -28,14 +28,15 @@ std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared) {
     case MapType::kQueue:
     case MapType::kStack: return std::make_unique<QueueMap>(spec);
     case MapType::kBloomFilter: return std::make_unique<BloomFilter>(spec);
-    case MapType::kProgArray: return std::make_unique<ProgramArray>(spec, registry);
+    case MapType::kProgArray: return std::make_unique<ProgramArray>(spec, shared);
     case MapType::kArrayOfMaps:
-    case MapType::kHashOfMaps: return std::make_unique<NestedMap>(spec, registry);
+    case MapType::kHashOfMaps: return std::make_unique<NestedMap>(spec, shared);
     case MapType::kDevmap:
     case MapType::kDevmapHash:
     case MapType::kCpumap:
     case MapType::kXskmap: return std::make_unique<RedirectMap>(spec);
     case MapType::kRingbuf: return std::make_unique<RingBuffer>(spec);
+    case MapType::kUserRingbuf: return std::make_unique<UserRingBuffer>(spec);
     case MapType::kPerfEventArray: return std::make_unique<PerfEventArray>(spec);
     default: break;
   }

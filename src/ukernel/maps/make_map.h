@@ -4,7 +4,6 @@
 
 #include "ukernel/maps/user_map.h"
 #include "ukernel/shared.h"
-#include "vm/registry.h"
 
 namespace skep::ukernel {
 

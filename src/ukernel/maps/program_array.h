@@ -1,24 +1,24 @@
 #pragma once
 
 #include <atomic>
-#include <optional>
-#include <utility>
+#include <map>
+#include <memory>
+#include <mutex>
 
+#include "base/mapping.h"
 #include "ukernel/maps/user_map.h"
-#include "ukernel/maps/value_pool.h"
-#include "vm/registry.h"
+#include "ukernel/shared.h"
 
 namespace skep::ukernel {
 
 // The targets of tail calls. All of them, and all callers, have one program type.
+//
+// It holds its programs, which most often hold it. So it is emptied when its last user goes.
 class ProgramArray final : public UserMap {
  public:
   static constexpr MapTypeSet kTypes{MapType::kProgArray};
 
-  ProgramArray(MapSpec given, const vm::Registry& registry)
-      : UserMap(std::move(given)),
-        registry_(registry),
-        slots_(allocate_items(spec().max_entries, sizeof(void*))) {}
+  ProgramArray(MapSpec given, const Shared& shared);
 
   std::uint64_t most_bytes() const override { return slots_.size(); }
 
@@ -39,50 +39,33 @@ class ProgramArray final : public UserMap {
   }
 
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
-            std::uint32_t /*cpu*/) noexcept override {
-    if (flags != update_flag::kAny) return -EINVAL;
-    if (index_in(key) >= spec().max_entries) return -E2BIG;
-    const std::uint32_t id = index_in(value);
-    const vm::Routine* routine = registry_.find_routine_by_id(id);
-    if (routine == nullptr || routine->program_id != id) return -EBADF;
-    if (routine->type == ProgramType::kExt || !admits(routine->type)) return -EINVAL;
-    if (routine->has_replacement) return -EBUSY;
-    slot(index_in(key)).store(routine, std::memory_order_release);
-    return 0;
-  }
-
-  int remove(Key key) noexcept override {
-    if (index_in(key) >= spec().max_entries) return -E2BIG;
-    return slot(index_in(key)).exchange(nullptr) == nullptr ? -ENOENT : 0;
-  }
-
-  int read(Key key, std::uint8_t* value) noexcept override {
-    const vm::Routine* routine = at(index_in(key));
-    if (routine == nullptr) return -ENOENT;
-    write_unaligned(value, routine->program_id);
-    return 0;
-  }
-
+            std::uint32_t cpu) noexcept override;
+  int remove(Key key) noexcept override;
+  int read(Key key, std::uint8_t* value) noexcept override;
   int key_after(Key key, std::uint8_t* next) noexcept override {
     return index_after(key, spec().max_entries, next);
   }
 
   // Its type stays, with the programs that gave it one.
-  bool reset() override {
-    clear_items(slots_);
-    return true;
-  }
+  bool reset() override;
 
  private:
   static constexpr std::uint32_t kNoOwner = ~0U;
+
+  void on_last_user() override { reset(); }
 
   std::atomic_ref<const vm::Routine*> slot(std::uint32_t index) const {
     return std::atomic_ref(slots_.data<const vm::Routine*>()[index]);
   }
 
-  const vm::Registry& registry_;
+  // A null `program` empties the slot. Returns whether it held one.
+  bool replace(std::uint32_t index, std::shared_ptr<UserProgram> program);
+
+  const Shared& shared_;
   Mapping slots_;
   std::atomic<std::uint32_t> owner_ = kNoOwner;
+  std::mutex mutex_;
+  std::map<std::uint32_t, std::shared_ptr<UserProgram>> held_;  // By index.
 };
 
 }  // namespace skep::ukernel

@@ -5,11 +5,14 @@
 namespace skep::ukernel {
 namespace {
 
+constexpr std::uint32_t kReferenceBytes = sizeof(std::uint64_t);
+
 MapSpec storage_for(const MapSpec& spec) {
   return {.name = spec.name,
           .type = MapType::kHash,
           .key_bytes = spec.key_bytes,
-          .value_bytes = spec.value_bytes,
+          .value_bytes =
+              info(spec.type).contents == MapContents::kMaps ? kReferenceBytes : spec.value_bytes,
           .max_entries = spec.max_entries,
           .flags = map_flag::kProgramReadOnly};
 }
@@ -34,17 +37,51 @@ int SparseMap::key_after(Key key, std::uint8_t* next) noexcept {
 
 std::uint64_t NestedMap::find(Key key, std::uint32_t cpu) noexcept {
   const std::uint64_t value = entries().find(key, cpu);
-  return value == 0 ? 0 : registry_.maps.find(index_in(pointer_to(value)))->reference();
+  return value == 0 ? 0 : std::atomic_ref(*pointer_to<std::uint64_t>(value)).load();
 }
 
 int NestedMap::store(Key key, const std::uint8_t* value, std::uint64_t flags,
                      std::uint32_t cpu) noexcept {
   if (is_array() && flags != update_flag::kAny) return -EINVAL;
   if (is_past_end(key)) return -E2BIG;
-  const UserMap* inner = find_map_by_id(registry_, index_in(value));
+  std::shared_ptr<UserMap> inner = shared_.maps.find(index_in(value));
   if (inner == nullptr) return -EBADF;
   if (!can_stand_for(inner->spec(), *spec().inner)) return -EINVAL;
-  return entries().store(key, value, flags, cpu);
+  std::unique_lock lock(mutex_);
+  const int status = entries().store(key, bytes_of(inner->reference()).data(), flags, cpu);
+  if (status != 0) return status;
+  held_[copy_of(key)] = std::move(inner);
+  lock.unlock();
+  shared_.registry.rcu().collect();
+  return 0;
+}
+
+int NestedMap::remove(Key key) noexcept {
+  if (is_past_end(key)) return -E2BIG;
+  std::unique_lock lock(mutex_);
+  const int status = entries().remove(key);
+  held_.erase(copy_of(key));
+  lock.unlock();
+  shared_.registry.rcu().collect();
+  return status;
+}
+
+int NestedMap::read(Key key, std::uint8_t* value) noexcept {
+  const std::scoped_lock lock(mutex_);
+  const auto found = held_.find(copy_of(key));
+  if (found == held_.end()) return -ENOENT;
+  write_unaligned(value, found->second->id());
+  return 0;
+}
+
+std::uint64_t NestedMap::most_bytes() const {
+  constexpr std::uint64_t kHeapBytesPerEntry = 4 * kLeastHeapBlockBytes;
+  return SparseMap::most_bytes() + spec().max_entries * (kHeapBytesPerEntry + spec().key_bytes);
+}
+
+bool NestedMap::reset() {
+  held_.clear();
+  return SparseMap::reset();
 }
 
 int RedirectMap::store(Key key, const std::uint8_t* value, std::uint64_t flags,

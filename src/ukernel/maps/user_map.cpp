@@ -1,5 +1,6 @@
 #include "ukernel/maps/user_map.h"
 
+#include "base/host.h"
 #include "ukernel/maps/value_pool.h"
 
 namespace skep::ukernel {
@@ -11,6 +12,7 @@ int UserMap::lookup(ByteView key, MutableByteView value) {
 
 int UserMap::update(ByteView key, ByteView value, std::uint64_t flags) {
   if (!user_may_write()) return -EPERM;
+  if (const int status = check_element_flags(spec(), flags, ~0U); status != 0) return status;
   return fits(key, value) ? store(key.data(), value.data(), flags, kFromUser) : -EINVAL;
 }
 
@@ -31,11 +33,35 @@ int UserMap::next_key(ByteView key, MutableByteView next) {
   return key_after(key.empty() ? nullptr : key.data(), next.data());
 }
 
+bool UserMap::has_special_fields() const {
+  return !find_owned_fields(spec().value(), spec().value_bytes).empty();
+}
+
 int UserMap::freeze() {
-  if (find_spin_lock(spec())) return -kNotSupported;
+  if (has_special_fields()) return -kNotSupported;
   if (!user_may_write()) return -EPERM;
+  if (writable_mappings != 0) return -EBUSY;
   set_frozen();
   return 0;
+}
+
+int UserMap::find_pages(std::uint64_t offset, std::uint64_t bytes, bool /*writable*/,
+                        std::uint8_t*& pages) {
+  const std::uint64_t end = round_up(memory().size(), page_bytes());
+  if ((spec().flags & map_flag::kMappable) == 0 || offset > end || bytes > end - offset)
+    return -EINVAL;
+  pages = memory().data() + offset;
+  return 0;
+}
+
+int check_element_flags(const MapSpec& spec, std::uint64_t flags, std::uint32_t allowed) {
+  const bool names_cpu = (flags & uapi::BPF_F_CPU) != 0;
+  if ((static_cast<std::uint32_t>(flags) & ~allowed) != 0) return -EINVAL;
+  if ((flags & update_flag::kLock) != 0 && !find_spin_lock(spec)) return -EINVAL;
+  if (!names_cpu && cpu_in(flags) != 0) return -EINVAL;
+  if ((flags & kCpuFlags) == 0) return 0;
+  if (!info(spec.type).per_cpu || (flags & kCpuFlags) == kCpuFlags) return -EINVAL;
+  return cpu_in(flags) < possible_cpus() ? 0 : -ERANGE;
 }
 
 int index_after(UserMap::Key key, std::uint32_t count, std::uint8_t* next) {

@@ -3,14 +3,13 @@
 #include <cerrno>
 #include <cstdint>
 #include <functional>
+#include <memory>
 
+#include "engine/bpf_kernel.h"
 #include "vm/map_base.h"
 #include "vm/registry.h"
 
 namespace skep::ukernel {
-
-// The kernel's ENOTSUPP, which reaches user space although it has no name there.
-inline constexpr int kNotSupported = 524;
 
 // In place of a CPU: the value comes from user space, and a per-CPU one has every CPU's copy.
 inline constexpr std::uint32_t kFromUser = ~0U;
@@ -19,13 +18,16 @@ class ValuePool;
 
 // A map in our own memory. The virtual functions are what programs use, and each fails as the
 // kernel's does for a type that lacks it. Map's operations add user space's rights to them.
-class UserMap : public vm::MapBase {
+class UserMap : public vm::MapBase, public std::enable_shared_from_this<UserMap> {
  public:
   using MapBase::MapBase;
   using Key = const std::uint8_t*;
 
   // What a lookup leaves in r0: the address of a value, a map, or 0.
   virtual std::uint64_t find(Key /*key*/, std::uint32_t /*cpu*/) noexcept { return 0; }
+
+  // The same, but it does not count as a use of an LRU map's entry.
+  virtual std::uint64_t find_quietly(Key key, std::uint32_t cpu) noexcept { return find(key, cpu); }
 
   // Also pushes onto a queue, a stack or a bloom filter, which ignore `key`.
   virtual int store(Key /*key*/, const std::uint8_t* /*value*/, std::uint64_t /*flags*/,
@@ -51,6 +53,16 @@ class UserMap : public vm::MapBase {
   // Null unless its values are in one.
   virtual ValuePool* pool() { return nullptr; }
 
+  // Of a hash table: adds the keys in one bucket to `keys`. False if there is no such bucket.
+  virtual bool list_bucket(std::uint32_t /*bucket*/, Bytes& /*keys*/) { return false; }
+
+  // Where the pages lie that mmap(2) shows of it. `offset` and `bytes` are whole pages.
+  virtual int find_pages(std::uint64_t offset, std::uint64_t bytes, bool writable,
+                         std::uint8_t*& pages);
+
+  // Whether its values hold anything that the kernel manages, and so cannot be frozen or mapped.
+  bool has_special_fields() const;
+
   // The memory that it takes when it is full.
   virtual std::uint64_t most_bytes() const = 0;
 
@@ -62,7 +74,24 @@ class UserMap : public vm::MapBase {
   int freeze() final;
   std::uint64_t drain(const EventSink& /*sink*/) override { return 0; }
 
+  using MapBase::is_frozen;
+
+  // Its users are the descriptors, pins and mappings that hold it, and not the programs and maps.
+  void add_user() { ++users_; }
+  bool has_users() const { return users_ != 0; }
+
+  // Whether it was the last.
+  bool drop_user() {
+    if (--users_ != 0) return false;
+    on_last_user();
+    return true;
+  }
+
+  std::atomic<std::uint32_t> writable_mappings = 0;
+
  private:
+  virtual void on_last_user() {}
+
   bool user_may_read() const { return (spec().flags & map_flag::kUserWriteOnly) == 0; }
   bool user_may_write() const {
     return !is_frozen() && (spec().flags & map_flag::kUserReadOnly) == 0;
@@ -70,9 +99,18 @@ class UserMap : public vm::MapBase {
   bool fits(ByteView key, ByteView value) const {
     return key.size() == spec().key_bytes && value.size() == user_value_bytes();
   }
+
+  std::atomic<std::uint32_t> users_ = 0;
 };
 
-// Null for an id that was never given out. Every map of a user engine is a UserMap.
+// Checks the flags of an element's command, of which the low half may have only those `allowed`.
+int check_element_flags(const MapSpec& spec, std::uint64_t flags, std::uint32_t allowed);
+
+// The CPU that BPF_F_CPU names.
+constexpr std::uint32_t cpu_in(std::uint64_t flags) { return flags >> 32; }
+inline constexpr std::uint64_t kCpuFlags = uapi::BPF_F_CPU | uapi::BPF_F_ALL_CPUS;
+
+// By the number that its reference ends in. Every map of a user engine is a UserMap.
 inline UserMap* find_map_by_id(const vm::Registry& registry, std::uint32_t id) noexcept {
   return static_cast<UserMap*>(registry.maps.find(id));
 }
@@ -84,7 +122,7 @@ int index_after(UserMap::Key key, std::uint32_t count, std::uint8_t* next);
 
 // What kNoExist and kExist demand of a key that is, or is not, there.
 constexpr int check_presence(std::uint64_t flags, bool present) {
-  const std::uint64_t demand = flags & ~update_flag::kLock;
+  const std::uint64_t demand = flags & (update_flag::kNoExist | update_flag::kExist);
   if (present) return demand == update_flag::kNoExist ? -EEXIST : 0;
   return demand == update_flag::kExist ? -ENOENT : 0;
 }

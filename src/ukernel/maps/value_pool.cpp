@@ -67,7 +67,9 @@ ValuePool::ValuePool(const MapSpec& spec, std::uint64_t count)
              .map_name = spec.name};
 }
 
-bool ValuePool::accepts(std::uint64_t flags) const {
+bool ValuePool::accepts(std::uint64_t flags, std::uint32_t cpu) const {
+  // Only user space has the flags that choose CPUs.
+  if (cpu == kFromUser && cpu_stride_ != 0) flags = static_cast<std::uint32_t>(flags) & ~kCpuFlags;
   return (lock_offset_ ? flags & ~update_flag::kLock : flags) <= update_flag::kExist;
 }
 
@@ -109,6 +111,10 @@ void ValuePool::write(std::uint32_t index, const std::uint8_t* value, std::uint3
     copy(at(index, cpu), value);
   } else if (cpu_stride_ == 0) {
     copy(at(index, 0), value);
+  } else if ((flags & uapi::BPF_F_CPU) != 0) {
+    copy(at(index, cpu_in(flags)), value);
+  } else if ((flags & uapi::BPF_F_ALL_CPUS) != 0) {
+    for (std::uint32_t each = 0; each < cpus_; ++each) copy(at(index, each), value);
   } else {
     for (std::uint32_t each = 0; each < cpus_; ++each) {
       std::memcpy(at(index, each), value + each * region_.stride, region_.stride);

@@ -51,7 +51,7 @@ class ValuePool : Pinned {
   }
 
   // Whether these are valid flags for an update of such a value.
-  bool accepts(std::uint64_t flags) const;
+  bool accepts(std::uint64_t flags, std::uint32_t cpu) const;
 
   // `cpu` may be kFromUser. The fields that the kernel manages are never copied.
   void write(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,

@@ -66,6 +66,9 @@ class KernelObjects : Pinned {
 
   // The kernel that programs were relocated for. What it lacks is taken as the objects declare it.
   void use_kernel(std::unique_ptr<Target> target) { target_ = std::move(target); }
+  std::unique_ptr<Target> share_kernel() const {
+    return target_ == nullptr ? std::make_unique<Target>(TargetFiles{}) : target_->share();
+  }
   void use_own_types(std::shared_ptr<const btf::Btf> types);
 
   // The second looks only in the kernel.

@@ -45,12 +45,23 @@ bool Timers::cancel(std::uint64_t id) {
   return due.has_value();
 }
 
+void Timers::abandon_map(std::uint64_t map) {
+  for (auto& [id, timer] : timers_) {
+    if (timer.map != map) continue;
+    cancel(id);
+    timer.callback = 0;
+    timer.program.reset();
+  }
+}
+
 void Timers::publish_deadline() {
   world_.next_deadline_ns = pending_.empty() ? kNever : pending_.begin()->first.first;
 }
 
 std::optional<Fault> Timers::call_back(const Timer& timer, const PrintSink& print) {
   const vm::Registry& registry = world_.shared.registry;
+  vm::Rcu::Reader reader(registry.rcu());
+  reader.enter();
   const vm::Routine* routine = registry.find_routine(timer.callback);
   if (routine == nullptr) return std::nullopt;
   Thread thread(world_.shared, routine->type, {.cpu = timer.cpu, .print = print});

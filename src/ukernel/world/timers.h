@@ -41,6 +41,9 @@ class Timers {
 
   // Whether it was pending.
   bool cancel(std::uint64_t id);
+
+  // Cancels all in one map, and lets go of their programs.
+  void abandon_map(std::uint64_t map);
   bool is_firing(std::uint64_t id) const { return firing_ == id; }
 
   // Runs what is due by then, in order, and stops at a fault. A simulated clock moves to each

@@ -1,0 +1,92 @@
+// The commands that reach an object by its id or its pin. Pins are kept in memory, as if in a BPF
+// file system at /sys/fs/bpf in which every folder exists.
+
+#include <climits>
+#include <filesystem>
+
+#include "ukernel/objects.h"
+#include "ukernel/syscalls/command.h"
+
+namespace skep::ukernel {
+namespace {
+
+constexpr std::string_view kPinFolder = "/sys/fs/bpf/";
+constexpr std::uint32_t kOpenFlags = map_flag::kUserReadOnly | map_flag::kUserWriteOnly;
+
+std::string read_path(const Command& command, std::uint64_t address) {
+  const std::string path = command.read_string(address, PATH_MAX);
+  require(path.size() < PATH_MAX, ENAMETOOLONG);
+  require(!path.empty(), ENOENT);
+  return std::filesystem::path(path).lexically_normal();
+}
+
+template <typename T>
+std::shared_ptr<T> find_by_id(const ObjectTable<T>& table, std::uint32_t id) {
+  std::shared_ptr<T> object = table.find(id);
+  require(object != nullptr, ENOENT);
+  return object;
+}
+
+}  // namespace
+
+int commands::obj_pin(const Command& command) {
+  constexpr std::size_t kMostPins = 1 << 16;
+  const auto given = command.attributes_through(&uapi::obj_attr::bpf_fd);
+  Tables& tables = command.tables();
+  const std::optional<OpenFile> file = tables.descriptors.find(given.bpf_fd);
+  if (!file || std::holds_alternative<std::shared_ptr<const btf::Btf>>(file->object))
+    return -EINVAL;
+  const std::string path = read_path(command, given.pathname);
+  require(path.starts_with(kPinFolder) && path.find('.') == std::string::npos, EPERM);
+  const std::scoped_lock lock(tables.pins_mutex);
+  require(tables.pins.size() < kMostPins, ENOSPC);
+  return tables.pins.try_emplace(path, *file).second ? 0 : -EEXIST;
+}
+
+int commands::obj_get(const Command& command) {
+  const auto given = command.attributes_through(&uapi::obj_attr::file_flags);
+  require(given.bpf_fd == 0 && (given.file_flags & ~kOpenFlags) == 0, EINVAL);
+  OpenFile file = with_rights(given.file_flags);
+  const std::string path = read_path(command, given.pathname);
+  require(!path.starts_with(kPinFolder) || path.find('.') == std::string::npos, EPERM);
+  const std::scoped_lock lock(command.tables().pins_mutex);
+  const auto found = command.tables().pins.find(path);
+  require(found != command.tables().pins.end(), ENOENT);
+  file.object = found->second.object;
+  require(given.file_flags == 0 || !std::holds_alternative<std::shared_ptr<UserLink>>(file.object),
+          EINVAL);
+  return command.open(file);
+}
+
+int commands::get_next_id(const Command& command, uapi::bpf_cmd which) {
+  const std::uint32_t start = command.attributes_through(&uapi::get_id_attr::next_id).start_id;
+  require(start < INT_MAX, EINVAL);
+  const Tables& tables = command.tables();
+  std::optional<std::uint32_t> next;
+  if (which == uapi::BPF_MAP_GET_NEXT_ID) next = tables.shared.maps.id_after(start);
+  if (which == uapi::BPF_PROG_GET_NEXT_ID) next = tables.shared.programs.id_after(start);
+  if (which == uapi::BPF_BTF_GET_NEXT_ID) next = tables.types.id_after(start);
+  if (which == uapi::BPF_LINK_GET_NEXT_ID) next = tables.links.id_after(start);
+  if (!next) return -ENOENT;
+  command.reply(&uapi::get_id_attr::next_id, *next);
+  return 0;
+}
+
+int commands::get_fd_by_id(const Command& command, uapi::bpf_cmd which) {
+  Shared& shared = command.shared();
+  if (which == uapi::BPF_MAP_GET_FD_BY_ID) {
+    const auto given = command.attributes_through(&uapi::get_id_attr::open_flags);
+    require((given.open_flags & ~kOpenFlags) == 0, EINVAL);
+    OpenFile file = with_rights(given.open_flags);
+    file.object = hold_for_user(shared, find_by_id(shared.maps, given.map_id));
+    return command.open(file);
+  }
+  const std::uint32_t id = command.attributes_through(&uapi::get_id_attr::start_id).start_id;
+  if (which == uapi::BPF_PROG_GET_FD_BY_ID)
+    return command.open({hold_for_user(shared, find_by_id(shared.programs, id))});
+  if (which == uapi::BPF_BTF_GET_FD_BY_ID)
+    return command.open({find_by_id(command.tables().types, id)});
+  return command.open({find_by_id(command.tables().links, id)});
+}
+
+}  // namespace skep::ukernel

@@ -1,0 +1,161 @@
+// BPF_PROG_TEST_RUN. It holds the caller to what Linux lets each type of program be given, which is
+// less than a Runner takes, and runs on the CPU that the caller is on.
+
+#include <sched.h>
+
+#include <algorithm>
+
+#include "base/host.h"
+#include "linux/contexts.h"
+#include "ukernel/syscalls/command.h"
+
+namespace skep::ukernel {
+namespace {
+
+using TestRun = uapi::test_attr;
+
+constexpr std::uint32_t kRunOnCpu = 1;  // BPF_F_TEST_RUN_ON_CPU
+
+// The fields that pass into a test's socket buffer, and out again.
+void copy_settable_fields(SkbContext& to, const SkbContext& from) {
+  to.mark = from.mark;
+  to.priority = from.priority;
+  to.ingress_ifindex = from.ingress_ifindex;
+  to.ifindex = from.ifindex;
+  to.cb = from.cb;
+  to.tstamp = from.tstamp;
+  to.wire_len = from.wire_len;
+  to.gso_segs = from.gso_segs;
+  to.hwtstamp = from.hwtstamp;
+}
+
+class TestCall {
+ public:
+  explicit TestCall(const Command& command)
+      : command_(command), given_(command.attributes_through(&TestRun::batch_size)) {
+    require((given_.ctx_size_in == 0) == (given_.ctx_in == 0), EINVAL);
+    require((given_.ctx_size_out == 0) == (given_.ctx_out == 0), EINVAL);
+    program_ = command.object<UserProgram>(given_.prog_fd);
+  }
+
+  int answer() {
+    using enum ProgramType;
+    switch (program_->program().kind.type) {
+      case kXdp: return on_frame();
+      case kSocketFilter:
+      case kSchedCls:
+      case kSchedAct:
+      case kCgroupSkb:
+      case kLwtIn:
+      case kLwtOut:
+      case kLwtXmit: return on_socket_buffer();
+      case kRawTracepoint: return on_tracepoint_arguments();
+      case kSyscall: return on_scratch();
+      default: return -kNotSupported;
+    }
+  }
+
+ private:
+  bool has_context() const { return given_.ctx_in != 0 || given_.ctx_out != 0; }
+
+  RunResult run(ByteView packet, ByteView context) {
+    const std::uint32_t cpu =
+        (given_.flags & kRunOnCpu) != 0 ? given_.cpu : std::max(sched_getcpu(), 0);
+    runner_ = program_->make_runner({.cpu = cpu});
+    RunResult result = runner_->run({packet, context, std::max(given_.repeat, 1U)});
+    if (result.fault) {
+      command_.shared().options.notify(result.fault->message);
+      throw Errno{EFAULT};
+    }
+    command_.reply(&TestRun::retval, result.retval());
+    return result;
+  }
+
+  RunResult run_on_packet(ByteView context) {
+    require(given_.flags == 0 && given_.batch_size == 0, EINVAL);
+    require(given_.data_size_in >= kEthernetHeaderBytes, EINVAL);
+    require(given_.data_size_in <= limits::kPacketBytes, ENOMEM);
+    return run(command_.read(given_.data_in, given_.data_size_in), context);
+  }
+
+  // What does not fit is an error, though the rest is written.
+  int give_packet(const RunResult& result, ByteView context) const {
+    const auto give = [&](std::uint64_t address, std::size_t room, ByteView bytes) {
+      if (address != 0) command_.write(address, bytes.first(std::min(room, bytes.size())));
+      return bytes.size() <= room;
+    };
+    command_.reply(&TestRun::duration, static_cast<std::uint32_t>(result.ns_per_run));
+    command_.reply(&TestRun::data_size_out, result.packet.size());
+    if (!give(given_.data_out, given_.data_size_out == 0 ? ~0U : given_.data_size_out,
+              result.packet))
+      return -ENOSPC;
+    if (given_.ctx_out == 0) return 0;
+    command_.reply(&TestRun::ctx_size_out, context.size());
+    return give(given_.ctx_out, given_.ctx_size_out, context) ? 0 : -ENOSPC;
+  }
+
+  int on_frame() {
+    const AttachType attach_type = program_->program().kind.attach_type;
+    require(attach_type != AttachType::kXdpDevmap && attach_type != AttachType::kXdpCpumap, EINVAL);
+    auto xdp = command_.read_growing<XdpContext>(given_.ctx_in, given_.ctx_size_in);
+    if (has_context()) {
+      require(xdp.data_meta == 0 && xdp.data <= xdp.data_end && xdp.data_end <= given_.data_size_in,
+              EINVAL);
+      require(xdp.egress_ifindex == 0 && (xdp.ingress_ifindex != 0 || xdp.rx_queue_index == 0),
+              EINVAL);
+    }
+    const RunResult result = run_on_packet(bytes_of(xdp));
+    const auto after = read_unaligned<XdpContext>(result.context.data());
+    xdp.data = after.data;
+    xdp.data_end = after.data_end;
+    return give_packet(result, bytes_of(xdp));
+  }
+
+  int on_socket_buffer() {
+    require(given_.cpu == 0 && given_.data_size_in >= kEthernetHeaderBytes, EINVAL);
+    auto skb = command_.read_growing<SkbContext>(given_.ctx_in, given_.ctx_size_in);
+    SkbContext settable{.data_end = skb.data_end, .gso_size = skb.gso_size};
+    copy_settable_fields(settable, skb);
+    require(std::ranges::equal(bytes_of(skb), bytes_of(settable)), EINVAL);
+    require(skb.data_end <= given_.data_size_in && skb.gso_segs <= 0xffff, EINVAL);
+    require(skb.wire_len == 0 || skb.wire_len >= given_.data_size_in, EINVAL);
+    const RunResult result = run_on_packet(bytes_of(skb));
+    copy_settable_fields(skb, read_unaligned<SkbContext>(result.context.data()));
+    return give_packet(result, bytes_of(skb));
+  }
+
+  // A program without a packet runs once, and is not timed.
+  Bytes read_plain_context(std::uint32_t most_bytes) const {
+    require(given_.data_in == 0 && given_.data_out == 0 && given_.ctx_out == 0, EINVAL);
+    require(given_.duration == 0 && given_.repeat == 0 && given_.batch_size == 0, EINVAL);
+    require(given_.ctx_size_in <= most_bytes, EINVAL);
+    return command_.read(given_.ctx_in, given_.ctx_size_in);
+  }
+
+  int on_tracepoint_arguments() {
+    constexpr std::uint32_t kMostArguments = 12;
+    const Bytes arguments = read_plain_context(kMostArguments * sizeof(std::uint64_t));
+    require((given_.flags & kRunOnCpu) != 0 || given_.cpu == 0, EINVAL);
+    require(given_.cpu < possible_cpus(), ENXIO);
+    run({}, arguments);
+    return 0;
+  }
+
+  int on_scratch() {
+    require(given_.flags == 0, EINVAL);
+    const RunResult result = run({}, read_plain_context(0xffff));
+    command_.write(given_.ctx_in, result.context.first(given_.ctx_size_in));
+    return 0;
+  }
+
+  const Command& command_;
+  TestRun given_;
+  std::shared_ptr<UserProgram> program_;
+  std::unique_ptr<Runner> runner_;
+};
+
+}  // namespace
+
+int commands::prog_test_run(const Command& command) { return TestCall(command).answer(); }
+
+}  // namespace skep::ukernel

@@ -1,0 +1,140 @@
+#include "ukernel/syscalls/syscalls.h"
+
+#include <cstring>
+#include <filesystem>
+#include <new>
+#include <utility>
+
+#include "base/mapping.h"
+#include "ukernel/syscalls/command.h"
+
+namespace skep::ukernel {
+namespace {
+
+class OwnMemory final : public CallerMemory {
+ public:
+  bool read(std::uint64_t address, MutableByteView bytes) override {
+    return copy(address_of(bytes.data()), address, bytes.size());
+  }
+  bool write(std::uint64_t address, ByteView bytes) override {
+    return copy(address, address_of(bytes.data()), bytes.size());
+  }
+
+ private:
+  static bool copy(std::uint64_t target, std::uint64_t source, std::size_t bytes) {
+    if (std::min(target, source) < page_bytes()) return false;
+    std::memmove(pointer_to(target), pointer_to(source), bytes);
+    return true;
+  }
+};
+
+int dispatch(uapi::bpf_cmd which, const Command& command) {
+  using namespace commands;
+  using enum uapi::bpf_cmd;
+  switch (which) {
+    case BPF_MAP_CREATE: return map_create(command);
+    case BPF_MAP_FREEZE: return map_freeze(command);
+    case BPF_MAP_LOOKUP_ELEM: return map_lookup_elem(command);
+    case BPF_MAP_UPDATE_ELEM: return map_update_elem(command);
+    case BPF_MAP_DELETE_ELEM: return map_delete_elem(command);
+    case BPF_MAP_LOOKUP_AND_DELETE_ELEM: return map_lookup_and_delete_elem(command);
+    case BPF_MAP_GET_NEXT_KEY: return map_get_next_key(command);
+    case BPF_MAP_LOOKUP_BATCH: return map_lookup_batch(command, false);
+    case BPF_MAP_LOOKUP_AND_DELETE_BATCH: return map_lookup_batch(command, true);
+    case BPF_MAP_UPDATE_BATCH: return map_update_batch(command);
+    case BPF_MAP_DELETE_BATCH: return map_delete_batch(command);
+    case BPF_BTF_LOAD: return btf_load(command);
+    case BPF_PROG_LOAD: return prog_load(command);
+    case BPF_PROG_BIND_MAP: return prog_bind_map(command);
+    case BPF_PROG_TEST_RUN: return prog_test_run(command);
+    case BPF_LINK_CREATE: return link_create(command);
+    case BPF_LINK_UPDATE: return link_update(command);
+    case BPF_LINK_DETACH: return link_detach(command);
+    case BPF_RAW_TRACEPOINT_OPEN: return raw_tracepoint_open(command);
+    case BPF_OBJ_PIN: return obj_pin(command);
+    case BPF_OBJ_GET: return obj_get(command);
+    case BPF_OBJ_GET_INFO_BY_FD: return obj_get_info_by_fd(command);
+    case BPF_MAP_GET_NEXT_ID:
+    case BPF_PROG_GET_NEXT_ID:
+    case BPF_BTF_GET_NEXT_ID:
+    case BPF_LINK_GET_NEXT_ID: return get_next_id(command, which);
+    case BPF_MAP_GET_FD_BY_ID:
+    case BPF_PROG_GET_FD_BY_ID:
+    case BPF_BTF_GET_FD_BY_ID:
+    case BPF_LINK_GET_FD_BY_ID: return get_fd_by_id(command, which);
+    default: return -EINVAL;
+  }
+}
+
+int check_mapping(const OpenFile& file, const UserMap& map, bool writable) {
+  constexpr MapTypeSet kMappableTypes{MapType::kArray, MapType::kRingbuf, MapType::kUserRingbuf,
+                                      MapType::kArena};
+  if (!file.may_read || (writable && !file.may_write)) return -EACCES;
+  if (!kMappableTypes.contains(map.spec().type) || map.has_special_fields()) return -kNotSupported;
+  if (writable && map.is_frozen()) return -EPERM;
+  return writable && (map.spec().flags & map_flag::kProgramReadOnly) != 0 ? -EACCES : 0;
+}
+
+}  // namespace
+
+Syscalls::Syscalls(Shared& shared) : tables_(std::make_unique<Tables>(shared)) {}
+
+Syscalls::~Syscalls() = default;
+
+int Syscalls::answer(std::uint32_t command, std::uint64_t attributes, std::uint32_t bytes,
+                     CallerMemory& caller) noexcept {
+  try {
+    return dispatch(static_cast<uapi::bpf_cmd>(command), {*tables_, caller, attributes, bytes});
+  } catch (const Errno& error) {
+    return -error.number;
+  } catch (const Error&) {
+    return -EINVAL;  // What the caller gave does not parse.
+  } catch (const std::exception&) {
+    return -ENOMEM;
+  }
+}
+
+int Syscalls::bpf(uapi::bpf_cmd command, MutableByteView attributes) {
+  OwnMemory memory;
+  return answer(command, address_of(attributes.data()), attributes.size(), memory);
+}
+
+int Syscalls::close(int fd) { return tables_->descriptors.remove(fd) ? 0 : -EBADF; }
+
+int Syscalls::dup(int fd) {
+  const std::optional<OpenFile> file = tables_->descriptors.find(fd);
+  return file ? tables_->descriptors.add(*file) : -EBADF;
+}
+
+int Syscalls::unlink(const std::string& pin) {
+  std::unique_lock lock(tables_->pins_mutex);
+  const auto removed = tables_->pins.extract(std::filesystem::path(pin).lexically_normal());
+  lock.unlock();
+  return removed.empty() ? -ENOENT : 0;
+}
+
+int Syscalls::mmap(int fd, const PageRequest& request, MappedPages& pages) {
+  if (request.offset % page_bytes() != 0) return -EINVAL;
+  const std::optional<OpenFile> file = tables_->descriptors.find(fd);
+  if (!file) return -EBADF;
+  if (request.bytes == 0) return -EINVAL;
+  const auto* held = std::get_if<std::shared_ptr<UserMap>>(&file->object);
+  if (held == nullptr) return -ENODEV;
+  const std::shared_ptr<UserMap>& map = *held;
+  if (const int status = check_mapping(*file, *map, request.writable); status != 0) return status;
+  std::uint8_t* start = nullptr;
+  const int status = map->find_pages(request.offset, round_up(request.bytes, page_bytes()),
+                                     request.writable, start);
+  if (status != 0) return status;
+  const std::uint32_t writers = request.writable ? 1 : 0;
+  map->writable_mappings += writers;
+  pages = {start, [map, writers](std::uint8_t* /*start*/) { map->writable_mappings -= writers; }};
+  return 0;
+}
+
+void Syscalls::close_all() {
+  tables_->descriptors.remove_all();
+  tables_->pins.clear();
+}
+
+}  // namespace skep::ukernel

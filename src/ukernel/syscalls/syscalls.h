@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "engine/bpf_kernel.h"
+
+namespace skep::ukernel {
+
+struct Shared;
+struct Tables;
+
+// The memory of whoever makes a call: this process's, another's, or a running program's.
+class CallerMemory {
+ public:
+  // False if any of those bytes is out of reach.
+  virtual bool read(std::uint64_t address, MutableByteView bytes) = 0;
+  virtual bool write(std::uint64_t address, ByteView bytes) = 0;
+
+ protected:
+  ~CallerMemory() = default;
+};
+
+// bpf(2) on our kernel, for a caller with every capability. Its descriptors are not the process's.
+class Syscalls final : public BpfKernel {
+ public:
+  explicit Syscalls(Shared& shared);
+  ~Syscalls() override;
+
+  int answer(std::uint32_t command, std::uint64_t attributes, std::uint32_t bytes,
+             CallerMemory& caller) noexcept;
+
+  // For this process, whose pointers are believed unless they are null.
+  int bpf(uapi::bpf_cmd command, MutableByteView attributes) override;
+  int close(int fd) override;
+  int dup(int fd) override;
+  int unlink(const std::string& pin) override;
+
+  // These are the map's own pages, and not a second mapping of them, so nothing stops a write.
+  int mmap(int fd, const PageRequest& request, MappedPages& pages) override;
+
+  // Drops every descriptor and pin.
+  void close_all();
+
+ private:
+  std::unique_ptr<Tables> tables_;
+};
+
+}  // namespace skep::ukernel
