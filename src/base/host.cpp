@@ -15,14 +15,21 @@ std::uint32_t count_cpus_in_list(std::string_view list) {
   return *highest + 1;
 }
 
-std::uint32_t possible_cpus() {
-  static const std::uint32_t count = [] {
+namespace {
+
+std::uint32_t& cpu_count() {
+  static std::uint32_t count = [] {
     const std::string path = "/sys/devices/system/cpu/possible";
     if (!file_exists(path)) return static_cast<std::uint32_t>(sysconf(_SC_NPROCESSORS_CONF));
     return count_cpus_in_list(read_short_text(path));
   }();
   return count;
 }
+
+}  // namespace
+
+std::uint32_t possible_cpus() { return cpu_count(); }
+void assume_possible_cpus(std::uint32_t count) { cpu_count() = count; }
 
 std::vector<std::uint32_t> allowed_cpus() {
   cpu_set_t allowed{};

@@ -33,6 +33,7 @@ enum class Remedy : std::uint8_t {
   kDescribeInnerMap,    // So that it can be created. The subject is the outer map.
   kGiveAttachTarget,    // The subject is the program.
   kGiveTracedFunction,  // Likewise.
+  kGiveCpus,
   kGiveInterface,
   kGiveCgroup,
   kAttachToFunction,  // The program was to run by itself.

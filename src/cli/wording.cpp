@@ -24,6 +24,7 @@ std::string word_as_flag(Remedy remedy, const std::string& subject) {
       return ", or give --inner " + subject + "=TYPE:KEY:VALUE:ENTRIES";
     case Remedy::kGiveAttachTarget:
     case Remedy::kGiveTracedFunction: return ": give that with --prog " + subject + "=TARGET";
+    case Remedy::kGiveCpus: return " (see --cpus)";
     case Remedy::kGiveInterface: return ": give one with --interface";
     case Remedy::kGiveCgroup: return ": give its folder with --cgroup";
     case Remedy::kAttachToFunction: return ": use --attach";

@@ -40,6 +40,8 @@ struct Effect {
   std::string_view name;
   std::int64_t number = 0;
   std::string text;  // In place of the number, if it is not empty.
+
+  std::string describe() const { return text.empty() ? std::to_string(number) : text; }
 };
 
 // The views last until the runner's next run.

@@ -18,6 +18,9 @@ namespace skep {
 
 inline constexpr HelperId kUnresolvedHelper{0xbad2310};
 
+// Our own engines' way for a stub to say that a number is an address in the kernel's memory.
+inline constexpr HelperId kKernelPointerHelper{0x7a3b0001};
+
 // A function's place in a linked program. As in Linux, the entry point counts as the first.
 struct Subprogram {
   std::string name;

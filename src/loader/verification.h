@@ -120,13 +120,15 @@ class Predictor {
 Verification predict(const Object& object, const VerifyOptions& options);
 
 // Refuses a program that would be rejected. Returns a notice if we cannot tell.
-std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_view place);
+std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_view place,
+ const KernelDescription& kernel = newest_kernel());
 
-// By the newest kernel's rules, of a program that was linked for our own engines.
+// Of a program that was linked for our own engines.
 verifier::Verdict verify_for_user_engine(const Object& object, const Program& program,
-                                         std::span<const MapPlan> plans, Target& target);
+                                         std::span<const MapPlan> plans, Target& target,
+ const KernelDescription& kernel = newest_kernel());
 
-// Refuses if a program that a workspace has loaded would be rejected by the newest kernel. Returns
+// Refuses if a program that a workspace has loaded would be rejected by its rules. Returns
 // a notice for each of which we cannot tell.
 std::vector<Message> verify_loaded(Workspace& workspace);
 

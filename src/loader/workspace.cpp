@@ -29,6 +29,15 @@ std::vector<Change> select(const std::vector<Change>& changes, const std::vector
   return selected;
 }
 
+// So that a test can set one before any program is loaded.
+void place_ksyms(ukernel::World& world, const Object& object) {
+  for (const Extern& symbol : object.externs) {
+    const std::optional<btf::Type> type = symbol.section == ".ksyms" ? object.type_of(symbol) : std::nullopt;
+    if (type && !type->is(btf::Kind::kPrototype))
+      world.symbols.place({.btf = object.btf}, {.name = symbol.name, .type = type->id()});
+  }
+}
+
 }  // namespace
 
 Object open_described(const WorkspaceOptions& options) {
@@ -37,15 +46,24 @@ Object open_described(const WorkspaceOptions& options) {
   return object;
 }
 
+std::unique_ptr<Target> make_target(const WorkspaceOptions& options) {
+  if (options.kernel) return make_target(*options.kernel, options.btf, options.kconfig);
+  return std::make_unique<Target>(find_target_files(options.btf, options.kconfig));
+}
+
 Workspace::Workspace(const WorkspaceOptions& options)
     : engine_kind_(options.engine),
       notify_(options.engine_options.notify),
-      target_(find_target_files(options.btf, options.kconfig)),
+      target_(options.target != nullptr ? options.target->share() : make_target(options)),
+      rules_(options.kernel ? options.kernel->profile : newest_kernel()),
+      map_sizes_(options.map_sizes),
       engine_(make_engine(options.engine, options.engine_options, options.kernel_options)) {
   std::vector<Object> objects = read_objects(options);
   if (ukernel::World* made = world()) {
-    made->objects.use_kernel(target_.share());
+    made->objects.use_kernel(target_->share());
     made->objects.use_own_types(objects.front().btf);
+    for (const Object& object : objects) choose_sizes(object);
+    place_ksyms(*made, objects.front());
   }
   std::vector<LoadOptions> choices;
   choices.reserve(objects.size());
@@ -53,7 +71,7 @@ Workspace::Workspace(const WorkspaceOptions& options)
     choices.push_back({.link = {.default_kind = options.default_kind,
                                 .runs_in_kernel = engine_kind_ == EngineKind::kKernel},
                        .settings = select(options.settings, objects, index, &Object::variables),
-                       .map_sizes = select(options.map_sizes, objects, index, &Object::maps),
+                       .map_sizes = select(map_sizes_, objects, index, &Object::maps),
                        .prepare = options.prepare});
   }
   for (std::size_t index = 0; index < objects.size(); ++index) {
@@ -63,7 +81,7 @@ Workspace::Workspace(const WorkspaceOptions& options)
       load.find_traced = [this, index](const std::string& target) {
         return find_traced(index, target);
       };
-    objects_.emplace_back(*engine_, target_, std::move(objects[index]), std::move(load));
+    objects_.emplace_back(*engine_, *target_, std::move(objects[index]), std::move(load));
   }
   index_maps();
 }
@@ -80,6 +98,19 @@ std::vector<Object> Workspace::read_objects(const WorkspaceOptions& options) {
   }
   describe_inner_maps(objects, options.inner_maps);
   return objects;
+}
+
+// Many applications size their maps only when they load them.
+void Workspace::choose_sizes(const Object& object) {
+  constexpr std::uint32_t kEntries = 1024;
+  constexpr std::uint32_t kRingBytes = 1 << 20;
+  for (const MapDefinition& map : object.maps) {
+    if (map.spec.max_entries != 0 || !info(map.spec.type).limits || info(map.spec.type).is_storage() ||
+        map.spec.type == MapType::kPerfEventArray || std::ranges::count(map_sizes_, map.name, &MapSize::name) != 0)
+      continue;
+    const MapSize& size = map_sizes_.emplace_back(MapSize{map.name, map.spec.is_ring_buffer() ? kRingBytes : kEntries});
+    notify_(fmt::format("{}: map {} has no max_entries, and gets {}", object.path, map.name, size.entries) + Message(Remedy::kRaiseMapSize));
+  }
 }
 
 void Workspace::index_maps() {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "loader/asked_kernel.h"
 #include "loader/engines.h"
 #include "loader/inner_maps.h"
 #include "loader/loaded_object.h"
@@ -29,6 +30,8 @@ struct WorkspaceOptions {
   KernelOptions kernel_options;
   KernelFile btf;
   KernelFile kconfig;
+  std::optional<AskedKernel> kernel;  // Whose types and rules apply, if not the running one's types.
+  std::shared_ptr<const Target> target;  // As make_target() gives it, so that it is read only once.
   std::optional<ProgramKind> default_kind;  // For programs whose section names none.
   std::vector<Setting> settings;
   std::vector<MapSize> map_sizes;
@@ -40,6 +43,8 @@ struct WorkspaceOptions {
 // The options' objects, linked, with the inner maps that the options describe.
 Object open_described(const WorkspaceOptions& options);
 
+std::unique_ptr<Target> make_target(const WorkspaceOptions& options);
+
 // An engine, the user's object on it, and the objects that trace or extend that one.
 class Workspace : Pinned {
  public:
@@ -48,7 +53,12 @@ class Workspace : Pinned {
   EngineKind engine_kind() const { return engine_kind_; }
   void notify(const Message& notice) const { notify_(notice); }
   ukernel::World* world() { return engine_->world(); }
-  Target& target() { return target_; }
+  Target& target() { return *target_; }
+  const KernelDescription& rules() const { return rules_; }
+
+  // The options' sizes, and those that were chosen for maps that have none.
+  const std::vector<MapSize>& map_sizes() const { return map_sizes_; }
+
   LoadedObject& main() { return objects_.front(); }
   std::deque<LoadedObject>& objects() { return objects_; }
 
@@ -82,6 +92,7 @@ class Workspace : Pinned {
   };
 
   std::vector<Object> read_objects(const WorkspaceOptions& options);
+  void choose_sizes(const Object& object);
   void index_maps();
   std::optional<TracedFunction> find_function(std::string_view name);
   TracedFunction find_traced(std::size_t object, const std::string& target);
@@ -91,7 +102,9 @@ class Workspace : Pinned {
 
   EngineKind engine_kind_;
   Notify notify_;
-  Target target_;
+  std::unique_ptr<Target> target_;
+  KernelDescription rules_;
+  std::vector<MapSize> map_sizes_;
   std::unique_ptr<Engine> engine_;
   std::vector<OpenAttachment> attachments_;
   std::deque<LoadedObject> objects_;

@@ -48,7 +48,7 @@ std::unique_ptr<Fixture> Fixtures::take(WorkspaceOptions options,
   if (fixture == nullptr || !fixture->workspace->restart(options.settings)) {
     fixture = std::make_unique<Fixture>();
     options.prepare = std::bind_front(&Stubs::prepare, &fixture->stubs);
-    fixture->workspace.emplace(options);
+    fixture->event_types.emplace(fixture->workspace.emplace(options));
     fixture->build = describe(*fixture);
   }
   fixture->stubs.start(fixture->build.stubs);

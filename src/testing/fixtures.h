@@ -7,6 +7,7 @@
 #include <set>
 
 #include "loader/workspace.h"
+#include "testing/event_types.h"
 #include "testing/stubs.h"
 
 namespace skep::testing {
@@ -27,6 +28,7 @@ struct Fixture {
   Build build;
   Stubs stubs;
   std::optional<Workspace> workspace;
+  std::optional<EventTypes> event_types;
   bool is_covered = false;
 };
 

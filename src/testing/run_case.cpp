@@ -4,12 +4,16 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "btf/encode.h"
+#include "link/entry_points.h"
 #include "loader/fill_maps.h"
 #include "loader/globals.h"
 #include "loader/observer.h"
 #include "loader/verification.h"
 #include "object/named_type.h"
 #include "testing/map_checks.h"
+#include "testing/stub_values.h"
+#include "testing/world_checks.h"
+#include "ukernel/world/world.h"
 
 namespace skep::testing {
 namespace {
@@ -18,41 +22,7 @@ constexpr std::size_t kDefaultPacketBytes = 64;
 constexpr std::size_t kMostPrintedLines = 1000;
 
 bool starts_run(const Statement& statement) {
-  return statement.verb == Verb::kRun || statement.is_expectation();
-}
-
-// The struct that a program's first parameter points to.
-std::optional<btf::Type> find_context_type(const Program& program) {
-  const std::optional<TypeId> declaration = program.functions.front().declaration;
-  if (!declaration) return std::nullopt;
-  const btf::Type prototype = program.btf->type(*declaration).target();
-  if (prototype.count() == 0) return std::nullopt;
-  const btf::Type pointer = program.btf->type(prototype.parameter(0).type).resolved();
-  if (!pointer.is(btf::Kind::kPointer) || !pointer.target().resolved().is_composite())
-    return std::nullopt;
-  return pointer.target();
-}
-
-// Without a type, it takes hex; a list of 64-bit numbers; or text, which gets a NUL.
-Bytes encode(const Json& value, std::optional<btf::Type> type) {
-  Bytes bytes;
-  if (const Json* hex = value.find("hex")) return from_hex(hex->text);
-  if (type && value.kind != Json::Kind::kArray) {
-    if (type->size_bytes() > limits::kContextBytes)
-      fail("its type has more than {} bytes", limits::kContextBytes);
-    bytes.resize(type->size_bytes());
-    btf::encode_value(value, type, bytes);
-  } else if (value.kind == Json::Kind::kString) {
-    bytes = to_bytes(bytes_in(value.text + '\0'));
-  } else if (value.kind == Json::Kind::kArray) {
-    bytes.resize(8 * value.items.size());
-    for (std::size_t i = 0; i < value.items.size(); ++i)
-      btf::encode_value(value.items[i], std::nullopt, std::span(bytes).subspan(8 * i, 8));
-  } else {
-    fail("it has no type, so expected {{\"hex\": ...}}, text or a list of numbers, found {}",
-         value.describe());
-  }
-  return bytes;
+  return statement.verb == Verb::kRun || statement.verb == Verb::kSyscall || statement.is_expectation();
 }
 
 std::string name_return(ProgramType type, std::uint32_t value) {
@@ -74,8 +44,11 @@ std::uint32_t parse_return(ProgramType type, const std::string& word) {
 
 class CaseRun final : Observer {
  public:
-  CaseRun(Bench& bench, Outcome& outcome)
-      : bench_(bench), outcome_(outcome), options_(bench.workspace) {}
+  CaseRun(Bench& bench, Outcome& outcome, bool is_version_1)
+      : bench_(bench), outcome_(outcome), options_(bench.workspace), is_version_1_(is_version_1) {
+    options_.engine_options.is_simulated = true;
+    if (options_.engine == EngineKind::kKernel) cpu_ = first_allowed_cpu();
+  }
 
   void run(const std::vector<const Statement*>& statements) {
     try {
@@ -92,7 +65,7 @@ class CaseRun final : Observer {
       is_spoilt_ = true;
     }
     if (bench_.coverage != nullptr) bench_.coverage->collect();
-    runner_.reset();
+    runners_.clear();
     if (!is_spoilt_) bench_.fixtures.give_back(std::move(fixture_));
   }
 
@@ -141,6 +114,7 @@ class CaseRun final : Observer {
     fixture_ = bench_.fixtures.take(
         options_, programs, [&](const Object& opened) { return plan_stubs(opened, statements); });
     workspace_ = &*fixture_->workspace;
+    stage_ = Stage(workspace_->world());
     if (bench_.trace != nullptr) bench_.trace->follow(*workspace_);
     if (bench_.coverage != nullptr && !std::exchange(fixture_->is_covered, true))
       bench_.coverage->add(object());
@@ -148,13 +122,11 @@ class CaseRun final : Observer {
 
   StubPlan plan_stubs(const Object& opened, const std::vector<const Statement*>& statements) {
     StubPlan plan;
-    for (const Statement* each : statements) {
-      line_ = each->line;
-      if (each->verb == Verb::kHelperReturns)
-        plan.add_results(each->helper, each->turn, each->numbers.size());
-      if (each->verb == Verb::kHelperWrites)
-        plan.add_write(each->helper, each->turn, each->numbers[0],
-                       encode_write(opened, *each).size());
+    for (const auto add : {add_to_plan, add_watch_to_plan}) {
+      for (const Statement* each : statements) {
+        line_ = each->line;
+        add(plan, opened, *each);
+      }
     }
     line_ = outcome_.line;
     return plan;
@@ -167,32 +139,84 @@ class CaseRun final : Observer {
     return *statement.value;
   }
 
-  static Bytes encode_write(const Object& object, const Statement& statement) {
-    return encode(value_of(statement),
-                  statement.type.empty() ? std::nullopt
-                                         : std::optional(find_named_type(object, statement.type)));
-  }
-
   void apply(const Statement& statement) {
+    if (statement.verb == Verb::kAdvance) return move_clock(statement);
     is_stale_ = true;
     switch (statement.verb) {
-      case Verb::kProgram: program_name_ = statement.name; break;
+      case Verb::kProgram:
+        program_name_ = statement.name;
+        if (!runners_.empty()) stage_.change_program();
+        break;
       case Verb::kMap: return change_map(*workspace_, statement);
       case Verb::kPacket: packet_ = statement.bytes; break;
       case Verb::kContext: context_ = &statement; break;
-      case Verb::kHelperReturns:
-        return stubs().set_results(statement.helper, statement.turn, statement.numbers);
-      case Verb::kHelperWrites:
-        return stubs().set_write(statement.helper, statement.turn,
-                                 encode_write(object(), statement));
-      case Verb::kRun: return run_program(statement.numbers[0]);
+      case Verb::kStubReturns:
+        return stubs().set_results(statement.name, statement.turn, make_results(stage_, object(), statement));
+      case Verb::kStubWrites:
+        return stubs().set_write(statement.name, statement.turn, encode_pointee(object(), statement));
+      case Verb::kRun: return run_chosen(statement.numbers[0]);
       case Verb::kSet: return set_global(statement);
+      case Verb::kCpu: return choose_cpu(statement.numbers[0]);
+      case Verb::kClock: return move_clock(statement);
+      case Verb::kSyscall: return make_syscall(statement);
+      case Verb::kArgument: context_ = nullptr; [[fallthrough]];
+      case Verb::kWorld: stage_.apply(statement, {}); break;
       default: break;
     }
   }
 
+  void choose_cpu(std::uint32_t cpu) {
+    if (cpu >= possible_cpus()) fail(Remedy::kGiveCpus, "there is no CPU {} among {}", cpu, possible_cpus());
+    cpu_ = cpu;
+  }
+
+  // What programs report piles up until something is expected of it, unless a plain run comes.
+  void begin_activity(bool starts_afresh) {
+    if (std::exchange(was_checked_, false) || starts_afresh) {
+      events_.clear();
+      effects_.clear();
+      for (auto& [text, was_printed] : awaited_prints_) was_printed = false;
+    }
+  }
+
+  void move_clock(const Statement& statement) {
+    if (statement.verb == Verb::kClock && runners_.empty()) {
+      stage_.apply(statement, {});
+      return;
+    }
+    // A "clock" line comes before a run, which is to report what its timers did.
+    begin_activity(statement.verb == Verb::kClock && !keeps_reports_);
+    keeps_reports_ = statement.verb == Verb::kClock;
+    stubs().begin_run();
+    result_.fault = stage_.apply(statement, print_);
+    stubs().end_run();
+    drain_events(find_event_maps(*workspace_), *this);
+    is_spoilt_ = is_spoilt_ || result_.fault;
+  }
+
+  // Every program that sees it runs, unless one has been chosen: first those at its entry.
+  void make_syscall(const Statement& statement) {
+    context_ = nullptr;
+    stage_.apply(statement, {});
+    std::multimap<ukernel::SyscallSide, std::string> hooked;
+    for (const Function& function : object().functions) {
+      if (!function.is_program() || (!program_name_.empty() && function.name != program_name_)) continue;
+      const ProgramKind kind = classify_program(object(), function).value_or(ProgramKind{});
+      if (const auto side = ukernel::side_of(kind, function.section, statement.name)) hooked.emplace(*side, function.name);
+    }
+    if (hooked.empty()) {
+      fail("{} is not attached to {}", program_name_.empty() ? object().path : "program " + program_name_, statement.name);
+    }
+    std::vector<LoadedProgram*> programs;
+    for (const auto& [side, name] : hooked) programs.push_back(&load(name));
+    begin_activity(false);
+    stubs().begin_run();
+    for (LoadedProgram* program : programs) run_program(*program, 1);
+    stubs().end_run();
+  }
+
   void set_global(const Statement& statement) {
-    if (runner_ == nullptr) return;  // It was among the settings.
+    if (runners_.empty()) return;  // It was among the settings.
     const Global global(workspace_->main(), statement.name);
     Bytes bytes(global.size_bytes());
     btf::encode_value(value_of(statement), global.type(), bytes);
@@ -200,42 +224,62 @@ class CaseRun final : Observer {
   }
 
   // Without its stubs, as a kernel will see it.
-  void verify() {
+  void verify(const std::string& name) {
     std::vector<std::string> identity = options_.objects;
     identity.insert(identity.end(), options_.libraries.begin(), options_.libraries.end());
-    for (const auto& [name, value] : fixture_->build.constants)
-      identity.insert(identity.end(), {name, value});
-    identity.push_back(program_name_);
+    for (const auto& [constant, value] : fixture_->build.constants)
+      identity.insert(identity.end(), {constant, value});
+    identity.push_back(name);
     if (!bench_.verifies || options_.engine == EngineKind::kKernel ||
         bench_.verified.contains(identity))
       return;
-    const Verification result = predict(object(), {.workspace = options_,
-                                                   .program = program_->program().name,
-                                                   .verifier = {.cpus = possible_cpus()}});
-    insist_on(result.predictions.front().verdict, "program " + program_->program().name);
+    VerifyOptions verifying{.workspace = options_, .program = name, .verifier = {.cpus = possible_cpus()}};
+    verifying.workspace.map_sizes = workspace_->map_sizes();
+    if (options_.kernel) verifying.kernels = {*options_.kernel};
+    const VerifyJob job{object(), verifying};
+    const Prediction prediction = bench_.predictor.predict({&job, 1}).front().predictions.front();
+    insist_on(prediction.verdict, "program " + name, prediction.kernel.profile);
     bench_.verified.insert(std::move(identity));
   }
 
-  void run_program(std::uint64_t times) {
-    if (LoadedProgram* program = &workspace_->load_entry(program_name_); program != program_) {
-      program_ = program;
-      verify();
-      runner_ = program->make_runner(
-          {.cpu = cpu_, .print = [this](std::string_view line) { printed(line); }});
-    }
-    const Bytes context =
-        context_ == nullptr ? Bytes() : with_context("the context of line", context_->line, [&] {
-          return encode(value_of(*context_), find_context_type(program_->program()));
-        });
-    const std::vector<Map*> event_maps = find_event_maps(*workspace_);
-    events_.clear();
-    for (auto& [text, was_printed] : awaited_prints_) was_printed = false;
+  LoadedProgram& load(const std::string& name) {
+    LoadedProgram& program = workspace_->load_entry(name);
+    if (&program != program_) verify(program.program().name);
+    return program;
+  }
+
+  void run_chosen(std::uint64_t times) {
+    LoadedProgram& program = load(program_name_);
+    begin_activity(!std::exchange(keeps_reports_, false));
     stubs().begin_run();
+    run_program(program, times);
+    stubs().end_run();
+  }
+
+  Bytes make_context(const Program& program) {
+    if (context_ != nullptr) {
+      return with_context("the context of line", context_->line, [&] {
+        return encode_loosely(value_of(*context_), ukernel::find_context_type(program));
+      });
+    }
+    // That version promised a tracer nothing but zeroes.
+    constexpr std::size_t kRecordBytes = 4096;
+    if (is_version_1_ && workspace_->world() != nullptr && ukernel::takes_arguments(program.kind.type))
+      return Bytes(kRecordBytes);
+    return stage_.make_context(program, object().functions[workspace_->main().choose_program(program.name)].section);
+  }
+
+  void run_program(LoadedProgram& program, std::uint64_t times) {
+    program_ = &program;
+    std::unique_ptr<Runner>& runner = runners_[{&program, cpu_}];
+    if (runner == nullptr) runner = program.make_runner({.cpu = cpu_, .print = print_});
+    const Bytes context = make_context(program.program());
+    const std::vector<Map*> event_maps = find_event_maps(*workspace_);
     for (std::uint64_t round = 0; round < times && !result_.fault; ++round) {
-      result_ = runner_->run({.packet = packet_, .context = context, .timed = false});
+      result_ = runner->run({.packet = packet_, .context = context, .timed = false});
       drain_events(event_maps, *this);
     }
-    stubs().end_run();
+    effects_.insert(effects_.end(), result_.effects.begin(), result_.effects.end());
     is_spoilt_ = is_spoilt_ || result_.fault;
     is_stale_ = false;
   }
@@ -245,7 +289,8 @@ class CaseRun final : Observer {
   }
 
   void check(const Statement& statement) {
-    if (is_stale_) run_program(1);
+    if (is_stale_ && !result_.fault) run_chosen(1);
+    was_checked_ = true;
     if (statement.verb != Verb::kExpectFault) insist_on_no_fault();
     if (Differences found = compare(statement); !found.empty())
       outcome_.failures.push_back({line_, std::move(found)});
@@ -261,10 +306,14 @@ class CaseRun final : Observer {
       case Verb::kExpectEvent: return compare_event(statement);
       case Verb::kExpectPrint: return compare_print(value_of(statement).text);
       case Verb::kExpectFault: return compare_fault(value_of(statement).text);
+      case Verb::kExpectCall: return compare_call(stubs(), object(), statement);
+      case Verb::kExpectEffect: stage_.world(); return compare_effects(statement, effects_);
+      case Verb::kExpectUser: return compare_user_memory(statement, stage_);
+      case Verb::kExpectArgument: return compare_argument(statement, stage_);
       case Verb::kExpectCalls: {
-        const std::uint64_t calls = stubs().count_calls(statement.helper);
+        const std::uint64_t calls = stubs().count_calls(statement.name);
         if (calls == statement.numbers[0]) return {};
-        return {fmt::format("{}: expected {}, got {}", name_of(statement.helper),
+        return {fmt::format("{}: expected {}, got {}", statement.name,
                             count_of(statement.numbers[0], "call"), calls)};
       }
       default: {
@@ -283,20 +332,29 @@ class CaseRun final : Observer {
   }
 
   Differences compare_context(const Statement& statement) const {
-    const std::optional<btf::Type> type = find_context_type(program_->program());
+    const std::optional<btf::Type> type = ukernel::find_context_type(program_->program());
     Bytes actual = to_bytes(result_.context);
-    actual.resize(encode(value_of(statement), type).size());
+    actual.resize(encode_loosely(value_of(statement), type).size());
     const bool is_typed = type && actual.size() == type->size_bytes();
     return compare_value("context", value_of(statement), is_typed ? type : std::nullopt, actual);
   }
 
   // Each such expectation takes the next record.
   Differences compare_event(const Statement& statement) {
-    const btf::Type type = find_named_type(object(), statement.type);
-    std::deque<Bytes>& records = events_[find_map(*workspace_, statement.name).second];
+    const Map& map = *find_map(*workspace_, statement.name).second;
+    std::deque<Bytes>& records = events_[&map];
+    if (!statement.value && records.empty()) return {};
+    if (!statement.value) {
+      return {fmt::format("{}: expected no record, got {}", statement.name, fixture_->event_types->to_json(map, records.front()))};
+    }
+    std::optional<btf::Type> known;
+    if (!statement.type.empty()) known = find_named_type(object(), statement.type);
     if (records.empty()) return {statement.name + ": expected a record, got none"};
     Bytes record = std::move(records.front());
     records.pop_front();
+    if (!known) known = fixture_->event_types->type_of(map, record.size());
+    if (!known) fail("the object does not show this record's type; write \"expect event {} TYPE = ...\"", statement.name);
+    const btf::Type type = *known;
     record.resize(std::min<std::size_t>(type.size_bytes(), limits::kPerfBufferBytes));
     return compare_value(statement.name, value_of(statement), type, record);
   }
@@ -319,7 +377,9 @@ class CaseRun final : Observer {
   std::unique_ptr<Fixture> fixture_;
   Workspace* workspace_ = nullptr;  // The fixture's.
   bool is_spoilt_ = false;  // By an error or a fault, which may have left anything half done.
-  std::uint32_t cpu_ = first_allowed_cpu();
+  bool is_version_1_;
+  Stage stage_{nullptr};
+  std::uint32_t cpu_ = 0;
   std::size_t line_ = 0;
 
   std::string program_name_;
@@ -328,7 +388,11 @@ class CaseRun final : Observer {
   bool is_stale_ = true;  // Whether anything has changed since the last run.
 
   LoadedProgram* program_ = nullptr;
-  std::unique_ptr<Runner> runner_;
+  std::map<std::pair<const LoadedProgram*, std::uint32_t>, std::unique_ptr<Runner>> runners_;  // By CPU too.
+  PrintSink print_ = [this](std::string_view line) { printed(line); };
+  bool was_checked_ = false;  // Whether anything has been expected of the reports below.
+  bool keeps_reports_ = false;
+  std::vector<Effect> effects_;
   RunResult result_;
   std::map<const Map*, std::deque<Bytes>> events_;
   std::map<std::string, bool> awaited_prints_;  // Whether the last run printed each.
@@ -343,7 +407,11 @@ Outcome run_case(const Script& script, const Case& which, Bench& bench) {
   for (const auto* list : {&script.set_up, &which.statements}) {
     for (const Statement& statement : *list) statements.push_back(&statement);
   }
-  CaseRun(bench, outcome).run(statements);
+  // A clock that advances is the world's alone.
+  if (std::ranges::count(statements, Verb::kAdvance, &Statement::verb) != 0) {
+    std::erase_if(statements, [](const Statement* each) { return each->is_for_clock && each->value->items.size() == 1; });
+  }
+  CaseRun(bench, outcome, script.version == 1).run(statements);
   outcome.seconds = static_cast<double>(clock_ns() - start_ns) / 1e9;
   return outcome;
 }

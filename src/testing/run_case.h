@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "loader/workspace.h"
+#include "loader/verification.h"
 #include "testing/compare.h"
 #include "testing/coverage.h"
 #include "testing/fixtures.h"
@@ -34,6 +34,7 @@ struct Bench {
   Wording wording;                              // For the remedies that no statement gives.
   std::set<std::vector<std::string>> verified;  // The files, constants and program of each.
   Fixtures fixtures;
+  Predictor predictor;
   Trace* trace = nullptr;  // What the workspace's on_step calls.
 };
 

@@ -6,8 +6,8 @@
 
 #include "base/bytes.h"
 #include "base/json.h"
-#include "linux/helpers.h"
 #include "testing/packets/pattern.h"
+#include "testing/world_statements.h"
 
 // A file of test cases, as plain data. docs/unit-tests.md has the format.
 namespace skep::testing {
@@ -20,8 +20,14 @@ enum class Verb : std::uint8_t {
   kMap,
   kPacket,
   kContext,
-  kHelperReturns,
-  kHelperWrites,
+  kStubReturns,
+  kStubWrites,
+  kWorld,
+  kClock,
+  kAdvance,
+  kCpu,
+  kArgument,
+  kSyscall,
   kRun,
   // From here on, expectations.
   kExpectReturn,
@@ -33,25 +39,30 @@ enum class Verb : std::uint8_t {
   kExpectEvent,
   kExpectPrint,
   kExpectCalls,
+  kExpectCall,
   kExpectFault,
+  kExpectEffect,
+  kExpectUser,
+  kExpectArgument,
 };
 
 struct Statement {
   Verb verb{};
   std::size_t line = 0;
-  std::string name;  // Of a file, program, variable or map.
+  std::string name;  // Of a file, program, variable, map, stub, effect or system call.
   std::string type;  // Of the value, where nothing else says.
   std::string text;  // The value, as it was written.
   std::optional<Json> key;
-  std::optional<Json> value;  // Absent for "absent".
+  std::optional<Json> value;  // Absent for "absent" or "no". A list, for results or a system call.
   Bytes bytes;                // A packet.
   PacketPattern pattern;      // An expected one.
-  HelperId helper{};
-  std::vector<std::uint64_t> numbers;  // Results; or one count, or one argument's number.
+  WorldChange change;
+  std::vector<std::uint64_t> numbers;  // Times; or one count, address, result or argument's number.
 
   // Of a stub's results or write: how many calls are served by earlier statements of the same kind,
-  // since the test's start or the last run.
+  // since the test's start or the last run. Of an expected call: how many come before it.
   std::size_t turn = 0;
+  bool is_for_clock = false;  // A stub's results that a "clock" line stands for.
 
   bool is_expectation() const { return verb >= Verb::kExpectReturn; }
 };
@@ -64,6 +75,7 @@ struct Case {
 
 struct Script {
   std::string path;
+  std::optional<std::uint64_t> version;  // If it states one.
   std::vector<Statement> set_up;  // What comes before the first case, and so before each.
   std::vector<Case> cases;
 };
@@ -71,5 +83,8 @@ struct Script {
 // Errors start with `path` and a line. Other files are found from its folder.
 Script parse_script(std::string_view text, const std::string& path);
 Script read_script(const std::string& path);
+
+// The same, of text that has no tests.
+std::vector<Statement> parse_statements(std::string_view text, const std::string& path);
 
 }  // namespace skep::testing

@@ -64,6 +64,20 @@ std::optional<std::string_view> Words::take_bracketed() {
   return trim(std::exchange(rest_, rest_.substr(end)).substr(1, end - 2));
 }
 
+std::optional<std::string_view> Words::take_group() {
+  rest_ = trim(rest_);
+  if (rest_.find_first_of("{[\"") != 0) return std::nullopt;
+  const std::size_t end = std::min(find_end_of_group(rest_), rest_.size());
+  return std::exchange(rest_, rest_.substr(end)).substr(0, end);
+}
+
+std::string Words::take_path(std::string_view what) {
+  rest_ = trim(rest_);
+  if (rest_.empty() || rest_.starts_with('"')) return take(what);
+  const std::size_t end = std::min(rest_.find_first_of(" \t\n="), rest_.size());
+  return std::string(std::exchange(rest_, rest_.substr(end)).substr(0, end));
+}
+
 std::string_view Words::take_rest(std::string_view what) {
   if (is_done()) fail("expected {}, found the end of the line", what);
   return trim(std::exchange(rest_, {}));

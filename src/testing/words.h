@@ -24,6 +24,12 @@ class Words {
   // What is between square brackets, if they come next.
   std::optional<std::string_view> take_bracketed();
 
+  // JSON's text, if a quote or a bracket comes next.
+  std::optional<std::string_view> take_group();
+
+  // As take(), but only white space ends it.
+  std::string take_path(std::string_view what);
+
   std::string_view take_rest(std::string_view what);
   void finish() const;
 

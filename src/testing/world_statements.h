@@ -18,4 +18,6 @@ struct WorldStatement {
   WorldChange (*parse)(Words& words);  // Takes all that follows the verb, or fails.
 };
 
+const std::vector<WorldStatement>& world_statements();
+
 }  // namespace skep::testing

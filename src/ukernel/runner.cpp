@@ -62,8 +62,8 @@ class UserRunner final : public Runner {
 
   ByteView default_context() {
     const std::scoped_lock lock(world_.mutex);
-    if (std::exchange(context_resets_, world_.resets()) != world_.resets())
-      context_ = make_context(world_, *thread_.program, {});
+    if (HookInput nothing; std::exchange(context_resets_, world_.resets()) != world_.resets())
+      context_ = make_context(world_, *thread_.program, nothing);
     return context_;
   }
 

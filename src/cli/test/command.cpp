@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/host.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -9,6 +10,7 @@
 #include "cli/object_flags.h"
 #include "cli/wording.h"
 #include "formats/lcov.h"
+#include "kernels/obtain.h"
 #include "testing/report.h"
 #include "testing/trace.h"
 
@@ -19,6 +21,8 @@ struct TestCommand {
   ObjectFlags object;
   std::vector<std::string> files;
   std::string engine;
+  std::string kernels;
+  std::uint32_t cpus = 0;
   std::string filter;
   std::string junit;
   std::string lcov;
@@ -30,6 +34,11 @@ struct TestCommand {
 void add_flags(CLI::App& app, TestCommand& command) {
   app.add_option("FILE", command.files, "Files of test cases")->required()->type_name("");
   app.add_option("--engine", command.engine, "jit (default), interp or kernel")->type_name("NAME");
+  app.add_option("--kernel", command.kernels, "Run the tests with the types and rules of each of these")
+      ->type_name("KERNEL,...");
+  app.add_option("--cpus", command.cpus, "How many CPUs programs see (default: this machine's)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
   app.add_option("--filter", command.filter,
                  "Run only the tests whose names have this; it may have wildcards")
       ->type_name("TEXT");
@@ -53,6 +62,14 @@ void execute(TestCommand command) {
   options.engine = find_engine(command.engine);
   if (watches && options.engine != EngineKind::kInterpreter)
     fail("--{} runs on the interpreter; leave --engine out", covers ? "coverage" : "trace");
+  if (options.engine == EngineKind::kKernel && (command.cpus != 0 || !command.kernels.empty()))
+    fail("--kernel and --cpus are for the JIT and the interpreter; leave --engine out");
+  if (command.cpus != 0) assume_possible_cpus(command.cpus);
+  // Each kind of stub loads the object again.
+  std::set<std::string> notices;
+  options.engine_options.notify = [&](const Message& notice) {
+    if (notices.insert(notice.text()).second) tell_user(notice);
+  };
   testing::Trace trace([](std::string_view line) { write_output(fmt::format("  {}\n", line)); });
   if (command.traces)
     options.engine_options.on_step = std::bind_front(&testing::Trace::see, &trace);
@@ -67,17 +84,24 @@ void execute(TestCommand command) {
   if (covers) lcov.emplace(command.lcov.empty() ? "lcov.info" : command.lcov);
 
   testing::Coverage coverage;
-  testing::Bench bench{options, !command.unverified, covers ? &coverage : nullptr, word_as_flag};
-  bench.trace = &trace;
+  std::vector<std::optional<AskedKernel>> kernels(command.kernels.empty() ? 1 : 0);
+  if (kernels.empty()) std::ranges::copy(obtain_kernels(command.kernels, search_aloud()), std::back_inserter(kernels));
   std::vector<testing::Outcome> outcomes;
-  for (const testing::Script& script : scripts) {
-    for (const testing::Case& each : script.cases) {
-      if (fnmatch(fmt::format("*{}*", command.filter).c_str(), each.name.c_str(), 0) != 0) continue;
-      if (command.traces) write_output(fmt::format("test  {}\n", printable(each.name)));
-      outcomes.push_back(run_case(script, each, bench));
-      trace.finish();
-      write_output(outcome_as_text(outcomes.back()));
-      flush_output();
+  for (const std::optional<AskedKernel>& kernel : kernels) {
+    options.kernel = kernel;
+    options.target = make_target(options);
+    testing::Bench bench{options, !command.unverified, covers ? &coverage : nullptr, word_as_flag};
+    bench.trace = &trace;
+    for (const testing::Script& script : scripts) {
+      for (const testing::Case& each : script.cases) {
+        if (fnmatch(fmt::format("*{}*", command.filter).c_str(), each.name.c_str(), 0) != 0) continue;
+        if (command.traces) write_output(fmt::format("test  {}\n", printable(each.name)));
+        outcomes.push_back(run_case(script, each, bench));
+        if (kernel) outcomes.back().name += fmt::format(" (Linux {})", kernel->name);
+        trace.finish();
+        write_output(outcome_as_text(outcomes.back()));
+        flush_output();
+      }
     }
   }
   if (outcomes.empty()) fail("--filter {}: no test has such a name", command.filter);

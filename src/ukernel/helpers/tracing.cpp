@@ -22,6 +22,8 @@ std::uint64_t enter_trampoline(Thread& thread, std::uint64_t id, Callback body, 
   return trampoline->call(thread, *body.routine, values, provenances);
 }
 
+KernelPointer as_kernel_pointer(Thread& /*thread*/, KernelPointer address) { return address; }
+
 std::uint64_t reach_unresolved(Thread& thread) {
   thread.fault_with_remedy(thread.registry().explain_unresolved(thread.site));
   return 0;
@@ -62,6 +64,7 @@ std::vector<Helper> tracing_helpers() {
   trampoline.flags = helper_flag::kChangesPktData;
   return {
       trampoline,
+      define_private<as_kernel_pointer>(kKernelPointerHelper),
       define_private<reach_unresolved>(kUnresolvedHelper, {.may_fault = true}),
       implement<helper_id("get_func_arg_cnt"), count_arguments, kInWorld>(kForRecords),
       implement<helper_id("get_func_arg"), get_argument, kInWorld>(kForRecords),

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "ukernel/hooks/registers.h"
 #include "ukernel/hooks/signature.h"
+#include "ukernel/world/scene.h"
 #include "ukernel/world/tasks.h"
 #include "ukernel/world/user_memory.h"
 #include "ukernel/world/values.h"
@@ -36,6 +37,17 @@ std::uint64_t save_syscall_registers(World& world, const HookInput& input) {
   return address;
 }
 
+std::uint64_t make_argument(World& world, HookArgument& argument, std::optional<btf::Type> type,
+                            bool is_users = false) {
+  if (argument.word) return *argument.word;
+  const std::uint64_t word = make_word(world, argument.value, type, is_users);
+  const bool is_pointer = type && type->resolved().is(btf::Kind::kPointer);
+  if (is_pointer) argument.pointee = type->resolved().target();
+  if (const Json* stated = argument.value.find("@type")) argument.pointee = world.objects.find_type(stated->text);
+  if (is_pointer || !type) argument.word = word;
+  return word;
+}
+
 class ArgumentList {
  public:
   ArgumentList(World& world, const ProgramKind& kind, const HookInput& input)
@@ -45,7 +57,7 @@ class ArgumentList {
       if (word < kMostHookArguments) words_[word] = make_default(parameter.type.resolved());
       word += parameter.words();
     }
-    if (!input.syscall) return;
+    if (!input.side) return;
     words_[0] = save_syscall_registers(world, input);
     result_ =
         input.side == SyscallSide::kExit ? std::optional(input.syscall->result) : std::nullopt;
@@ -54,27 +66,35 @@ class ArgumentList {
     least_words_ = 1;
   }
 
-  void set(const Json& value) {
+  bool has_parameter(std::string_view name) const {
+    return std::ranges::count(signature_.parameters, name, &Signature::Parameter::name) != 0;
+  }
+
+  void set(HookArgument& argument) {
+    const Json& value = argument.value;
     const std::vector<Signature::Parameter>& parameters = signature_.parameters;
     const auto named = std::ranges::find(parameters, value.name, &Signature::Parameter::name);
     if (named == parameters.end() && value.name == "ret") {
-      result_ = make_word(world_, value, signature_.result, is_in_user_space(kind_));
+      result_ = make_argument(world_, argument, signature_.result, is_in_user_space(kind_));
       return;
     }
     const std::size_t index = named != parameters.end()
                                   ? named - parameters.begin()
                                   : parse_unsigned(value.name).value_or(0) - 1;
-    if (index >= (signature_.is_known ? parameters.size() : kMostHookArguments)) report_unknown();
+    if (index >= (signature_.is_known ? parameters.size() : kMostHookArguments)) {
+      if (argument.is_optional) return;
+      report_unknown();
+    }
     least_words_ = std::max(least_words_, index + 1);
     if (!signature_.is_known) {
-      words_[index] = make_word(world_, value, std::nullopt, is_in_user_space(kind_));
+      words_[index] = make_argument(world_, argument, std::nullopt, is_in_user_space(kind_));
       return;
     }
     std::size_t word = 0;
     for (std::size_t i = 0; i < index; ++i) word += parameters[i].words();
     if (word + parameters[index].words() > kMostHookArguments) fail("no hook passes that many");
     if (parameters[index].words() <= 1) {
-      words_[word] = make_word(world_, value, parameters[index].type);
+      words_[word] = make_argument(world_, argument, parameters[index].type);
       return;
     }
     const KernelObject copy = world_.objects.make(parameters[index].type);
@@ -137,19 +157,16 @@ class ArgumentList {
   std::optional<std::uint64_t> result_;
 };
 
-Bytes make_probe_context(World& world, const ProgramKind& kind, const HookInput& input) {
+Bytes make_probe_context(World& world, const ProgramKind& kind, HookInput& input) {
   ArgumentList list(world, kind, input);
   std::vector<std::pair<std::size_t, std::uint64_t>> given;
-  for (const Json& value : input.arguments) {
-    with_context("arg", value.name, [&] {
+  for (HookArgument& argument : input.arguments) {
+    const std::string& name = argument.value.name;
+    with_context("arg", name, [&] {
       const std::vector<std::string_view> names = split(registers_of(world).names, ' ');
-      const auto named = std::ranges::find(names, value.name);
-      const Signature signature = find_signature(world, kind);
-      if (named == names.end() ||
-          std::ranges::count(signature.parameters, value.name, &Signature::Parameter::name) != 0)
-        return list.set(value);
-      given.emplace_back(named - names.begin(),
-                         make_word(world, value, std::nullopt, is_in_user_space(kind)));
+      const auto named = std::ranges::find(names, name);
+      if (named == names.end() || list.has_parameter(name)) return list.set(argument);
+      given.emplace_back(named - names.begin(), make_argument(world, argument, std::nullopt, is_in_user_space(kind)));
     });
   }
   Words registers = list.as_registers();
@@ -158,7 +175,7 @@ Bytes make_probe_context(World& world, const ProgramKind& kind, const HookInput&
 }
 
 // A program that was not relocated knows the record best, if it declares one of its own.
-btf::Type find_record_type(World& world, const Program& program) {
+std::optional<btf::Type> find_record_type(World& world, const Program& program) {
   const std::optional<btf::Type> own = find_context_type(program);
   const std::string name = own ? std::string(btf::without_flavour(own->resolved().name()))
                                : fmt::format("trace_event_raw_{}", file_name(program.kind.target));
@@ -166,19 +183,23 @@ btf::Type find_record_type(World& world, const Program& program) {
     if (const auto kernels = world.objects.find_in_kernel(btf::Kind::kStruct, name))
       return *kernels;
   }
-  if (!own) fail("the kernel has no struct {}, and the program does not declare its record", name);
-  return *own;
+  return own;
 }
 
 // A string of any length lies after the record, which holds its length and its offset.
-void fill_record(World& world, const Program& program, const HookInput& input, Bytes& context) {
-  const KernelObject record = world.objects.make(find_record_type(world, program));
+void fill_record(World& world, const Program& program, HookInput& input, Bytes& context) {
+  const std::optional<btf::Type> type = find_record_type(world, program);
+  if (!type && std::ranges::all_of(input.arguments, &HookArgument::is_optional)) return;
+  if (!type) fail("neither the kernel's types nor the program show the record of {}", program.kind.target);
+  const KernelObject record = world.objects.make(*type);
   const MutableByteView fixed = record.bytes();
   if (fixed.size() > context.size()) context.resize(fixed.size());
   std::copy_n(context.begin(), fixed.size(), fixed.begin());
   std::size_t end = round_up(fixed.size(), 8);
-  for (const Json& value : input.arguments) {
+  for (const HookArgument& argument : input.arguments) {
+    const Json& value = argument.value;
     const KernelObject place = record.find("__data_loc_" + value.name);
+    if (!place && argument.is_optional && !record.find(value.name)) continue;
     if (!place) {
       fill(world, record, {.kind = Json::Kind::kObject, .items = {value}});
       continue;
@@ -191,9 +212,9 @@ void fill_record(World& world, const Program& program, const HookInput& input, B
   std::ranges::copy(fixed, context.begin());
 }
 
-Bytes make_tracepoint_context(World& world, const Program& program, const HookInput& input) {
+Bytes make_tracepoint_context(World& world, const Program& program, HookInput& input) {
   Words words(kRecordWords);
-  if (input.syscall) {
+  if (input.side) {
     save_syscall_registers(world, input);
     words[1] = input.syscall->number;
     if (input.side == SyscallSide::kEntry) std::ranges::copy(input.syscall->arguments, &words[2]);
@@ -210,20 +231,23 @@ bool takes_arguments(ProgramType type) {
   using enum ProgramType;
   constexpr std::array kTracers{
       kKprobe,  kTracepoint, kPerfEvent, kRawTracepoint, kRawTracepointWritable,
-      kTracing, kLsm,        kStructOps};
+      kTracing, kLsm,        kStructOps, kCgroupSysctl};
   return std::ranges::count(kTracers, type) != 0;
 }
 
-Bytes make_context(World& world, const Program& program, const HookInput& input) {
+Bytes make_context(World& world, const Program& program, HookInput& input) {
   const ProgramKind& kind = program.kind;
   if (!takes_arguments(kind.type))
     fail("a program of type {} has no arguments; give its context", info(kind.type).name);
+  if (kind.type == ProgramType::kCgroupSysctl) {
+    const std::array<std::uint32_t, 2> writes_at{world.part<Scene>().sysctl.written ? 1U : 0U, 0};
+    return to_bytes(bytes_of(writes_at));
+  }
   if (kind.type == ProgramType::kTracepoint) return make_tracepoint_context(world, program, input);
   if (kind.type == ProgramType::kKprobe || kind.type == ProgramType::kPerfEvent)
     return make_probe_context(world, kind, input);
   ArgumentList list(world, kind, input);
-  for (const Json& value : input.arguments)
-    with_context("arg", value.name, [&] { list.set(value); });
+  for (HookArgument& argument : input.arguments) with_context("arg", argument.value.name, [&] { list.set(argument); });
   return to_bytes(bytes_in(list.as_array()));
 }
 

@@ -36,7 +36,22 @@ std::optional<btf::Type> find_stated_type(World& world, const Json& value) {
   return type;
 }
 
-// What a pointer of this type is to hold. `old` is what it points to now.
+void fill_members(World& world, const KernelObject& object, const Json& value) {
+  for (const Json& item : value.items) {
+    if (item.name == "@type") continue;
+    const bool is_optional = item.name.ends_with('?');
+    const KernelObject member =
+        object[item.name.substr(0, item.name.size() - (is_optional ? 1 : 0))];
+    if (!member && !is_optional) {
+      fail("this kernel's {0} has no member \"{1}\"; write \"{1}?\" if only some kernels have it",
+           btf::declare(*object.type()), item.name);
+    }
+    if (member) with_context(item.name, [&] { fill(world, member, item); });
+  }
+}
+
+}  // namespace
+
 std::uint64_t make_pointer(World& world, const Json& value, std::optional<btf::Type> pointee,
                            std::uint64_t old) {
   if (const std::optional<std::uint64_t> number = number_in(value)) return *number;
@@ -75,22 +90,6 @@ std::uint64_t make_pointer(World& world, const Json& value, std::optional<btf::T
   return target.address();
 }
 
-void fill_members(World& world, const KernelObject& object, const Json& value) {
-  for (const Json& item : value.items) {
-    if (item.name == "@type") continue;
-    const bool is_optional = item.name.ends_with('?');
-    const KernelObject member =
-        object[item.name.substr(0, item.name.size() - (is_optional ? 1 : 0))];
-    if (!member && !is_optional) {
-      fail("this kernel's {0} has no member \"{1}\"; write \"{1}?\" if only some kernels have it",
-           btf::declare(*object.type()), item.name);
-    }
-    if (member) with_context(item.name, [&] { fill(world, member, item); });
-  }
-}
-
-}  // namespace
-
 void fill(World& world, const KernelObject& object, const Json& value) {
   if (object.bytes().empty() && value.kind != Json::Kind::kArray) fail("there is no memory for it");
   const btf::Type type = object.type()->resolved();
@@ -123,9 +122,9 @@ std::uint64_t make_word(World& world, const Json& value, std::optional<btf::Type
                         bool is_users) {
   if (!type && is_users && !number_in(value) && value.find("@user") == nullptr)
     return world.part<UserMemory>().add(encode_for_user(world, value, std::nullopt));
-  if (!type) return make_pointer(world, value, std::nullopt, 0);
+  if (!type) return make_pointer(world, value, std::nullopt);
   const btf::Type whole = type->resolved();
-  if (whole.is(btf::Kind::kPointer)) return make_pointer(world, value, whole.target(), 0);
+  if (whole.is(btf::Kind::kPointer)) return make_pointer(world, value, whole.target());
   if (whole.is_composite()) {
     const KernelObject copy = world.objects.make(whole);
     fill(world, copy, value);
@@ -134,7 +133,7 @@ std::uint64_t make_word(World& world, const Json& value, std::optional<btf::Type
   // The kernel keeps many addresses as plain numbers.
   const bool may_point = whole.size_bytes() == 8 && !whole.is_enum();
   if (may_point && (value.find("@user") != nullptr || value.find("@type") != nullptr))
-    return make_pointer(world, value, std::nullopt, 0);
+    return make_pointer(world, value, std::nullopt);
   std::uint64_t word = 0;
   const std::size_t bytes = std::clamp<std::size_t>(whole.size_bytes(), 1, 8);
   btf::encode_value(value, type, mutable_bytes_of(word).first(bytes));
