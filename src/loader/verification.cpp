@@ -150,7 +150,8 @@ void Predictor::compare_with(Verification& verification, VerifyOptions options,
   }
 }
 
-std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_view place, const KernelDescription& kernel) {
+std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_view place,
+                                 const KernelDescription& kernel) {
   if (verdict.answer == Answer::kReject) {
     refuse(fmt::format("{}: ", place) + verdict.message +
            fmt::format("\n  Linux {} would reject it", kernel.name()) +
@@ -161,7 +162,8 @@ std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_v
 }
 
 verifier::Verdict verify_for_user_engine(const Object& object, const Program& program,
-                                         std::span<const MapPlan> plans, Target& target, const KernelDescription& kernel) {
+                                         std::span<const MapPlan> plans, Target& target,
+                                         const KernelDescription& kernel) {
   const verifier::Options options{.kernel = kernel, .cpus = possible_cpus()};
   if (program.ksyms.empty()) return verifier::verify_program(program, plans, target, options);
   // The verifier needs the ids that the kernel has for them.
@@ -186,9 +188,11 @@ std::vector<Message> verify_loaded(Workspace& workspace) {
     const std::string place =
         fmt::format("{}: program {}", object.object().path, loaded->program().name);
     const verifier::Verdict verdict = with_context(place, [&, program = loaded] {
-      return verify_for_user_engine(object.object(), program->program(), plans, workspace.target(), workspace.rules());
+      return verify_for_user_engine(object.object(), program->program(), plans, workspace.target(),
+                                    workspace.rules());
     });
-    if (auto notice = insist_on(verdict, place, workspace.rules())) notices.push_back(std::move(*notice));
+    if (auto notice = insist_on(verdict, place, workspace.rules()))
+      notices.push_back(std::move(*notice));
   }
   return notices;
 }

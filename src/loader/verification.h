@@ -121,12 +121,12 @@ Verification predict(const Object& object, const VerifyOptions& options);
 
 // Refuses a program that would be rejected. Returns a notice if we cannot tell.
 std::optional<Message> insist_on(const verifier::Verdict& verdict, std::string_view place,
- const KernelDescription& kernel = newest_kernel());
+                                 const KernelDescription& kernel = newest_kernel());
 
 // Of a program that was linked for our own engines.
 verifier::Verdict verify_for_user_engine(const Object& object, const Program& program,
                                          std::span<const MapPlan> plans, Target& target,
- const KernelDescription& kernel = newest_kernel());
+                                         const KernelDescription& kernel = newest_kernel());
 
 // Refuses if a program that a workspace has loaded would be rejected by its rules. Returns
 // a notice for each of which we cannot tell.

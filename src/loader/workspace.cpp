@@ -32,7 +32,8 @@ std::vector<Change> select(const std::vector<Change>& changes, const std::vector
 // So that a test can set one before any program is loaded.
 void place_ksyms(ukernel::World& world, const Object& object) {
   for (const Extern& symbol : object.externs) {
-    const std::optional<btf::Type> type = symbol.section == ".ksyms" ? object.type_of(symbol) : std::nullopt;
+    const std::optional<btf::Type> type =
+        symbol.section == ".ksyms" ? object.type_of(symbol) : std::nullopt;
     if (type && !type->is(btf::Kind::kPrototype))
       world.symbols.place({.btf = object.btf}, {.name = symbol.name, .type = type->id()});
   }
@@ -105,11 +106,15 @@ void Workspace::choose_sizes(const Object& object) {
   constexpr std::uint32_t kEntries = 1024;
   constexpr std::uint32_t kRingBytes = 1 << 20;
   for (const MapDefinition& map : object.maps) {
-    if (map.spec.max_entries != 0 || !info(map.spec.type).limits || info(map.spec.type).is_storage() ||
-        map.spec.type == MapType::kPerfEventArray || std::ranges::count(map_sizes_, map.name, &MapSize::name) != 0)
+    if (map.spec.max_entries != 0 || !info(map.spec.type).limits ||
+        info(map.spec.type).is_storage() || map.spec.type == MapType::kPerfEventArray ||
+        std::ranges::count(map_sizes_, map.name, &MapSize::name) != 0)
       continue;
-    const MapSize& size = map_sizes_.emplace_back(MapSize{map.name, map.spec.is_ring_buffer() ? kRingBytes : kEntries});
-    notify_(fmt::format("{}: map {} has no max_entries, and gets {}", object.path, map.name, size.entries) + Message(Remedy::kRaiseMapSize));
+    const MapSize& size = map_sizes_.emplace_back(
+        MapSize{map.name, map.spec.is_ring_buffer() ? kRingBytes : kEntries});
+    notify_(fmt::format("{}: map {} has no max_entries, and gets {}", object.path, map.name,
+                        size.entries) +
+            Message(Remedy::kRaiseMapSize));
   }
 }
 

@@ -30,7 +30,8 @@ struct WorkspaceOptions {
   KernelOptions kernel_options;
   KernelFile btf;
   KernelFile kconfig;
-  std::optional<AskedKernel> kernel;  // Whose types and rules apply, if not the running one's types.
+  std::optional<AskedKernel>
+      kernel;  // Whose types and rules apply, if not the running one's types.
   std::shared_ptr<const Target> target;  // As make_target() gives it, so that it is read only once.
   std::optional<ProgramKind> default_kind;  // For programs whose section names none.
   std::vector<Setting> settings;

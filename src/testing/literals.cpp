@@ -1,9 +1,12 @@
 #include "testing/literals.h"
 
 #include <array>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "btf/bits.h"
+#include "btf/network_order.h"
 
 namespace skep::testing {
 
@@ -35,17 +38,34 @@ std::uint64_t take_count(Words& words) {
   return *count;
 }
 
-std::uint64_t parse_word(std::string_view text) {
+std::optional<std::uint64_t> find_word(std::string_view text) {
+  for (int error = 1; text.starts_with("-E") && error <= EHWPOISON; ++error) {
+    if (const char* name = strerrorname_np(error); name != nullptr && text.substr(1) == name)
+      return -error;
+  }
+  if (const std::optional<Bytes> bytes = btf::parse_big_endian(std::string(text), std::nullopt))
+    return btf::read_bits(*bytes, {.width = static_cast<std::uint32_t>(bytes->size() * 8)});
   const std::optional<Integer> number = parse_integer(text);
-  if (!number || (!number->fits(64, true) && !number->fits(64, false)))
-    fail("\"{}\" is not a 64-bit number", text);
+  if (!number || (!number->fits(64, true) && !number->fits(64, false))) return std::nullopt;
   return number->bits();
+}
+
+std::uint64_t parse_word(std::string_view text) {
+  const std::optional<std::uint64_t> word = find_word(text);
+  if (!word) fail("\"{}\" is not a 64-bit number", text);
+  return *word;
 }
 
 std::uint64_t parse_time(std::string_view text) {
   constexpr std::uint64_t kSecond = 1'000'000'000;
-  constexpr auto kUnits = std::to_array<std::pair<std::string_view, std::uint64_t>>({
-      {"ns", 1}, {"us", 1000}, {"ms", 1'000'000}, {"s", kSecond}, {"m", 60 * kSecond}, {"h", 3600 * kSecond}, {"", 1}});
+  constexpr auto kUnits =
+      std::to_array<std::pair<std::string_view, std::uint64_t>>({{"ns", 1},
+                                                                 {"us", 1000},
+                                                                 {"ms", 1'000'000},
+                                                                 {"s", kSecond},
+                                                                 {"m", 60 * kSecond},
+                                                                 {"h", 3600 * kSecond},
+                                                                 {"", 1}});
   for (const auto& [unit, ns] : kUnits) {
     if (!text.ends_with(unit)) continue;
     const std::optional<std::uint64_t> count =

@@ -10,6 +10,7 @@
 #include "loader/observer.h"
 #include "loader/verification.h"
 #include "object/named_type.h"
+#include "testing/literals.h"
 #include "testing/map_checks.h"
 #include "testing/stub_values.h"
 #include "testing/world_checks.h"
@@ -22,7 +23,8 @@ constexpr std::size_t kDefaultPacketBytes = 64;
 constexpr std::size_t kMostPrintedLines = 1000;
 
 bool starts_run(const Statement& statement) {
-  return statement.verb == Verb::kRun || statement.verb == Verb::kSyscall || statement.is_expectation();
+  return statement.verb == Verb::kRun || statement.verb == Verb::kSyscall ||
+         statement.is_expectation();
 }
 
 std::string name_return(ProgramType type, std::uint32_t value) {
@@ -35,7 +37,8 @@ std::string name_return(ProgramType type, std::uint32_t value) {
 std::uint32_t parse_return(ProgramType type, const std::string& word) {
   const std::optional<Integer> number = parse_integer(word);
   if (number && (number->fits(32, true) || number->fits(32, false))) return number->bits();
-  constexpr std::int32_t kHighestVerdict = 16;
+  constexpr std::int32_t kHighestVerdict = 255;
+  if (word.starts_with("-E")) return parse_word(word);
   for (std::int32_t value = -1; value <= kHighestVerdict; ++value) {
     if (!word.empty() && name_verdict(type, value) == word) return value;
   }
@@ -151,9 +154,11 @@ class CaseRun final : Observer {
       case Verb::kPacket: packet_ = statement.bytes; break;
       case Verb::kContext: context_ = &statement; break;
       case Verb::kStubReturns:
-        return stubs().set_results(statement.name, statement.turn, make_results(stage_, object(), statement));
+        return stubs().set_results(statement.name, statement.turn,
+                                   make_results(stage_, object(), statement));
       case Verb::kStubWrites:
-        return stubs().set_write(statement.name, statement.turn, encode_pointee(object(), statement));
+        return stubs().set_write(statement.name, statement.turn,
+                                 encode_pointee(object(), statement));
       case Verb::kRun: return run_chosen(statement.numbers[0]);
       case Verb::kSet: return set_global(statement);
       case Verb::kCpu: return choose_cpu(statement.numbers[0]);
@@ -166,7 +171,8 @@ class CaseRun final : Observer {
   }
 
   void choose_cpu(std::uint32_t cpu) {
-    if (cpu >= possible_cpus()) fail(Remedy::kGiveCpus, "there is no CPU {} among {}", cpu, possible_cpus());
+    if (cpu >= possible_cpus())
+      fail(Remedy::kGiveCpus, "there is no CPU {} among {}", cpu, possible_cpus());
     cpu_ = cpu;
   }
 
@@ -200,12 +206,15 @@ class CaseRun final : Observer {
     stage_.apply(statement, {});
     std::multimap<ukernel::SyscallSide, std::string> hooked;
     for (const Function& function : object().functions) {
-      if (!function.is_program() || (!program_name_.empty() && function.name != program_name_)) continue;
+      if (!function.is_program() || (!program_name_.empty() && function.name != program_name_))
+        continue;
       const ProgramKind kind = classify_program(object(), function).value_or(ProgramKind{});
-      if (const auto side = ukernel::side_of(kind, function.section, statement.name)) hooked.emplace(*side, function.name);
+      if (const auto side = ukernel::side_of(kind, statement.name))
+        hooked.emplace(*side, function.name);
     }
     if (hooked.empty()) {
-      fail("{} is not attached to {}", program_name_.empty() ? object().path : "program " + program_name_, statement.name);
+      fail("{} is not attached to {}",
+           program_name_.empty() ? object().path : "program " + program_name_, statement.name);
     }
     std::vector<LoadedProgram*> programs;
     for (const auto& [side, name] : hooked) programs.push_back(&load(name));
@@ -233,7 +242,8 @@ class CaseRun final : Observer {
     if (!bench_.verifies || options_.engine == EngineKind::kKernel ||
         bench_.verified.contains(identity))
       return;
-    VerifyOptions verifying{.workspace = options_, .program = name, .verifier = {.cpus = possible_cpus()}};
+    VerifyOptions verifying{
+        .workspace = options_, .program = name, .verifier = {.cpus = possible_cpus()}};
     verifying.workspace.map_sizes = workspace_->map_sizes();
     if (options_.kernel) verifying.kernels = {*options_.kernel};
     const VerifyJob job{object(), verifying};
@@ -264,9 +274,10 @@ class CaseRun final : Observer {
     }
     // That version promised a tracer nothing but zeroes.
     constexpr std::size_t kRecordBytes = 4096;
-    if (is_version_1_ && workspace_->world() != nullptr && ukernel::takes_arguments(program.kind.type))
+    if (is_version_1_ && workspace_->world() != nullptr &&
+        ukernel::takes_arguments(program.kind.type))
       return Bytes(kRecordBytes);
-    return stage_.make_context(program, object().functions[workspace_->main().choose_program(program.name)].section);
+    return stage_.make_context(program);
   }
 
   void run_program(LoadedProgram& program, std::uint64_t times) {
@@ -345,7 +356,8 @@ class CaseRun final : Observer {
     std::deque<Bytes>& records = events_[&map];
     if (!statement.value && records.empty()) return {};
     if (!statement.value) {
-      return {fmt::format("{}: expected no record, got {}", statement.name, fixture_->event_types->to_json(map, records.front()))};
+      return {fmt::format("{}: expected no record, got {}", statement.name,
+                          fixture_->event_types->to_json(map, records.front()))};
     }
     std::optional<btf::Type> known;
     if (!statement.type.empty()) known = find_named_type(object(), statement.type);
@@ -353,7 +365,9 @@ class CaseRun final : Observer {
     Bytes record = std::move(records.front());
     records.pop_front();
     if (!known) known = fixture_->event_types->type_of(map, record.size());
-    if (!known) fail("the object does not show this record's type; write \"expect event {} TYPE = ...\"", statement.name);
+    if (!known)
+      fail("the object does not show this record's type; write \"expect event {} TYPE = ...\"",
+           statement.name);
     const btf::Type type = *known;
     record.resize(std::min<std::size_t>(type.size_bytes(), limits::kPerfBufferBytes));
     return compare_value(statement.name, value_of(statement), type, record);
@@ -388,7 +402,8 @@ class CaseRun final : Observer {
   bool is_stale_ = true;  // Whether anything has changed since the last run.
 
   LoadedProgram* program_ = nullptr;
-  std::map<std::pair<const LoadedProgram*, std::uint32_t>, std::unique_ptr<Runner>> runners_;  // By CPU too.
+  std::map<std::pair<const LoadedProgram*, std::uint32_t>, std::unique_ptr<Runner>>
+      runners_;  // By CPU too.
   PrintSink print_ = [this](std::string_view line) { printed(line); };
   bool was_checked_ = false;  // Whether anything has been expected of the reports below.
   bool keeps_reports_ = false;
@@ -409,7 +424,9 @@ Outcome run_case(const Script& script, const Case& which, Bench& bench) {
   }
   // A clock that advances is the world's alone.
   if (std::ranges::count(statements, Verb::kAdvance, &Statement::verb) != 0) {
-    std::erase_if(statements, [](const Statement* each) { return each->is_for_clock && each->value->items.size() == 1; });
+    std::erase_if(statements, [](const Statement* each) {
+      return each->is_for_clock && each->value->items.size() == 1;
+    });
   }
   CaseRun(bench, outcome, script.version == 1).run(statements);
   outcome.seconds = static_cast<double>(clock_ns() - start_ns) / 1e9;

@@ -34,7 +34,7 @@ struct Bench {
   Wording wording;                              // For the remedies that no statement gives.
   std::set<std::vector<std::string>> verified;  // The files, constants and program of each.
   Fixtures fixtures;
-  Predictor predictor;
+  Predictor predictor = Predictor(1);
   Trace* trace = nullptr;  // What the workspace's on_step calls.
 };
 

@@ -38,7 +38,8 @@ std::string take_callee(Words& words, bool may_be_any_kfunc) {
   const std::string word = words.take("a helper's or a kfunc's name");
   const std::optional<HelperId> found =
       find_helper_id(std::string_view(word).substr(word.starts_with("bpf_") ? 4 : 0));
-  if (!found && !may_be_any_kfunc && find_kfunc(word) == nullptr) fail("there is no helper {}", word);
+  if (!found && !may_be_any_kfunc && find_kfunc(word) == nullptr)
+    fail("there is no helper {}", word);
   return found ? name_of(*found) : word;
 }
 
@@ -46,8 +47,8 @@ Json take_result(Words& words) {
   Words ahead = words;
   const bool is_word = !ahead.take_group();
   Json result = take_item(words, "a number");
-  if (is_word && result.kind != Json::Kind::kNull) parse_word(result.text);
-  return result;
+  if (!is_word || result.kind == Json::Kind::kNull) return result;
+  return parse_value(std::to_string(parse_word(result.text)));
 }
 
 // "NAME=VALUE", or only the value.
@@ -118,7 +119,9 @@ class Parser {
     std::vector<Statement>& list =
         script_.cases.empty() ? script_.set_up : script_.cases.back().statements;
     Statement& added = list.emplace_back(Statement{verb, line_});
-    if (verb == Verb::kRun || verb == Verb::kSyscall || verb == Verb::kAdvance || added.is_expectation()) turns_.clear();
+    if (verb == Verb::kRun || verb == Verb::kSyscall || verb == Verb::kAdvance ||
+        added.is_expectation())
+      turns_.clear();
     return added;
   }
 
@@ -189,13 +192,15 @@ class Parser {
 
   // Stubs serve on every engine. The world's clock follows them, so that timers fire.
   void add_clock(Words& words) {
-    const std::vector<std::uint64_t> times = take_list(words, [&] { return parse_time(words.take("a number")); });
+    const std::vector<std::uint64_t> times =
+        take_list(words, [&] { return parse_time(words.take("a number")); });
     const auto stub = [&](HelperId helper, std::uint64_t unit_ns) {
       Statement& statement = add(Verb::kStubReturns);
       statement.name = name_of(helper);
       statement.is_for_clock = true;
       statement.value = {.kind = Json::Kind::kArray};
-      for (const std::uint64_t time : times) statement.value->items.push_back(parse_value(std::to_string(time / unit_ns)));
+      for (const std::uint64_t time : times)
+        statement.value->items.push_back(parse_value(std::to_string(time / unit_ns)));
       turns_.erase({Verb::kStubReturns, statement.name});
     };
     for (const HelperId helper : {helper_id("ktime_get_ns"), helper_id("ktime_get_boot_ns"),
@@ -215,7 +220,8 @@ class Parser {
       return take_stub_argument(words, statement);
     }
     words.require("returns");
-    statement.value = {.kind = Json::Kind::kArray, .items = take_list(words, [&] { return take_result(words); })};
+    statement.value = {.kind = Json::Kind::kArray,
+                       .items = take_list(words, [&] { return take_result(words); })};
     take_turns(statement, statement.value->items.size());
   }
 
@@ -244,7 +250,8 @@ class Parser {
     Statement& statement = add(Verb::kExpectCall);
     if (Words ahead = words; parse_integer(ahead.take("a helper's or a kfunc's name")))
       statement.turn = take_count(words) - 1;
-    if (statement.turn >= limits::kStubResults) fail("calls count from 1 to {}", limits::kStubResults);
+    if (statement.turn >= limits::kStubResults)
+      fail("calls count from 1 to {}", limits::kStubResults);
     statement.name = take_callee(words, true);
     take_stub_argument(words, statement);
   }
@@ -257,7 +264,8 @@ class Parser {
   }
 
   static std::string list_effects() {
-    return join(std::vector<std::string>(ukernel::effect::kAll.begin(), ukernel::effect::kAll.end()), ", ");
+    return join(
+        std::vector<std::string>(ukernel::effect::kAll.begin(), ukernel::effect::kAll.end()), ", ");
   }
 
   void add_absence(Words& words) {
@@ -298,8 +306,11 @@ class Parser {
       words.require("=");
       take_value(words, statement);
     } else {
-      fail("cannot expect \"{}\"; choose return, packet, context, map, global, event, printk, calls, call, "
-           "fault, arg, user, no, {}", what, list_effects());
+      fail(
+          "cannot expect \"{}\"; choose return, packet, context, map, global, event, printk, "
+          "calls, call, "
+          "fault, arg, user, no, {}",
+          what, list_effects());
     }
   }
 
@@ -340,9 +351,10 @@ class Parser {
     } else {
       std::string more;
       for (const WorldStatement& each : world_statements()) more += fmt::format(", {}", each.verb);
-      fail("{} is not a statement; choose test, object, library, program, set, map, packet, "
-           "context, arg, syscall, clock, advance, cpu, helper, kfunc, run, expect{}",
-           Json::string(verb).describe(), more);
+      fail(
+          "{} is not a statement; choose test, object, library, program, set, map, packet, "
+          "context, arg, syscall, clock, advance, cpu, helper, kfunc, run, expect{}",
+          Json::string(verb).describe(), more);
     }
   }
 
@@ -358,11 +370,11 @@ class Parser {
 
 Script parse_script(std::string_view text, const std::string& path) {
   Script script = Parser(path).parse(text);
-    if (script.cases.empty()) fail("{}: it has no line that starts with \"test\"", script.path);
-    for (const Case& each : script.cases) {
-      if (std::ranges::none_of(each.statements, &Statement::is_expectation))
-        fail("{}:{}: this test expects nothing", script.path, each.line);
-    }
+  if (script.cases.empty()) fail("{}: it has no line that starts with \"test\"", script.path);
+  for (const Case& each : script.cases) {
+    if (std::ranges::none_of(each.statements, &Statement::is_expectation))
+      fail("{}:{}: this test expects nothing", script.path, each.line);
+  }
   return script;
 }
 

@@ -76,7 +76,7 @@ struct Case {
 struct Script {
   std::string path;
   std::optional<std::uint64_t> version;  // If it states one.
-  std::vector<Statement> set_up;  // What comes before the first case, and so before each.
+  std::vector<Statement> set_up;         // What comes before the first case, and so before each.
   std::vector<Case> cases;
 };
 

@@ -19,7 +19,8 @@ std::optional<Fault> Stage::apply(const Statement& statement, const PrintSink& p
     case Verb::kWorld: statement.change(*world_); break;
     case Verb::kClock: return world_->part<ukernel::Timers>().fire(statement.numbers[0], print);
     case Verb::kAdvance:
-      if (statement.numbers[0] >= ukernel::kNever - world_->now_ns()) fail("the clock would overflow");
+      if (statement.numbers[0] >= ukernel::kNever - world_->now_ns())
+        fail("the clock would overflow");
       return world_->part<ukernel::Timers>().fire(world_->now_ns() + statement.numbers[0], print);
     case Verb::kArgument:
       std::erase_if(input_.arguments, [&](const ukernel::HookArgument& earlier) {
@@ -28,7 +29,8 @@ std::optional<Fault> Stage::apply(const Statement& statement, const PrintSink& p
       input_.arguments.push_back({*statement.value});
       break;
     case Verb::kSyscall:
-      input_ = {.syscall = make_syscall(*world_, statement.name, statement.value->items, statement.numbers[0])};
+      input_ = {.syscall = make_syscall(*world_, statement.name, statement.value->items,
+                                        statement.numbers[0])};
       break;
     default: fail("only a test can say this");
   }
@@ -48,11 +50,14 @@ void Stage::change_program() {
   for (ukernel::HookArgument& argument : input_.arguments) argument.is_optional = true;
 }
 
-Bytes Stage::make_context(const Program& program, std::string_view section) {
-  const bool is_told = input_.syscall || std::ranges::any_of(input_.arguments, [](const auto& each) { return !each.is_optional; });
+Bytes Stage::make_context(const Program& program) {
+  const bool is_told =
+      input_.syscall ||
+      std::ranges::any_of(input_.arguments, [](const auto& each) { return !each.is_optional; });
   if (world_ == nullptr || (!is_told && !ukernel::takes_arguments(program.kind.type))) return {};
   const std::scoped_lock lock(world_->mutex);
-  input_.side = input_.syscall ? ukernel::side_of(program.kind, section, input_.syscall->name) : std::nullopt;
+  input_.side =
+      input_.syscall ? ukernel::side_of(program.kind, input_.syscall->name) : std::nullopt;
   return ukernel::make_context(*world_, program, input_);
 }
 

@@ -22,8 +22,8 @@ class Stage {
   // The same for statements outside any test. A fault is then a refusal.
   void apply_all(std::string_view text, const std::string& path, const PrintSink& print);
 
-  // Empty if the program is to have its usual one. `section` is the program's.
-  Bytes make_context(const Program& program, std::string_view section);
+  // Empty if the program is to have its usual one.
+  Bytes make_context(const Program& program);
 
   // What is said of earlier programs then holds only where it fits.
   void change_program();

@@ -21,7 +21,7 @@ std::uint64_t plain_number(const Json& value) {
 }
 
 bool is_about_pointee(const Statement& statement) {
-  return !statement.type.empty() || !is_plain_number(*statement.value);
+  return !statement.type.empty() || !find_word(statement.text);
 }
 
 std::optional<btf::Type> stated_type(const Object& object, const Statement& statement) {
@@ -30,7 +30,8 @@ std::optional<btf::Type> stated_type(const Object& object, const Statement& stat
 }
 
 const HelperProto* find_helper_named(std::string_view name) {
-  const std::optional<HelperId> id = name.starts_with("bpf_") ? find_helper_id(name.substr(4)) : std::nullopt;
+  const std::optional<HelperId> id =
+      name.starts_with("bpf_") ? find_helper_id(name.substr(4)) : std::nullopt;
   return id ? find_proto(*id) : nullptr;
 }
 
@@ -41,7 +42,8 @@ const Extern& find_kfunc_in(const Object& object, const std::string& name) {
     if (btf::without_flavour(symbol.name) == name) return symbol;
     names.push_back(symbol.name);
   }
-  fail("{} calls no kfunc {}{}", object.path, name, names.empty() ? "" : "; it has: " + list_some(names));
+  fail("{} calls no kfunc {}{}", object.path, name,
+       names.empty() ? "" : "; it has: " + list_some(names));
 }
 
 // The struct that the result points to, if that is always the same.
@@ -49,7 +51,8 @@ std::string_view name_result(const Object& object, const std::string& callee) {
   const HelperProto* helper = find_helper_named(callee);
   if (helper == nullptr) {
     const btf::Type result = object.type_of(find_kfunc_in(object, callee))->target().resolved();
-    return result.is(btf::Kind::kPointer) ? btf::without_flavour(result.target().resolved().name()) : "";
+    return result.is(btf::Kind::kPointer) ? btf::without_flavour(result.target().resolved().name())
+                                          : "";
   }
   if (helper->name == "get_current_task") return "task_struct";
   switch (helper->result.type) {
@@ -91,15 +94,18 @@ void add_to_plan(StubPlan& plan, const Object& object, const Statement& statemen
   const std::string& callee = statement.name;
   if (statement.verb == Verb::kStubReturns) {
     plan.add_results(callee, statement.turn, statement.value->items.size());
-    plan.shapes[callee].returns_pointer |= !std::ranges::all_of(statement.value->items, is_plain_number);
+    plan.shapes[callee].returns_pointer |=
+        !std::ranges::all_of(statement.value->items, is_plain_number);
   } else if (statement.verb == Verb::kStubWrites) {
-    plan.add_write(callee, statement.turn, statement.numbers[0], encode_pointee(object, statement).size());
+    plan.add_write(callee, statement.turn, statement.numbers[0],
+                   encode_pointee(object, statement).size());
   } else {
     return;
   }
   if (const HelperProto* helper = find_helper_named(callee)) {
     const std::uint64_t written = plan.shapes[callee].argument;
-    plan.shapes[callee].has_size = written != 0 && written < helper->arg_count() && helper->args.at(written).is_size();
+    plan.shapes[callee].has_size =
+        written != 0 && written < helper->arg_count() && helper->args.at(written).is_size();
   } else {
     find_kfunc_in(object, callee);
   }
@@ -122,31 +128,38 @@ std::vector<std::uint64_t> make_results(const Stage& stage, const Object& object
     ukernel::World& world = stage.world();
     const std::scoped_lock lock(world.mutex);
     const std::string_view name = name_result(object, statement.name);
-    results.push_back(make_pointer(world, value, name.empty() ? std::nullopt : world.objects.find_type(name)));
+    results.push_back(
+        make_pointer(world, value, name.empty() ? std::nullopt : world.objects.find_type(name)));
   }
   return results;
 }
 
 Differences compare_call(const Stubs& stubs, const Object& object, const Statement& statement) {
   const std::size_t argument = statement.numbers[0];
-  const std::string name = fmt::format("call {} of {}: arg{}", statement.turn + 1, statement.name, argument);
+  const std::string name =
+      fmt::format("call {} of {}: arg{}", statement.turn + 1, statement.name, argument);
   const std::uint64_t calls = stubs.count_calls(statement.name);
-  if (statement.turn >= calls) return {fmt::format("{}: the last run made {}", name, count_of(calls, "call"))};
+  if (statement.turn >= calls)
+    return {fmt::format("{}: the last run made {}", name, count_of(calls, "call"))};
   const auto [value, pointee] = stubs.find_argument(statement.name, statement.turn, argument);
   if (!is_about_pointee(statement)) {
     // The high half of an int's register may be either way.
     const std::uint64_t expected = plain_number(*statement.value);
-    if (value == expected || (std::in_range<std::int32_t>(static_cast<std::int64_t>(expected)) && value == (expected & low_bits(32))))
+    if (value == expected || (std::in_range<std::int32_t>(static_cast<std::int64_t>(expected)) &&
+                              value == (expected & low_bits(32))))
       return {};
-    return {fmt::format("{}: expected {}, got {}", name, statement.text, static_cast<std::int64_t>(value))};
+    return {fmt::format("{}: expected {}, got {}", name, statement.text,
+                        static_cast<std::int64_t>(value))};
   }
   const Bytes expected = encode_pointee(object, statement);
   const ByteView actual = pointee.first(expected.size());
-  if (!statement.type.empty()) return compare_value(name, *statement.value, stated_type(object, statement), actual);
+  if (!statement.type.empty())
+    return compare_value(name, *statement.value, stated_type(object, statement), actual);
   if (std::ranges::equal(expected, actual)) return {};
   if (statement.value->kind != Json::Kind::kString)
     return {fmt::format("{}: expected {}, got {}", name, to_hex(expected), to_hex(actual))};
-  return {fmt::format("{}: expected {}, got {}{}", name, statement.text, Json::string(as_c_string(actual)).describe(),
+  return {fmt::format("{}: expected {}, got {}{}", name, statement.text,
+                      Json::string(as_c_string(actual)).describe(),
                       actual.back() == 0 ? "" : "...")};
 }
 

@@ -27,7 +27,8 @@ void check(int status) {
 // Where an argument's bytes lie in a sight; or for one past the last, the sight's size.
 std::size_t offset_in_sight(const StubShape& shape, std::size_t argument) {
   std::size_t offset = kArgumentCount * kWordBytes;
-  for (std::size_t i = 1; i < argument; ++i) offset += round_up(shape.watched_bytes.at(i - 1), kWordBytes);
+  for (std::size_t i = 1; i < argument; ++i)
+    offset += round_up(shape.watched_bytes.at(i - 1), kWordBytes);
   return offset;
 }
 
@@ -36,7 +37,8 @@ std::size_t sight_bytes(const StubShape& shape) {
 }
 
 [[noreturn]] void report_not_stubbed(const std::string& callee) {
-  fail("only a stub's calls are counted; add \"{} {} returns 0\"", find_kfunc(callee) != nullptr ? "kfunc" : "helper", callee);
+  fail("only a stub's calls are counted; add \"{} {} returns 0\"",
+       find_kfunc(callee) != nullptr ? "kfunc" : "helper", callee);
 }
 
 }  // namespace
@@ -59,9 +61,11 @@ void StubPlan::add_write(const std::string& callee, std::size_t turn, std::uint6
   shape.longest_write = std::max(shape.longest_write, bytes);
 }
 
-void StubPlan::add_watch(const std::string& callee, std::size_t turn, std::uint64_t argument, std::size_t bytes) {
+void StubPlan::add_watch(const std::string& callee, std::size_t turn, std::uint64_t argument,
+                         std::size_t bytes) {
   if (!shapes.contains(callee)) report_not_stubbed(callee);
-  if (bytes > limits::kStubWriteBytes) fail("a stub keeps at most {} bytes of an argument", limits::kStubWriteBytes);
+  if (bytes > limits::kStubWriteBytes)
+    fail("a stub keeps at most {} bytes of an argument", limits::kStubWriteBytes);
   StubShape& shape = shapes[callee];
   shape.passed_arguments = std::max(shape.passed_arguments, argument);
   shape.watched_calls = std::max(shape.watched_calls, turn + 1);
@@ -134,12 +138,15 @@ std::string Stubs::make_sight(const Stub& stub, std::size_t map) {
   for (std::size_t r = 1; r <= shape.passed_arguments; ++r)
     text += fmt::format("*(u64 *)(r0 + {}) = r{}\n", (r - 1) * kWordBytes, r);
   for (std::size_t r = 1; r <= kArgumentCount; ++r) {
-    if (shape.watched_bytes.at(r - 1) == 0 && r != shape.argument && (!shape.has_size || r != shape.argument + 1)) spare = r;
+    if (shape.watched_bytes.at(r - 1) == 0 && r != shape.argument &&
+        (!shape.has_size || r != shape.argument + 1))
+      spare = r;
   }
   if (spare == 0) fail("a test cannot look behind all five arguments of one stub");
   for (std::size_t r = 1; r <= kArgumentCount; ++r) {
     for (std::size_t i = 0; i < shape.watched_bytes.at(r - 1); ++i)
-      text += fmt::format("r{0} = *(u8 *)(r{1} + {2})\n*(u8 *)(r0 + {3}) = r{0}\n", spare, r, i, offset_in_sight(shape, r) + i);
+      text += fmt::format("r{0} = *(u8 *)(r{1} + {2})\n*(u8 *)(r0 + {3}) = r{0}\n", spare, r, i,
+                          offset_in_sight(shape, r) + i);
   }
   return text;
 }
@@ -159,8 +166,9 @@ Code Stubs::make_code(const Stub& stub, std::size_t map) {
     r3 = *(u64 *)(r4 + 0)
     r3 += 1
     *(u64 *)(r4 + 0) = r3)",
-                              kValue, map, stub.calls);
-  if (shape.returns_pointer) text += fmt::format("\nr1 = r0\ncall {}", static_cast<std::uint32_t>(kKernelPointerHelper));
+                                                     kValue, map, stub.calls);
+  if (shape.returns_pointer)
+    text += fmt::format("\nr1 = r0\ncall {}", static_cast<std::uint32_t>(kKernelPointerHelper));
   return assemble(text);
 }
 
@@ -168,11 +176,13 @@ void Stubs::prepare(Engine& engine, Program& program, std::vector<Map*>& maps) {
   // A program that asks whether a stubbed kfunc exists is told that it does.
   for (Ksym& ksym : program.ksyms) ksym.is_weak = ksym.is_weak && !stubs_.contains(ksym.name);
   std::map<std::size_t, Code> replacements;
-  for (std::size_t slot = 0; slot < program.code.size() && !stubs_.empty(); slot += program.code[slot].slots()) {
+  for (std::size_t slot = 0; slot < program.code.size() && !stubs_.empty();
+       slot += program.code[slot].slots()) {
     const Instruction call = program.code[slot];
     if (call.opcode != kCallOpcode || call.is_call(CallKind::kSubprogram)) continue;
     const Ksym* kfunc = program.ksym_at(slot);
-    const auto found = stubs_.find(kfunc != nullptr ? kfunc->name : name_of(static_cast<HelperId>(call.imm)));
+    const auto found =
+        stubs_.find(kfunc != nullptr ? kfunc->name : name_of(static_cast<HelperId>(call.imm)));
     if (found != stubs_.end()) replacements[slot] = make_code(found->second, maps.size());
   }
   if (replacements.empty()) return;
@@ -193,7 +203,8 @@ MutableByteView Stubs::set_item(const List& list, std::size_t turn) {
   return item;
 }
 
-void Stubs::set_results(const std::string& callee, std::size_t turn, std::span<const std::uint64_t> results) {
+void Stubs::set_results(const std::string& callee, std::size_t turn,
+                        std::span<const std::uint64_t> results) {
   for (const std::uint64_t result : results)
     write_unaligned(&set_item(stubs_.at(callee).results, turn++)[kValue], result);
 }
@@ -206,7 +217,8 @@ void Stubs::set_write(const std::string& callee, std::size_t turn, ByteView byte
 
 void Stubs::begin_run() {
   for (const auto& [callee, stub] : stubs_) {
-    for (const std::size_t count : {stub.calls, stub.sights.offset}) write_unaligned(&image_[count], std::uint64_t{0});
+    for (const std::size_t count : {stub.calls, stub.sights.offset})
+      write_unaligned(&image_[count], std::uint64_t{0});
   }
   if (map_ != nullptr) check(map_->update(bytes_of(std::uint32_t{0}), image_, update_flag::kAny));
 }
@@ -221,11 +233,14 @@ std::uint64_t Stubs::count_calls(const std::string& callee) const {
   return read_unaligned<std::uint64_t>(&image_[found->second.calls]);
 }
 
-std::pair<std::uint64_t, ByteView> Stubs::find_argument(const std::string& callee, std::size_t turn, std::size_t argument) const {
+std::pair<std::uint64_t, ByteView> Stubs::find_argument(const std::string& callee, std::size_t turn,
+                                                        std::size_t argument) const {
   const Stub& stub = stubs_.at(callee);
-  const ByteView sight = ByteView(image_).subspan(stub.sights.offset + kWordBytes + (turn * stub.sights.item_bytes) + kValue);
+  const ByteView sight = ByteView(image_).subspan(stub.sights.offset + kWordBytes +
+                                                  (turn * stub.sights.item_bytes) + kValue);
   return {read_unaligned<std::uint64_t>(&sight[(argument - 1) * kWordBytes]),
-          sight.subspan(offset_in_sight(stub.shape, argument), stub.shape.watched_bytes.at(argument - 1))};
+          sight.subspan(offset_in_sight(stub.shape, argument),
+                        stub.shape.watched_bytes.at(argument - 1))};
 }
 
 }  // namespace skep::testing

@@ -29,16 +29,18 @@ struct StubShape {
 // Room for all that one test tells its stubs. `turn` is as in Statement.
 struct StubPlan {
   void add_results(const std::string& callee, std::size_t turn, std::size_t count);
-  void add_write(const std::string& callee, std::size_t turn, std::uint64_t argument, std::size_t bytes);
-  void add_watch(const std::string& callee, std::size_t turn, std::uint64_t argument, std::size_t bytes);
+  void add_write(const std::string& callee, std::size_t turn, std::uint64_t argument,
+                 std::size_t bytes);
+  void add_watch(const std::string& callee, std::size_t turn, std::uint64_t argument,
+                 std::size_t bytes);
 
   bool operator==(const StubPlan&) const = default;
 
   std::map<std::string, StubShape> shapes;
 };
 
-// Stand-ins for helpers and kfuncs, by name. Each call becomes bytecode that takes its result from a map, so a stub
-// works on every engine, and can change between runs.
+// Stand-ins for helpers and kfuncs, by name. Each call becomes bytecode that takes its result from
+// a map, so a stub works on every engine, and can change between runs.
 class Stubs : Pinned {
  public:
   // Forgets all results and writes. Once a program is prepared, the plan must stay the same.
@@ -48,7 +50,8 @@ class Stubs : Pinned {
 
   // Turn 0 starts a new list, whose last item is repeated. Until then a stub returns 0, and writes
   // zeroes.
-  void set_results(const std::string& callee, std::size_t turn, std::span<const std::uint64_t> results);
+  void set_results(const std::string& callee, std::size_t turn,
+                   std::span<const std::uint64_t> results);
   void set_write(const std::string& callee, std::size_t turn, ByteView bytes);
 
   // Each run lies between these two.

@@ -18,13 +18,19 @@ Differences compare_effects(const Statement& statement, std::span<const Effect> 
   // An iterator's output is one text, however many calls wrote it.
   const bool is_output = statement.name == ukernel::effect::kOutput && !seen.empty();
   if (is_output) seen = {join(seen, "")};
-  const auto matches = [&](const std::string& text) {
-    const Json& wanted = *statement.value;
-    if (wanted.kind == Json::Kind::kNumber && parse_integer(text)) return parse_word(text) == parse_word(wanted.text);
-    return is_output ? text.find(wanted.text) != std::string::npos : text == wanted.text;
+  const std::string wanted = statement.value ? statement.value->text : "";
+  const auto matches = [&](const Effect& effect) {
+    if (effect.name != statement.name) return false;
+    const bool has_number = effect.text.empty() || effect.number != 0;
+    return effect.text == wanted ||
+           (has_number && find_word(wanted) == static_cast<std::uint64_t>(effect.number));
   };
-  if (statement.value ? std::ranges::any_of(seen, matches) : seen.empty()) return {};
-  return {fmt::format("{}: expected {}, got {}", statement.name, statement.value ? statement.text : "none",
+  if (!statement.value ? seen.empty()
+      : is_output      ? seen[0].find(wanted) != std::string::npos
+                       : std::ranges::any_of(effects, matches))
+    return {};
+  return {fmt::format("{}: expected {}, got {}", statement.name,
+                      statement.value ? statement.text : "none",
                       seen.empty() ? "none" : list_some(seen))};
 }
 
@@ -34,7 +40,8 @@ Differences compare_user_memory(const Statement& statement, const Stage& stage) 
   const Bytes expected = encode_for_user(world, *statement.value, std::nullopt);
   Bytes actual(expected.size());
   const std::string name = fmt::format("user {:#x}", statement.numbers[0]);
-  if (!world.part<ukernel::UserMemory>().read(statement.numbers[0], actual)) return {name + ": it is not mapped"};
+  if (!world.part<ukernel::UserMemory>().read(statement.numbers[0], actual))
+    return {name + ": it is not mapped"};
   if (expected == actual) return {};
   const bool is_text = statement.value->kind == Json::Kind::kString;
   return {fmt::format("{}: expected {}, got {}", name, is_text ? statement.text : to_hex(expected),
@@ -48,7 +55,8 @@ Differences compare_argument(const Statement& statement, const Stage& stage) {
     if (!object.bytes().empty())
       return compare_value(statement.name, *statement.value, argument.pointee, object.bytes());
   }
-  fail("no line \"arg {} = ...\" has given it something of the kernel's to point to", statement.name);
+  fail("no line \"arg {} = ...\" has given it something of the kernel's to point to",
+       statement.name);
 }
 
 }  // namespace skep::testing

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "testing/literals.h"
+#include "testing/network_statements.h"
 #include "ukernel/world/files.h"
 #include "ukernel/world/scene.h"
 #include "ukernel/world/tasks.h"
@@ -33,7 +34,8 @@ WorldChange parse_current(Words& words) {
 
 WorldChange parse_task(Words& words) {
   words.accept("=");
-  return [value = take_pointee(words)](World& world) { world.part<Tasks>().describe(value, nullptr); };
+  return
+      [value = take_pointee(words)](World& world) { world.part<Tasks>().describe(value, nullptr); };
 }
 
 WorldChange parse_cgroup(Words& words) {
@@ -54,7 +56,8 @@ WorldChange parse_user(Words& words) {
     words.require("=");
   }
   return [address, type, value = take_pointee(words)](World& world) {
-    const std::optional<btf::Type> found = type.empty() ? std::nullopt : world.objects.find_type(type);
+    const std::optional<btf::Type> found =
+        type.empty() ? std::nullopt : world.objects.find_type(type);
     if (!type.empty() && !found) fail("neither the kernel nor the object has a type {}", type);
     world.part<ukernel::UserMemory>().put(address, encode_for_user(world, value, found));
   };
@@ -115,7 +118,8 @@ WorldChange parse_stack(Words& words) {
   }
   return [is_users, frames](World& world) {
     auto& scene = world.part<Scene>();
-    std::vector<std::uint64_t>& stack = (is_users ? scene.user_stack : scene.kernel_stack).emplace();
+    std::vector<std::uint64_t>& stack =
+        (is_users ? scene.user_stack : scene.kernel_stack).emplace();
     for (const std::string& frame : frames) stack.push_back(address_named(world, frame));
   };
 }
@@ -132,11 +136,14 @@ WorldChange parse_branch(Words& words) {
 WorldChange parse_counter(Words& words) {
   const std::uint32_t index = take_count(words);
   words.require("=");
-  return [index, count = take_number(words)](World& world) { world.part<Scene>().counters[index] = count; };
+  return [index, count = take_number(words)](World& world) {
+    world.part<Scene>().counters[index] = count;
+  };
 }
 
 WorldChange parse_cookie(Words& words) {
-  return [cookie = take_number(words)](World& world) { world.part<Scene>().attach_cookie = cookie; };
+  return
+      [cookie = take_number(words)](World& world) { world.part<Scene>().attach_cookie = cookie; };
 }
 
 WorldChange parse_session(Words& words) {
@@ -152,8 +159,10 @@ WorldChange parse_sysctl(Words& words) {
   std::string name = words.take_path("a sysctl's name");
   if (name.find('/') == std::string::npos) std::ranges::replace(name, '.', '/');
   const std::string value = words.accept("=") ? words.take("its value") : "";
-  const auto written = words.accept("write") ? std::optional(words.take("its new value")) : std::nullopt;
-  return [name, value, written](World& world) { world.part<Scene>().sysctl = {name, value, written}; };
+  const auto written =
+      words.accept("write") ? std::optional(words.take("its new value")) : std::nullopt;
+  return
+      [name, value, written](World& world) { world.part<Scene>().sysctl = {name, value, written}; };
 }
 
 WorldChange parse_seed(Words& words) {
@@ -171,6 +180,7 @@ const std::vector<WorldStatement>& world_statements() {
         {"cookie", parse_cookie},   {"session", parse_session}, {"sysctl", parse_sysctl},
         {"seed", parse_seed},
     };
+    std::ranges::copy(network_statements(), std::back_inserter(rows));
     return rows;
   }();
   return all;

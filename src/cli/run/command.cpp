@@ -11,7 +11,9 @@
 #include "cli/run/restore.h"
 #include "cli/run/state_flags.h"
 #include "cli/wording.h"
+#include "kernels/obtain.h"
 #include "loader/verification.h"
+#include "testing/stage.h"
 #include "testing/trace.h"
 
 namespace skep::cli {
@@ -22,6 +24,8 @@ struct RunCommand {
   StateFlags state;
   std::string program;
   std::string engine;
+  std::string kernel;
+  std::string world;
   std::vector<std::string> attachments;
   bool traces = false;
   bool unchecked = false;
@@ -43,6 +47,11 @@ void add_flags(CLI::App& app, RunCommand& command) {
           ->excludes(data);
   app.add_option("--ctx", files.context, "The program's context, as raw bytes")->type_name("FILE");
   app.add_option("--engine", command.engine, "jit (default), interp or kernel")->type_name("NAME");
+  app.add_option("--world", command.world,
+                 "Simulate the tasks, clock and network that this file describes")
+      ->type_name("FILE");
+  app.add_option("--kernel", command.kernel, "Use the types and rules of this kernel")
+      ->type_name("KERNEL");
   add_repeatable(app, "--attach", command.attachments, "OBJ[:PROG=FUNCTION]",
                  "Attach fentry, fexit or freplace programs");
   add_count(app, "--repeat", files.repeat, "Run this often on each packet");
@@ -82,6 +91,14 @@ WorkspaceOptions parse_run_flags(const RunCommand& command) {
     fail("--trace runs on the interpreter; leave --engine out");
   for (const std::string& text : command.attachments)
     options.attachments.push_back(parse_attachment(text));
+  if (options.engine == EngineKind::kKernel && (!command.kernel.empty() || !command.world.empty()))
+    fail("--kernel and --world are for the JIT and the interpreter; leave --engine out");
+  if (!command.kernel.empty()) {
+    const std::vector<AskedKernel> kernels = obtain_kernels(command.kernel, search_aloud());
+    if (kernels.size() != 1) fail("--kernel {}: a run takes only one kernel", command.kernel);
+    options.kernel = kernels.front();
+  }
+  options.engine_options.is_simulated = !command.world.empty();
   options.engine_options.checked = !command.unchecked;
   options.engine_options.writes_perf_map = command.writes_perf_map;
   options.engine_options.notify = tell_user;
@@ -131,6 +148,12 @@ void execute(RunCommand command) {
     for (const Message& doubt : doubts) tell_user(doubt);
   }
   workspace.attach_tracers();
+  if (!command.world.empty()) {
+    testing::Stage stage(workspace.world());
+    stage.apply_all(as_text(read_file(command.world, limits::kTestFileBytes)), command.world, {});
+    command.files.usual_context =
+        with_context(command.world, [&] { return stage.make_context(program.program()); });
+  }
 
   ProgressLine progress;
   command.files.progress = [&](std::uint64_t packets, std::optional<double> share) {

@@ -52,6 +52,7 @@ class Feeder : Pinned {
     all.retval = last_.retval();
     all.packet = to_bytes(last_.packet);
     all.context = to_bytes(last_.context);
+    all.effects.assign(last_.effects.begin(), last_.effects.end());
   }
 
   void run(ByteView packet, std::uint64_t number) {
@@ -151,7 +152,8 @@ RunTotals run_inputs(Workspace& workspace, LoadedProgram& program, const RunFile
           .type = program.program().kind.type,
           .place =
               fmt::format("{}: program {}", workspace.main().object().path, program.program().name),
-          .event_maps = find_event_maps(workspace)};
+          .event_maps = find_event_maps(workspace),
+          .context = files.usual_context};
   if (!files.context.empty()) {
     job.context = read_file(files.context, limits::kContextBytes);
     const Bytes any_packet(limits::kPacketBytes);

@@ -15,6 +15,7 @@ struct RunFiles {
   std::string data;  // One packet. Without it or a capture, the packet is 64 zeroes.
   std::string capture;
   std::string context;
+  Bytes usual_context;  // If there is no such file.
   std::string out;
   bool omit_dropped = false;
   std::uint32_t repeat = 1;
@@ -36,6 +37,7 @@ struct RunTotals {
   std::uint32_t retval = 0;
   Bytes packet;
   Bytes context;
+  std::vector<Effect> effects;
 };
 
 // Runs a program on each input. A fault is a refusal that names the packet, and `out` is then left

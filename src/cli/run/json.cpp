@@ -70,6 +70,12 @@ class JsonReport final : public RunReport {
     out_.key("data_out").string(to_hex(totals.packet));
     if (info(program.kind.type).context != ContextKind::kRecord)
       out_.key("ctx_out").string(to_hex(totals.context));
+    out_.key("effects").begin_array();
+    for (const Effect& effect : totals.effects) {
+      out_.begin_object().key("name").string(effect.name).key("value");
+      (effect.text.empty() ? out_.number(effect.number) : out_.string(effect.text)).end_object();
+    }
+    out_.end_array();
   }
 
   void finish() override {

@@ -46,6 +46,8 @@ class TextReport final : public RunReport {
     const std::string timing =
         fmt::format("{:.0f} ns a run on {}", totals.ns_per_run, name_of(workspace_.engine_kind()));
     if (totals.runs == 1) {
+      for (const Effect& effect : totals.effects)
+        write_line(fmt::format("{}: {}", effect.name, trim(effect.describe())));
       write_line(fmt::format("{} returned {}; {}", program.name,
                              name_retval(program.kind.type, totals.retval), timing));
       return;

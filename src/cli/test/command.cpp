@@ -34,7 +34,8 @@ struct TestCommand {
 void add_flags(CLI::App& app, TestCommand& command) {
   app.add_option("FILE", command.files, "Files of test cases")->required()->type_name("");
   app.add_option("--engine", command.engine, "jit (default), interp or kernel")->type_name("NAME");
-  app.add_option("--kernel", command.kernels, "Run the tests with the types and rules of each of these")
+  app.add_option("--kernel", command.kernels,
+                 "Run the tests with the types and rules of each of these")
       ->type_name("KERNEL,...");
   app.add_option("--cpus", command.cpus, "How many CPUs programs see (default: this machine's)")
       ->type_name("N")
@@ -85,7 +86,8 @@ void execute(TestCommand command) {
 
   testing::Coverage coverage;
   std::vector<std::optional<AskedKernel>> kernels(command.kernels.empty() ? 1 : 0);
-  if (kernels.empty()) std::ranges::copy(obtain_kernels(command.kernels, search_aloud()), std::back_inserter(kernels));
+  if (kernels.empty())
+    std::ranges::copy(obtain_kernels(command.kernels, search_aloud()), std::back_inserter(kernels));
   std::vector<testing::Outcome> outcomes;
   for (const std::optional<AskedKernel>& kernel : kernels) {
     options.kernel = kernel;
@@ -94,7 +96,8 @@ void execute(TestCommand command) {
     bench.trace = &trace;
     for (const testing::Script& script : scripts) {
       for (const testing::Case& each : script.cases) {
-        if (fnmatch(fmt::format("*{}*", command.filter).c_str(), each.name.c_str(), 0) != 0) continue;
+        if (fnmatch(fmt::format("*{}*", command.filter).c_str(), each.name.c_str(), 0) != 0)
+          continue;
         if (command.traces) write_output(fmt::format("test  {}\n", printable(each.name)));
         outcomes.push_back(run_case(script, each, bench));
         if (kernel) outcomes.back().name += fmt::format(" (Linux {})", kernel->name);

@@ -43,7 +43,8 @@ std::uint64_t make_argument(World& world, HookArgument& argument, std::optional<
   const std::uint64_t word = make_word(world, argument.value, type, is_users);
   const bool is_pointer = type && type->resolved().is(btf::Kind::kPointer);
   if (is_pointer) argument.pointee = type->resolved().target();
-  if (const Json* stated = argument.value.find("@type")) argument.pointee = world.objects.find_type(stated->text);
+  if (const Json* stated = argument.value.find("@type"))
+    argument.pointee = world.objects.find_type(stated->text);
   if (is_pointer || !type) argument.word = word;
   return word;
 }
@@ -166,7 +167,8 @@ Bytes make_probe_context(World& world, const ProgramKind& kind, HookInput& input
       const std::vector<std::string_view> names = split(registers_of(world).names, ' ');
       const auto named = std::ranges::find(names, name);
       if (named == names.end() || list.has_parameter(name)) return list.set(argument);
-      given.emplace_back(named - names.begin(), make_argument(world, argument, std::nullopt, is_in_user_space(kind)));
+      given.emplace_back(named - names.begin(),
+                         make_argument(world, argument, std::nullopt, is_in_user_space(kind)));
     });
   }
   Words registers = list.as_registers();
@@ -190,7 +192,8 @@ std::optional<btf::Type> find_record_type(World& world, const Program& program) 
 void fill_record(World& world, const Program& program, HookInput& input, Bytes& context) {
   const std::optional<btf::Type> type = find_record_type(world, program);
   if (!type && std::ranges::all_of(input.arguments, &HookArgument::is_optional)) return;
-  if (!type) fail("neither the kernel's types nor the program show the record of {}", program.kind.target);
+  if (!type)
+    fail("neither the kernel's types nor the program show the record of {}", program.kind.target);
   const KernelObject record = world.objects.make(*type);
   const MutableByteView fixed = record.bytes();
   if (fixed.size() > context.size()) context.resize(fixed.size());
@@ -247,7 +250,8 @@ Bytes make_context(World& world, const Program& program, HookInput& input) {
   if (kind.type == ProgramType::kKprobe || kind.type == ProgramType::kPerfEvent)
     return make_probe_context(world, kind, input);
   ArgumentList list(world, kind, input);
-  for (HookArgument& argument : input.arguments) with_context("arg", argument.value.name, [&] { list.set(argument); });
+  for (HookArgument& argument : input.arguments)
+    with_context("arg", argument.value.name, [&] { list.set(argument); });
   return to_bytes(bytes_in(list.as_array()));
 }
 

@@ -11,7 +11,7 @@
 namespace skep::ukernel {
 
 struct HookArgument {
-  Json value;  // Its name is a parameter's, a number from 1, a register's, or "ret".
+  Json value;                // Its name is a parameter's, a number from 1, a register's, or "ret".
   bool is_optional = false;  // A hook that has no such argument ignores it.
 
   // What a pointer was first made as, so that later runs and other programs see the same object.

@@ -152,8 +152,7 @@ Syscall make_syscall(World& world, std::string_view name, std::span<const Json> 
   return call;
 }
 
-std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view section,
-                                   std::string_view syscall) {
+std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view syscall) {
   using enum SyscallSide;
   std::string_view target = file_name(kind.target);
   if (kind.type == ProgramType::kTracepoint || kind.hook == Hook::kRawTracepoint ||
@@ -167,13 +166,16 @@ std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view sec
     return std::nullopt;
   }
   if (kind.hook != Hook::kKsyscall && kind.hook != Hook::kKretsyscall) {
-    if (!target.starts_with("__x64_sys_") && !target.starts_with("__arm64_sys_"))
+    if (kind.hook == Hook::kNone ||
+        (!target.starts_with("__x64_sys_") && !target.starts_with("__arm64_sys_")))
       return std::nullopt;
     target.remove_prefix(target.find("_sys_") + 5);
   }
   if (target != syscall) return std::nullopt;
-  return section.starts_with("kret") || kind.attach_type == AttachType::kTraceFexit ? kExit
-                                                                                    : kEntry;
+  return kind.hook == Hook::kKretprobe || kind.hook == Hook::kKretsyscall ||
+                 kind.attach_type == AttachType::kTraceFexit
+             ? kExit
+             : kEntry;
 }
 
 }  // namespace skep::ukernel

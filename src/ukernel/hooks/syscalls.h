@@ -32,7 +32,6 @@ Syscall make_syscall(World& world, std::string_view name, std::span<const Json> 
 enum class SyscallSide : std::uint8_t { kEntry, kExit };
 
 // Absent if a program of this kind does not see that system call.
-std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view section,
-                                   std::string_view syscall);
+std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view syscall);
 
 }  // namespace skep::ukernel
