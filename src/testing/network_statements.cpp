@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "btf/network_order.h"
+#include "testing/literals.h"
 #include "testing/packet_text.h"
 #include "ukernel/network/conntrack.h"
 #include "ukernel/network/routing.h"
@@ -359,7 +360,7 @@ WorldChange parse_conntrack(Words& words) {
     } else if (word == "zone") {
       connection.zone = take_unsigned<std::uint16_t>(words);
     } else if (word == "timeout") {
-      connection.timeout_ms = take_unsigned(words, "a number of seconds") * std::uint64_t{1000};
+      connection.timeout_ms = parse_time(words.take("a time")) / 1'000'000;
     } else {
       report_unknown_word(word, "reply, mark, status, zone or timeout");
     }

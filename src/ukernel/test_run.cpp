@@ -93,7 +93,6 @@ void set_up_socket_buffer(Thread& thread, ByteView given) {
   const ByteView packet = buffer.bytes();
   skb.pkt_type = classify_destination(packet.first(ETH_ALEN), skb.ifindex);
   skb.protocol = classify_protocol(packet);
-  set_up_socket(skb, packet.subspan(ETH_HLEN));
   if (!sees_link_header(thread.type())) {
     std::ranges::copy(packet.first(ETH_HLEN), buffer.hidden_header.begin());
     buffer.meta = buffer.data = buffer.network_header;
@@ -101,8 +100,9 @@ void set_up_socket_buffer(Thread& thread, ByteView given) {
   if (skb.ifindex == 0) skb.ifindex = kLoopbackIndex;
   if (skb.wire_len == 0) skb.wire_len = buffer.size();
   skb.sk = 0;
-  if (!needs_socket(thread)) return;
+  if (!needs_socket(thread)) return set_up_socket(skb, packet.subspan(ETH_HLEN));
   const std::scoped_lock lock(thread.world().mutex);
+  if (sockets_of(thread).chosen == nullptr) set_up_socket(skb, packet.subspan(ETH_HLEN));
   join_socket(thread);
 }
 
@@ -134,8 +134,8 @@ void set_up_dissector(Thread& thread, ByteView given) {
 void finish_dissector(Thread& thread, RunResult& result) {
   NetworkRun& run = network_run(thread);
   auto keys = read_unaligned<FlowKeys>(run.data.bytes().data());
-  const auto limit =
-      static_cast<std::uint16_t>(std::min<std::uint64_t>(thread.buffer().size(), 0xffff));
+  const auto limit = static_cast<std::uint16_t>(
+      std::clamp<std::uint64_t>(thread.buffer().size(), ETH_HLEN, 0xffff));
   keys.nhoff = std::clamp<std::uint16_t>(keys.nhoff, ETH_HLEN, limit);
   keys.thoff = std::clamp(keys.thoff, keys.nhoff, limit);
   run.frame = to_bytes(bytes_of(keys));

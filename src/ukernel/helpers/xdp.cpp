@@ -100,6 +100,21 @@ std::uint64_t redirect_frame(Thread& thread, std::uint32_t device, std::uint64_t
   return kXdpRedirect;
 }
 
+// Only a test looks at them, and a map may be long, so this stops after its first keys.
+void list_devices(Thread& thread, UserMap& map, std::uint32_t spared) {
+  std::vector<std::uint32_t>& devices = network_run(thread).broadcast;
+  devices.clear();
+  if (!thread.world().is_simulated) return;
+  std::array<std::uint8_t, 4> key{};
+  std::size_t keys_left = 1024;
+  for (int end = map.key_after(nullptr, key.data()); end == 0 && keys_left-- != 0;
+       end = map.key_after(key.data(), key.data())) {
+    const std::uint64_t value = map.find(key.data(), thread.cpu);
+    if (value != 0 && index_in(pointer_to(value)) != spared)
+      devices.push_back(index_in(pointer_to(value)));
+  }
+}
+
 // The low bits of the flags are the verdict for a key that is not there.
 std::uint64_t redirect_by_map(Thread& thread, AnyMap map, std::uint64_t key, std::uint64_t flags) {
   constexpr std::uint64_t kFallbackMask = 3;
@@ -111,9 +126,9 @@ std::uint64_t redirect_by_map(Thread& thread, AnyMap map, std::uint64_t key, std
   if ((flags & ~known) != 0) return kAborted;
   Redirect& redirect = network_run(thread).redirect = {};
   if ((flags & kBroadcast) != 0) {
-    const bool spares_ingress = (flags & kExcludeIngress) != 0;
-    redirect = {effect::kRedirect, spares_ingress ? thread.xdp().ingress_ifindex : 0, false,
-                map.map};
+    list_devices(thread, *map.map,
+                 (flags & kExcludeIngress) != 0 ? thread.xdp().ingress_ifindex : 0);
+    redirect = {.effect = effect::kRedirect, .is_broadcast = true};
     return kXdpRedirect;
   }
   const std::uint64_t value = map->find(bytes_of(key).data(), thread.cpu);

@@ -203,7 +203,7 @@ void set_up_message(Thread& thread, Socket& socket) {
   const ByteView payload = payload_of(run.frame);
   run.hidden_bytes = run.frame.size() - payload.size();
   run.data.assign(payload);
-  show_message(thread, 0, payload.size());
+  show_message(thread, 0, run.first_piece_bytes = payload.size());
   message.connection = overlay_connection(message.connection, connection_in(socket.view()));
   message.sk = sockets_of(thread).view_of(socket);
 }
@@ -376,7 +376,7 @@ void join_socket(Thread& thread) {
   SkbContext& skb = thread.skb();
   skb.sk = sockets_of(thread).view_of(socket);
   write_unaligned(&mutable_bytes_of(skb)[offsetof(SkbContext, family)],
-                  connection_in(socket.view()));
+                  overlay_connection(connection_in(skb), connection_in(socket.view())));
 }
 
 void set_up_hook(Thread& thread, const RunInput& input) {

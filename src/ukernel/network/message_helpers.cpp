@@ -1,4 +1,5 @@
-// Helpers on the data of an sk_msg program. Linux keeps that in pieces, and here it is in one.
+// Helpers on the data of an sk_msg program. Linux keeps that in pieces, which it splits where bytes
+// are added or removed, and then shows the program only the first. So we track where that ends.
 
 #include "ukernel/effects.h"
 #include "ukernel/network/helpers.h"
@@ -21,6 +22,8 @@ std::int64_t note_bytes(Thread& thread, Context /*context*/, std::uint32_t bytes
 std::int64_t pull_message(Thread& thread, Context /*context*/, std::uint32_t first,
                           std::uint32_t end, std::uint64_t flags) {
   if (flags != 0 || end <= first || end > message_of(thread).size()) return -EINVAL;
+  std::size_t& piece = network_run(thread).first_piece_bytes;
+  if (first < piece) piece = std::max<std::size_t>(piece, end);
   show_message(thread, first, end);
   return 0;
 }
@@ -32,7 +35,15 @@ void splice_message(Thread& thread, std::size_t first, std::size_t removed, std:
   append(changed, old.subspan(first + removed));
   thread.charge(std::ssize(changed) / 8);
   network_run(thread).data.assign(changed);
-  show_message(thread, 0, changed.size());
+  std::size_t& piece = network_run(thread).first_piece_bytes;
+  if (first != 0) {
+    piece = std::min(piece, first);
+  } else if (added != 0) {
+    piece = added;
+  } else {
+    piece = removed < piece ? piece - removed : changed.size();
+  }
+  show_message(thread, 0, piece);
 }
 
 std::int64_t push_message(Thread& thread, Context /*context*/, std::uint32_t first,

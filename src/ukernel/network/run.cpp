@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "ukernel/effects.h"
-#include "ukernel/maps/user_map.h"
 #include "ukernel/network/hook_contexts.h"
 
 namespace skep::ukernel {
@@ -51,16 +50,9 @@ Socket& NetworkRun::socket(Thread& thread) {
 }
 
 void record_redirect(Thread& thread, const Redirect& redirect) {
-  if (redirect.broadcast != nullptr) {
-    Bytes value(redirect.broadcast->spec().value_bytes);
-    std::uint32_t key = 0;
-    std::uint8_t* place = mutable_bytes_of(key).data();
-    for (int end = redirect.broadcast->key_after(nullptr, place); end == 0;
-         end = redirect.broadcast->key_after(place, place)) {
-      if (redirect.broadcast->read(place, value.data()) == 0 &&
-          index_in(value.data()) != redirect.target)
-        thread.record(effect::kRedirect, index_in(value.data()));
-    }
+  if (redirect.is_broadcast) {
+    for (const std::uint32_t device : network_run(thread).broadcast)
+      thread.record(redirect.effect, device);
     return;
   }
   if (redirect.socket != nullptr) {

@@ -11,8 +11,6 @@
 
 namespace skep::ukernel {
 
-class UserMap;
-
 // Memory of the kernel's that one run after another uses.
 class KernelBuffer : Pinned {
  public:
@@ -57,8 +55,8 @@ struct Redirect {
   std::string_view effect;
   std::int64_t target = 0;
   bool is_ingress = false;
-  UserMap* broadcast = nullptr;  // To every device in this but `target`.
   const Socket* socket = nullptr;
+  bool is_broadcast = false;
 };
 
 // What the network keeps for the run that one thread is in.
@@ -83,15 +81,17 @@ class NetworkRun : Pinned {
   Socket& socket(Thread& thread);
 
   Redirect redirect;
+  std::vector<std::uint32_t> broadcast;  // The devices, if it is one.
   std::optional<Tunnel> sent_tunnel;
   std::uint32_t checksum_levels = 0;     // How many checksums a device has vouched for.
   Socket* selected = nullptr;            // What the program has steered the packet to.
   std::optional<std::size_t> srh_bytes;  // Of a segment routing header that has been resized.
 
-  std::optional<bool> reads_socket;  // Whether the program loads skb->sk.
-  Bytes frame;                       // As it was given, for a hook that sees only part of it.
-  std::size_t hidden_bytes = 0;      // How much lies before that part.
-  std::uint32_t option_room = 0;     // In the TCP header that is being written.
+  std::optional<bool> reads_socket;   // Whether the program loads skb->sk.
+  Bytes frame;                        // As it was given, for a hook that sees only part of it.
+  std::size_t hidden_bytes = 0;       // How much lies before that part.
+  std::size_t first_piece_bytes = 0;  // Of a message.
+  std::uint32_t option_room = 0;      // In the TCP header that is being written.
 
   KernelBuffer data;  // What the context's own pointers lead to.
   KernelBuffer kernel_context;

@@ -10,6 +10,7 @@ namespace {
 
 using enum SocketOption::Rule;
 
+constexpr int kRehash = 74;
 constexpr int kInitialWindow = 1001;
 constexpr int kWindowClamp = 1002;
 constexpr int kLongestAckDelay = 1003;
@@ -27,9 +28,8 @@ constexpr auto kSocketOptions = std::to_array<SocketOption>({
     {"SO_MARK", SOL_SOCKET, SO_MARK},
     {"SO_MAX_PACING_RATE", SOL_SOCKET, SO_MAX_PACING_RATE, kRange, -1},
     {"SO_BINDTOIFINDEX", SOL_SOCKET, SO_BINDTOIFINDEX, kRange, 0, 0},
-    {"SO_TXREHASH", SOL_SOCKET, 74, kRange, 1, -1, 1},
+    {"SO_TXREHASH", SOL_SOCKET, kRehash, kRange, 1, -1, 1},
     {"SK_BPF_CB_FLAGS", SOL_SOCKET, 1009, kRange, 0, 0, 1},
-    {"SK_BPF_BYPASS_PROT_MEM", SOL_SOCKET, 1010, kRange, 0, 0, 1},
     {"IP_TOS", IPPROTO_IP, IP_TOS, kByte},
     {"IPV6_TCLASS", IPPROTO_IPV6, IPV6_TCLASS, kRange, 0, -1, 255},
     {"IPV6_AUTOFLOWLABEL", IPPROTO_IPV6, 70, kFlag, 1},
@@ -104,6 +104,10 @@ int set_socket_option(Socket& socket, int level, int number, ByteView value, std
   const auto given = read_unaligned<std::int32_t>(value.data());
   std::optional<std::int32_t> taken = admit(*option, given);
   if (is(IPPROTO_TCP, TCP_MAXSEG) && given == 0) taken = option->initial;
+  if (is(SOL_SOCKET, SO_RCVLOWAT) && given < 0) taken = socket.option(level, SO_RCVBUF) / 2;
+  if (is(SOL_SOCKET, kRehash) && given == -1) taken = option->initial;
+  if (is(IPPROTO_TCP, TCP_WINDOW_CLAMP) && given == 0)
+    taken = socket.state == TCP_CLOSE ? std::optional(0) : std::nullopt;
   if (!taken || (is(IPPROTO_TCP, kInitialWindow) && socket.tcp.counters.data_segs_out != 0))
     return -EINVAL;
   if (is(IPPROTO_IP, IP_TOS) || is(IPPROTO_IPV6, IPV6_TCLASS)) {
@@ -125,10 +129,21 @@ int get_socket_option(const Socket& socket, int level, int number, MutableByteVi
     std::copy_n(name.begin(), std::min(name.size(), value.size() - 1), value.begin());
     return 0;
   }
+  if (const auto syn = dissect_frame(socket.saved_syn);
+      syn && level == IPPROTO_TCP && number == TCP_SAVED_SYN) {
+    if (value.size() > syn->network.size() - syn->transport.size() + syn->transport_header_bytes)
+      return -EINVAL;
+    std::ranges::copy(syn->network.first(value.size()), value.begin());
+    return 0;
+  }
   if (find_socket_option(level, number) == nullptr || value.size() != sizeof(std::int32_t) ||
       (level == IPPROTO_TCP && (number == kInitialWindow || number == kWindowClamp)))
     return -EINVAL;
-  write_unaligned(value.data(), socket.option(level, number));
+  // Once there is a connection, the segment size is the one in use.
+  const bool is_in_use = level == IPPROTO_TCP && number == TCP_MAXSEG &&
+                         socket.state != TCP_CLOSE && socket.state != TCP_LISTEN;
+  write_unaligned<std::uint32_t>(
+      value.data(), is_in_use ? socket.tcp.counters.mss_cache : socket.option(level, number));
   return 0;
 }
 

@@ -164,11 +164,11 @@ std::int64_t store_header_option(Thread& thread, Context /*context*/, Input give
   const std::uint8_t kind = given.bytes[0];
   const std::uint8_t length = given.bytes[1];
   if (length > bytes || kind <= TCPOPT_NOP || (is_experimental(kind) && length < 4)) return -EINVAL;
+  if (length > run.option_room) return -ENOSPC;
   Bytes header = to_bytes(run.data.bytes());
   const int error =
       find_tcp_option(header, kind, {given.bytes + 2, is_experimental(kind) ? 2U : 0U}).error;
   if (error != -ENOMSG) return error == 0 ? -EEXIST : error;
-  if (length > run.option_room) return -ENOSPC;
   run.option_room -= length;
   append(header, {given.bytes, length});
   context_as<SockOpsContext>(thread).skb_data_end = run.data.assign(header) + header.size();
