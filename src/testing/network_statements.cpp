@@ -109,7 +109,7 @@ constexpr auto kOptionWords = std::to_array<std::pair<std::string_view, std::str
 using SocketChange = std::function<void(Socket&)>;
 
 template <typename T>
-SocketChange set_member(T Socket::* member, std::type_identity_t<T> value) {
+SocketChange set_member(T Socket::* member, const std::type_identity_t<T>& value) {
   return [=](Socket& socket) { socket.*member = value; };
 }
 

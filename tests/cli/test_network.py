@@ -4,7 +4,6 @@ import os
 import random
 import subprocess
 
-import pytest
 from harness import BUILD, CLANG, ROOT, Desk, pcap
 
 
@@ -102,9 +101,8 @@ static __always_inline int call(void *ctx) {
 """
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SKEP_SEEDS", "1"))))
-def test_wild_calls_do_no_harm(desk: Desk, seed: int) -> None:
-    chance = random.Random(seed)
+def test_wild_calls_do_no_harm(desk: Desk) -> None:
+    chance = random.Random(0)
     sections = SECTIONS.split()
     entries = (
         f'SEC("{s}") int p{i}(void *c) {{ return call(c); }}' for i, s in enumerate(sections)
@@ -124,7 +122,7 @@ def test_wild_calls_do_no_harm(desk: Desk, seed: int) -> None:
         expect return 1
         """
     command = [
-        BUILD / "skep",
+        str(BUILD / "skep"),
         "test",
         desk.write("a.skep", script),
         "--no-verify",

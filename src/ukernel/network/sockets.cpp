@@ -118,7 +118,7 @@ bool Sockets::is_in_use(const Socket& binder, const Endpoint& local) const {
            return !other.is_made_up && other.protocol == binder.protocol &&
                   other.local.port == local.port &&
                   (local.address.is_any() || hears_address(other, local.address)) &&
-                  !both_set(SO_REUSEPORT) && !(both_set(SO_REUSEADDR) && other.state != TCP_LISTEN);
+                  !both_set(SO_REUSEPORT) && (!both_set(SO_REUSEADDR) || other.state == TCP_LISTEN);
          });
 }
 
