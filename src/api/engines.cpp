@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "loader/target_files.h"
+#include "ukernel/world/world.h"
 
 using namespace skep;
 using namespace skep::api;
@@ -74,6 +75,8 @@ skep_status skep_engine_open(const skep_engine_options* options, skep_engine** e
     if (is_for_untrusted_code) chosen.max_memory_bytes = kUntrustedMemoryBytes;
     if (given.max_memory != 0) chosen.max_memory_bytes = given.max_memory;
     host->engine = make_engine(kKinds.at(number), std::move(chosen));
+    if (ukernel::World* world = host->engine->world())
+      world->objects.use_kernel(host->target.share());
     result = new skep_engine{std::move(host)};
   });
 }

@@ -16,7 +16,9 @@ namespace {
 Message explain_failure(const MapSpec& spec, int error) {
   const MapContents contents = info(spec.type).contents;
   const bool is_keyed = contents == MapContents::kKeyed || contents == MapContents::kSequence ||
-                        spec.type == MapType::kHashOfMaps || spec.type == MapType::kDevmapHash;
+                        spec.type == MapType::kHashOfMaps || spec.type == MapType::kDevmapHash ||
+                        spec.type == MapType::kSockhash;
+  if (error == E2BIG && info(spec.type).is_storage()) return "it holds as many values as it can";
   if (error == E2BIG && !is_keyed)
     return fmt::format("the key is past the end of its {} entries", spec.max_entries) +
            Message(Remedy::kRaiseMapSize);

@@ -9,6 +9,25 @@
 namespace skep::ukernel {
 namespace {
 
+// Only a simulated world is ever reset. In any other, what a context points to would pile up with
+// each runner, so all those for one hook have the same.
+class DefaultContexts {
+ public:
+  explicit DefaultContexts(World& world) : world_(world) {}
+
+  Bytes find(const Program& program) {
+    const ProgramKind& kind = program.kind;
+    Bytes& context = contexts_[{kind.type, kind.attach_type, kind.hook, kind.target}];
+    HookInput nothing;
+    if (context.empty() || world_.is_simulated) context = make_context(world_, program, nothing);
+    return context;
+  }
+
+ private:
+  World& world_;
+  std::map<std::tuple<ProgramType, AttachType, Hook, std::string>, Bytes> contexts_;
+};
+
 class UserRunner final : public Runner {
  public:
   UserRunner(const Shared& shared, std::shared_ptr<const vm::BoundProgram> program,
@@ -26,6 +45,7 @@ class UserRunner final : public Runner {
 
   RunResult run(const RunInput& input) override {
     check_run_input(thread_.type(), input);
+    const vm::Rcu::Section section(reader_);
     thread_.effects.clear();
     if (takes_arguments_ && input.context.empty()) [[unlikely]] {
       set_up_run(thread_, {.packet = input.packet, .context = default_context()});
@@ -62,8 +82,8 @@ class UserRunner final : public Runner {
 
   ByteView default_context() {
     const std::scoped_lock lock(world_.mutex);
-    if (HookInput nothing; std::exchange(context_resets_, world_.resets()) != world_.resets())
-      context_ = make_context(world_, *thread_.program, nothing);
+    if (std::exchange(context_resets_, world_.resets()) != world_.resets())
+      context_ = world_.part<DefaultContexts>().find(*thread_.program);
     return context_;
   }
 
@@ -83,6 +103,7 @@ class UserRunner final : public Runner {
   const Trampoline& trampoline_;
   bool takes_arguments_;
   Thread thread_;
+  vm::Rcu::Reader reader_{thread_.registry().rcu()};
   World& world_;
   Bytes context_;
   std::uint64_t context_resets_ = 0;

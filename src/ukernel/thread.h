@@ -29,8 +29,7 @@ class Thread final : public vm::Machine {
   // Follows every run. It is a fault if the program still holds anything.
   std::uint64_t end_run(std::uint64_t result) noexcept {
     if (holds_resources) [[unlikely]]
-      result = release_resources(result);
-    leave_run();
+      return release_resources(result);
     return result;
   }
 

@@ -49,9 +49,8 @@ class Machine : public RunState, Pinned {
     entry_arguments_[1] = bare_context_bytes = bytes;
   }
 
-  // One run of a program, from its start to its exit or fault. Nothing is freed under it.
+  // One run of a program, from its start to its exit or fault. It must be in an Rcu::Section.
   void begin_run() noexcept {
-    reader_.enter();
     if (registry_.count_revocations() != known_revocations_) [[unlikely]]
       forget_revoked_memory();
     frame = top_frame_;
@@ -59,7 +58,6 @@ class Machine : public RunState, Pinned {
     tail_calls_left = kMaxTailCalls;
     loop_rounds_left = kMaxLoopRounds;
   }
-  void leave_run() noexcept { reader_.leave(); }
   std::uint64_t enter(const Routine& entry) noexcept {
     return executor_(*this, entry.code.load(std::memory_order_acquire), entry_arguments());
   }
@@ -166,7 +164,6 @@ class Machine : public RunState, Pinned {
   Arguments entry_arguments_{};
   PacketBuffer buffer_;
 
-  Rcu::Reader reader_{registry_.rcu()};
   std::uint64_t known_revocations_ = registry_.count_revocations();
   std::uint64_t known_changes_ = 0;
   std::vector<Region> regions_;  // A copy of the registry's, by address.

@@ -16,22 +16,11 @@ class Rcu : Pinned {
  public:
   using Task = std::function<void()>;
 
-  // One thread's runs. Between enter() and leave(), nothing that it can reach is freed.
+  // One thread's means of making a Section.
   class Reader : Pinned {
    public:
     explicit Reader(Rcu& rcu);
     ~Reader();
-
-    void enter() noexcept {
-      const std::uint64_t now = rcu_.epoch_.load(std::memory_order_acquire);
-      if (needs_fence_) [[unlikely]] {
-        since_.exchange(now);
-      } else {
-        since_.store(now, std::memory_order_release);
-        std::atomic_signal_fence(std::memory_order_seq_cst);
-      }
-    }
-    void leave() noexcept { since_.store(kIdle, std::memory_order_release); }
 
    private:
     friend Rcu;
@@ -39,6 +28,24 @@ class Rcu : Pinned {
     Rcu& rcu_;
     bool needs_fence_;
     std::atomic<std::uint64_t> since_ = kIdle;
+  };
+
+  // While it lasts, nothing that this thread can reach is freed. Every run is within one.
+  class Section : Pinned {
+   public:
+    explicit Section(Reader& reader) noexcept : since_(reader.since_) {
+      const std::uint64_t now = reader.rcu_.epoch_.load(std::memory_order_acquire);
+      if (reader.needs_fence_) [[unlikely]] {
+        since_.exchange(now);
+      } else {
+        since_.store(now, std::memory_order_release);
+        std::atomic_signal_fence(std::memory_order_seq_cst);
+      }
+    }
+    ~Section() { since_.store(kIdle, std::memory_order_release); }
+
+   private:
+    std::atomic<std::uint64_t>& since_;
   };
 
   // Has `task` carried out once every run that is under way has ended. It runs none itself, so it

@@ -26,6 +26,7 @@ class Arena final : public UserMap {
 
   int update(ByteView key, ByteView value, std::uint64_t flags) override;
   MutableByteView memory() override { return {pages_.data(), size_bytes()}; }
+  int find_pages(const PageRequest& request, std::uint8_t*& pages) override;
   std::uint64_t most_bytes() const override { return pages_.size() + states_.size(); }
   bool reset() override;
 
@@ -34,11 +35,16 @@ class Arena final : public UserMap {
 
   std::uint64_t size_bytes() const { return spec().max_entries * page_bytes(); }
   std::uint64_t offset_of(std::uint64_t address) const { return (address - start_) & low_bits(32); }
+  bool share_pages(std::uint64_t address);
+  void note_touched_pages(std::uint64_t first, std::uint64_t count);
+  void clear_pages(std::uint64_t first, std::uint64_t count);
   bool take(std::uint64_t first, std::uint64_t count, State state);
   std::uint64_t find_room(std::uint64_t count) const;
 
   std::uint64_t start_;
   Mapping pages_;
+  Mapping users_view_;  // Of the same pages, at `start_`, once user space has mapped them.
+  std::atomic<bool> is_shared_ = false;
   std::mutex mutex_;
   std::vector<std::atomic<State>> states_;
 };

@@ -7,8 +7,6 @@
 
 #include "ukernel/maps/ring_buffer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -16,7 +14,7 @@
 #include <utility>
 
 #include "base/host.h"
-#include "base/unique_fd.h"
+#include "ukernel/maps/page_file.h"
 #include "ukernel/maps/value_pool.h"
 
 namespace skep::ukernel {
@@ -53,12 +51,7 @@ bool RingMap::reset() {
 bool RingMap::mirror_data() {
   const std::uint64_t capacity = ring_.capacity();
   std::uint8_t* const data = pages_.data() + kPositionPages * page_bytes();
-  const UniqueFd file(memfd_create("skep-ring", MFD_CLOEXEC));
-  if (!file || ftruncate(file.get(), static_cast<off_t>(capacity)) != 0) return false;
-  const auto copy = [&](ByteView part, std::uint64_t offset) {
-    return pwrite(file.get(), part.data(), part.size(), static_cast<off_t>(offset)) ==
-           std::ssize(part);
-  };
+  const PageFile file(capacity);
   const std::uint64_t end = ring_.producer();
   for (std::uint64_t at = std::max<std::uint64_t>(ring_.consumer(), ring_.overwritten());
        at < end;) {
@@ -67,21 +60,18 @@ bool RingMap::mirror_data() {
         std::min(RingView::room_for(RingView::length_in(RingView::header_of(record))), capacity);
     const std::uint64_t offset = record - RingView::kHeaderBytes - data;
     const std::uint64_t before_end = std::min(room, capacity - offset);
-    if (!copy({data + offset, before_end}, offset) ||
-        !copy({data + capacity, room - before_end}, 0))
+    if (!file.write(offset, {data + offset, before_end}) ||
+        !file.write(0, {data + capacity, room - before_end}))
       return false;
     at += room;
   }
-  return std::ranges::all_of(std::array{data, data + capacity}, [&](std::uint8_t* half) {
-    return mmap(half, capacity, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.get(), 0) ==
-           half;
-  });
+  return file.map_over(data) && file.map_over(data + capacity);
 }
 
-int RingMap::show_pages(std::uint64_t offset, std::uint64_t bytes, std::uint8_t*& pages) {
-  if (offset > pages_.size() || bytes > pages_.size() - offset) return -EINVAL;
+int RingMap::show_pages(const PageRequest& request, std::uint8_t*& pages) {
+  const int status = select_pages({pages_.data(), pages_.size()}, request, pages);
+  if (status != 0) return status;
   is_mirrored_ = is_mirrored_ || mirror_data();
-  pages = pages_.data() + offset;
   return is_mirrored_ ? 0 : -ENOMEM;
 }
 
@@ -144,12 +134,11 @@ std::uint64_t RingBuffer::drain(const EventSink& sink) {
   return 0;
 }
 
-int RingBuffer::find_pages(std::uint64_t offset, std::uint64_t bytes, bool writable,
-                           std::uint8_t*& pages) {
-  if (writable && (offset != 0 || bytes != page_bytes())) return -EPERM;
+int RingBuffer::find_pages(const PageRequest& request, std::uint8_t*& pages) {
+  if (request.writable && (request.offset != 0 || request.bytes != page_bytes())) return -EPERM;
   const std::scoped_lock lock(reader_mutex_, mutex_);
   if (!wait_briefly([&] { return find_pending() >= ring().producer(); })) return -EBUSY;
-  return show_pages(offset, bytes, pages);
+  return show_pages(request, pages);
 }
 
 UserRingBuffer::Sample UserRingBuffer::peek() noexcept {
@@ -180,12 +169,11 @@ int UserRingBuffer::update(ByteView key, ByteView value, std::uint64_t flags) {
   return ring().produce(value);
 }
 
-int UserRingBuffer::find_pages(std::uint64_t offset, std::uint64_t bytes, bool writable,
-                               std::uint8_t*& pages) {
-  if (writable && offset == 0) return -EPERM;
+int UserRingBuffer::find_pages(const PageRequest& request, std::uint8_t*& pages) {
+  if (request.writable && request.offset == 0) return -EPERM;
   const std::scoped_lock lock(mutex_);
   if (!wait_briefly([&] { return begin_draining(); })) return -EBUSY;
-  const int status = show_pages(offset, bytes, pages);
+  const int status = show_pages(request, pages);
   end_draining();
   return status;
 }

@@ -22,7 +22,7 @@ class RingMap : public UserMap {
   const RingView& ring() const { return ring_; }
 
   // For find_pages(). Nothing may be reading or writing a record.
-  int show_pages(std::uint64_t offset, std::uint64_t bytes, std::uint8_t*& pages);
+  int show_pages(const PageRequest& request, std::uint8_t*& pages);
 
   std::mutex mutex_;  // The producer's.
 
@@ -49,8 +49,7 @@ class RingBuffer final : public RingMap {
   std::uint64_t query(std::uint64_t what) noexcept;
 
   std::uint64_t drain(const EventSink& sink) override;
-  int find_pages(std::uint64_t offset, std::uint64_t bytes, bool writable,
-                 std::uint8_t*& pages) override;
+  int find_pages(const PageRequest& request, std::uint8_t*& pages) override;
 
  private:
   // The position of the oldest record that is still reserved, or else the producer's.
@@ -81,8 +80,7 @@ class UserRingBuffer final : public RingMap {
   void consume(ByteView sample) noexcept;
 
   int update(ByteView key, ByteView value, std::uint64_t flags) override;
-  int find_pages(std::uint64_t offset, std::uint64_t bytes, bool writable,
-                 std::uint8_t*& pages) override;
+  int find_pages(const PageRequest& request, std::uint8_t*& pages) override;
 
  private:
   std::atomic_flag is_draining_;

@@ -45,13 +45,16 @@ int UserMap::freeze() {
   return 0;
 }
 
-int UserMap::find_pages(std::uint64_t offset, std::uint64_t bytes, bool /*writable*/,
-                        std::uint8_t*& pages) {
-  const std::uint64_t end = round_up(memory().size(), page_bytes());
-  if ((spec().flags & map_flag::kMappable) == 0 || offset > end || bytes > end - offset)
-    return -EINVAL;
-  pages = memory().data() + offset;
-  return 0;
+int UserMap::find_pages(const PageRequest& request, std::uint8_t*& pages) {
+  if ((spec().flags & map_flag::kMappable) == 0) return -EINVAL;
+  return select_pages(memory(), request, pages);
+}
+
+int select_pages(MutableByteView all, const PageRequest& request, std::uint8_t*& pages) {
+  const std::uint64_t end = round_up(all.size(), page_bytes());
+  if (request.offset > end || request.bytes > end - request.offset) return -EINVAL;
+  pages = all.data() + request.offset;
+  return request.address == 0 || request.address == address_of(pages) ? 0 : -EINVAL;
 }
 
 int check_element_flags(const MapSpec& spec, std::uint64_t flags, std::uint32_t allowed) {

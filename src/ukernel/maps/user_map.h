@@ -56,9 +56,8 @@ class UserMap : public vm::MapBase, public std::enable_shared_from_this<UserMap>
   // Of a hash table: adds the keys in one bucket to `keys`. False if there is no such bucket.
   virtual bool list_bucket(std::uint32_t /*bucket*/, Bytes& /*keys*/) { return false; }
 
-  // Where the pages lie that mmap(2) shows of it. `offset` and `bytes` are whole pages.
-  virtual int find_pages(std::uint64_t offset, std::uint64_t bytes, bool writable,
-                         std::uint8_t*& pages);
+  // Where the pages lie that mmap(2) shows of it. It is asked for whole pages.
+  virtual int find_pages(const PageRequest& request, std::uint8_t*& pages);
 
   // Whether its values hold anything that the kernel manages, and so cannot be frozen or mapped.
   bool has_special_fields() const;
@@ -102,6 +101,9 @@ class UserMap : public vm::MapBase, public std::enable_shared_from_this<UserMap>
 
   std::atomic<std::uint32_t> users_ = 0;
 };
+
+// find_pages() for a map that has just these.
+int select_pages(MutableByteView all, const PageRequest& request, std::uint8_t*& pages);
 
 // Checks the flags of an element's command, of which the low half may have only those `allowed`.
 int check_element_flags(const MapSpec& spec, std::uint64_t flags, std::uint32_t allowed);

@@ -52,8 +52,8 @@ void check_key_type(const MapSpec& spec, btf::Type value) {
   constexpr MapTypeSet kUntyped{MapType::kStackTrace, MapType::kPerfEventArray,
                                 MapType::kCgroupArray, MapType::kSockmap, MapType::kSockhash};
   const MapTypeInfo& type = info(spec.type);
-  require(!kUntyped.contains(spec.type) && type.contents != MapContents::kPrograms &&
-              type.contents != MapContents::kMaps && type.contents != MapContents::kTargets,
+  require(!kUntyped.contains(spec.type) && type.contents != MapContents::kMaps &&
+              type.contents != MapContents::kTargets,
           kNotSupported);
   const std::optional<btf::Type> key = spec.key();
   if (!key) {

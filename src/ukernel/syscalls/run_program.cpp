@@ -2,11 +2,14 @@
 // less than a Runner takes, and runs on the CPU that the caller is on.
 
 #include <sched.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 
 #include "base/host.h"
 #include "linux/contexts.h"
+#include "linux/network_structs.h"
+#include "ukernel/ethernet.h"
 #include "ukernel/syscalls/command.h"
 
 namespace skep::ukernel {
@@ -49,6 +52,9 @@ class TestCall {
       case kLwtIn:
       case kLwtOut:
       case kLwtXmit: return on_socket_buffer();
+      case kFlowDissector: return on_flow();
+      case kNetfilter: return in_netfilter();
+      case kSkLookup: return on_lookup();
       case kRawTracepoint: return on_tracepoint_arguments();
       case kSyscall: return on_scratch();
       default: return -kNotSupported;
@@ -122,6 +128,40 @@ class TestCall {
     const RunResult result = run_on_packet(bytes_of(skb));
     copy_settable_fields(skb, read_unaligned<SkbContext>(result.context.data()));
     return give_packet(result, bytes_of(skb));
+  }
+
+  // The flow's keys come back in place of the packet. Of those given, only the flags may be set.
+  int on_flow() {
+    require(given_.cpu == 0, EINVAL);
+    const auto keys = command_.read_growing<FlowKeys>(given_.ctx_in, given_.ctx_size_in);
+    require(std::ranges::equal(bytes_of(keys), bytes_of(FlowKeys{.flags = keys.flags})), EINVAL);
+    return give_packet(run_on_packet(bytes_of(keys)), bytes_of(keys));
+  }
+
+  // A packet that this host sends is given without the Ethernet header that a runner wants.
+  int in_netfilter() {
+    require(given_.flags == 0 && given_.cpu == 0 && given_.batch_size == 0, EINVAL);
+    require(given_.data_size_in >= kIpv4HeaderBytes && given_.data_size_in <= limits::kPacketBytes,
+            EINVAL);
+    NetfilterHook hook{.family = AF_INET};
+    if (has_context())
+      hook = command_.read_growing<NetfilterHook>(given_.ctx_in, given_.ctx_size_in);
+    Bytes packet(hook.hook == NetfilterHook::kLocalOut ? kEthernetHeaderBytes : 0);
+    if (!packet.empty())
+      write_unaligned(&packet[kTypeOffset], hook.family == AF_INET6 ? kIpv6 : kIpv4);
+    append(packet, command_.read(given_.data_in, given_.data_size_in));
+    return give_packet({.ns_per_run = run(packet, bytes_of(hook)).ns_per_run}, {});
+  }
+
+  int on_lookup() {
+    require(given_.flags == 0 && given_.cpu == 0 && given_.batch_size == 0, EINVAL);
+    require(given_.data_in == 0 && given_.data_size_in == 0 && given_.data_out == 0 &&
+                given_.data_size_out == 0 && has_context(),
+            EINVAL);
+    Bytes context(sizeof(SkLookupContext));
+    command_.read_growing(given_.ctx_in, given_.ctx_size_in, context);
+    const RunResult result = run({}, context);
+    return give_packet({.ns_per_run = result.ns_per_run}, result.context);
   }
 
   // A program without a packet runs once, and is not timed.

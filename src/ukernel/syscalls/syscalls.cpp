@@ -123,8 +123,9 @@ int Syscalls::mmap(int fd, const PageRequest& request, MappedPages& pages) {
   const std::shared_ptr<UserMap>& map = *held;
   if (const int status = check_mapping(*file, *map, request.writable); status != 0) return status;
   std::uint8_t* start = nullptr;
-  const int status = map->find_pages(request.offset, round_up(request.bytes, page_bytes()),
-                                     request.writable, start);
+  PageRequest whole = request;
+  whole.bytes = round_up(request.bytes, page_bytes());
+  const int status = map->find_pages(whole, start);
   if (status != 0) return status;
   const std::uint32_t writers = request.writable ? 1 : 0;
   map->writable_mappings += writers;

@@ -37,6 +37,7 @@ class Syscalls final : public BpfKernel {
   int unlink(const std::string& pin) override;
 
   // These are the map's own pages, and not a second mapping of them, so nothing stops a write.
+  // Only an arena's can be put at an address.
   int mmap(int fd, const PageRequest& request, MappedPages& pages) override;
 
   // Drops every descriptor and pin.

@@ -26,8 +26,13 @@ Timer* Timers::find(std::uint64_t id) {
   return found == timers_.end() ? nullptr : &found->second;
 }
 
+// The program holds the map, so only a user of the map is left to end this, by abandon_map().
 void Timers::set_callback(std::uint64_t id, const vm::Routine* callback) {
-  timers_.at(id).callback = callback == nullptr ? 0 : callback->reference;
+  Timer& timer = timers_.at(id);
+  const auto* map = static_cast<UserMap*>(world_.shared.registry.find_map(timer.map));
+  if (map == nullptr || !map->has_users()) callback = nullptr;
+  timer.callback = callback == nullptr ? 0 : callback->reference;
+  timer.program = callback == nullptr ? nullptr : world_.shared.programs.find(callback->program_id);
 }
 
 void Timers::start(std::uint64_t id, std::uint64_t deadline_ns) {
@@ -49,8 +54,7 @@ void Timers::abandon_map(std::uint64_t map) {
   for (auto& [id, timer] : timers_) {
     if (timer.map != map) continue;
     cancel(id);
-    timer.callback = 0;
-    timer.program.reset();
+    set_callback(id, nullptr);
   }
 }
 
@@ -61,7 +65,7 @@ void Timers::publish_deadline() {
 std::optional<Fault> Timers::call_back(const Timer& timer, const PrintSink& print) {
   const vm::Registry& registry = world_.shared.registry;
   vm::Rcu::Reader reader(registry.rcu());
-  reader.enter();
+  const vm::Rcu::Section section(reader);
   const vm::Routine* routine = registry.find_routine(timer.callback);
   if (routine == nullptr) return std::nullopt;
   Thread thread(world_.shared, routine->type, {.cpu = timer.cpu, .print = print});

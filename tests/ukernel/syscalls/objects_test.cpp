@@ -1,6 +1,6 @@
 // Each case runs on both our engines and on Linux.
 
-#include <unistd.h>
+#include <netinet/in.h>
 
 #include <chrono>
 #include <thread>
@@ -10,6 +10,7 @@
 #include "loader/loaded_object.h"
 #include "object/read_object.h"
 #include "ukernel/syscalls/caller.h"
+#include "ukernel/world/world.h"
 
 namespace skep::test {
 namespace {
@@ -45,6 +46,13 @@ class Objects : public ::testing::TestWithParam<Variant> {
     for (int i = 0; i < 1000 && GetParam().is_kernel() && exists(next_id, id); ++i)
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     return !exists(next_id, id);
+  }
+
+  // Has our kernel take the running one's types. Null if there are none.
+  Target* use_running_kernels_types() {
+    static Target running(find_target_files({}, {}));
+    if (ukernel::World* world = bpf_.engine().world()) world->objects.use_kernel(running.share());
+    return running.has_types() ? &running : nullptr;
   }
 
   Caller bpf_{GetParam()};
@@ -131,6 +139,22 @@ TEST_P(Objects, AMapOfMapsHoldsItsEntries) {
   EXPECT_TRUE(exists(BPF_MAP_GET_NEXT_ID, id));
   ASSERT_EQ(bpf_.put(outer, 5, bpf_.create(MapType::kArray, 4, 4, 1)), 0);
   EXPECT_TRUE(goes(BPF_MAP_GET_NEXT_ID, id));
+}
+
+TEST_P(Objects, ATimerHoldsItsProgramUntilItsMapsLastUserGoes) {
+  Target target({});
+  auto object = std::make_unique<LoadedObject>(
+      bpf_.engine(), target, read_object(object_path("pending_timer")), LoadOptions{});
+  LoadedProgram& program = object->program(object->choose_program("start"));
+  const std::array ids{program.id(), object->map(0).id()};
+  const Bytes packet(64);
+  ASSERT_EQ(program.make_runner({})->run({packet}).value, 0);
+  const int map = bpf_.open(BPF_MAP_GET_FD_BY_ID, uapi::get_id_attr{.map_id = ids[1]});
+  object.reset();
+  EXPECT_TRUE(exists(BPF_PROG_GET_NEXT_ID, ids[0]));
+  bpf_.close(map);
+  EXPECT_TRUE(goes(BPF_PROG_GET_NEXT_ID, ids[0]));
+  EXPECT_TRUE(goes(BPF_MAP_GET_NEXT_ID, ids[1]));
 }
 
 TEST_P(Objects, LoadingFailsWithLinuxsErrors) {
@@ -221,6 +245,81 @@ TEST_P(Objects, AMappingSharesAnArrayAndHoldsIt) {
   EXPECT_TRUE(exists(BPF_MAP_GET_NEXT_ID, id));
   pages.reset();
   EXPECT_TRUE(goes(BPF_MAP_GET_NEXT_ID, id));
+}
+
+// The program follows a pointer that user space wrote, to a page that only user space has touched,
+// and leaves a pointer there to a page that it allocates.
+TEST_P(Objects, PointersInAnArenaAreUserSpacesOwn) {
+  Target* target = use_running_kernels_types();
+  const auto allocate = target == nullptr
+                            ? std::nullopt
+                            : target->find(btf::Kind::kFunction, "bpf_arena_alloc_pages");
+  if (!allocate) GTEST_SKIP() << "the running kernel's types show no arenas";
+  const std::uint64_t page = page_bytes();
+  const int arena = bpf_.create(MapType::kArena, 0, 0, 4, map_flag::kMappable);
+  MappedPages pages;
+  EXPECT_EQ(bpf_.kernel().mmap(arena, {page, page, true}, pages), -EINVAL);
+  ASSERT_EQ(bpf_.kernel().mmap(arena, {0, 4 * page, true}, pages), 0);
+  const std::uint64_t start = address_of(pages.get());
+  write_unaligned(pages.get(), start + page);
+  pages.get()[page + 8] = 42;
+  const int program = bpf_.load(ProgramType::kSyscall,
+                                fmt::format(R"(
+      r1 = map(0)
+      r2 = 0
+      r3 = 1
+      r4 = -1
+      r5 = 0
+      call kfunc({}, 0)
+      r1 = map_value(0, 0)
+      r1 = addr_space_cast(r1, 1)
+      r1 = *(u64 *)(r1 + 0)
+      r1 = addr_space_cast(r1, 1)
+      *(u64 *)(r1 + 0) = r0
+      r0 = *(u8 *)(r1 + 8)
+      exit)",
+                                            index_of(allocate->type.id())),
+                                {arena}, {.prog_flags = program_flag::kSleepable});
+  uapi::test_attr test{.prog_fd = number(program)};
+  ASSERT_EQ(bpf_.kernel().call(BPF_PROG_TEST_RUN, test), 0) << program;
+  EXPECT_EQ(test.retval, 42);
+  EXPECT_EQ(read_unaligned<std::uint64_t>(pages.get() + page), start + (2 * page));
+}
+
+TEST_P(Objects, ATracerIsVerifiedForTheFunctionThatItsIdNames) {
+  Target* target = use_running_kernels_types();
+  if (target == nullptr) GTEST_SKIP() << "the running kernel has no types";
+  const auto found = target->find(btf::Kind::kTypedef, "btf_trace_task_newtask");
+  if (!found) GTEST_SKIP() << "the running kernel has no tracepoints";
+  uapi::prog_load_attr traced{.expected_attach_type = uapi::BPF_TRACE_RAW_TP,
+                              .attach_btf_id = index_of(found->type.id())};
+  const auto load = [&](int offset) {
+    return bpf_.load(ProgramType::kTracing,
+                     fmt::format("r0 = *(u64 *)(r1 + {})\nr0 = 0\nexit", offset), {}, traced);
+  };
+  EXPECT_GE(load(8), 0);
+  EXPECT_EQ(load(16), -EACCES);
+  traced.expected_attach_type = uapi::BPF_TRACE_FENTRY;
+  EXPECT_EQ(load(8), -EINVAL);
+}
+
+TEST_P(Objects, OtherHooksHaveTestRunsOfTheirOwn) {
+  const auto load = [&](ProgramType type, uapi::bpf_attach_type hook, const char* source) {
+    return bpf_.load(type, source, {}, {.expected_attach_type = hook});
+  };
+  Bytes packet(64);
+  packet[0] = 0x45;
+  EXPECT_EQ(bpf_.run(load(ProgramType::kNetfilter, uapi::BPF_NETFILTER, "r0 = 1\nexit"), packet),
+            1);
+  EXPECT_EQ(bpf_.run(load(ProgramType::kFlowDissector, uapi::BPF_FLOW_DISSECTOR, "r0 = 2\nexit")),
+            2);
+  const int lookup = load(ProgramType::kSkLookup, uapi::BPF_SK_LOOKUP, "r0 = 1\nexit");
+  EXPECT_EQ(bpf_.run(lookup), -EINVAL);
+  const std::array<std::uint32_t, 4> context{0, 0, AF_INET, IPPROTO_TCP};
+  uapi::test_attr test{
+      .prog_fd = number(lookup), .ctx_size_in = sizeof context, .ctx_in = address_of(&context)};
+  EXPECT_EQ(bpf_.kernel().call(BPF_PROG_TEST_RUN, test), 0);
+  EXPECT_EQ(test.retval, 1);
 }
 
 TEST_P(Objects, UserSpaceWritesOnlyItsOwnSideOfARing) {

@@ -61,7 +61,26 @@ Transcript define_maps(Caller& caller, Random& random) {
   const int types = caller.load_types();
   const int inner = caller.create(kArray, 4, 4, 1);
   Transcript lines;
-  for (uapi::map_create_attr given : definitions()) {
+  // These hold the kernel's objects, so their elements cannot be compared.
+  std::vector<uapi::map_create_attr> all = {
+      {number(kStackTrace), 4, 8, 6},
+      {number(kArena), 0, 0, 6, map_flag::kMappable},
+      {number(kCgroupStorage), 8, 8},
+  };
+  for (const MapType type : {kPerfEventArray, kCgroupArray, kDevmap, kDevmapHash, kCpumap, kXskmap,
+                             kSockmap, kSockhash, kReuseportSockarray})
+    all.push_back({number(type), 4, 4, 6});
+  for (const MapType type : {kSkStorage, kTaskStorage, kInodeStorage, kCgrpStorage}) {
+    all.push_back({.map_type = number(type),
+                   .key_size = 4,
+                   .value_size = 8,
+                   .map_flags = map_flag::kNoPrealloc,
+                   .btf_fd = number(types),
+                   .btf_key_type_id = 1,
+                   .btf_value_type_id = 3});
+  }
+  all.insert(all.end(), definitions().begin(), definitions().end());
+  for (uapi::map_create_attr given : all) {
     given.inner_map_fd = inner;
     for (int left = random.between(1, 2); left > 0; --left) {
       switch (random.below(8)) {
