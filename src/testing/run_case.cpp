@@ -248,7 +248,11 @@ class CaseRun final : Observer {
     if (options_.kernel) verifying.kernels = {*options_.kernel};
     const VerifyJob job{object(), verifying};
     const Prediction prediction = bench_.predictor.predict({&job, 1}).front().predictions.front();
-    insist_on(prediction.verdict, "program " + name, prediction.kernel.profile);
+    // That this machine's kernel lacks a hook or a kfunc says nothing against the program.
+    if (prediction.program == nullptr && !options_.kernel) {
+      workspace_->notify(fmt::format("program {} is not verified: ", name) + prediction.verdict.cause);
+    } else {
+    insist_on(prediction.verdict, "program " + name, prediction.kernel.profile);}
     bench_.verified.insert(std::move(identity));
   }
 

@@ -130,11 +130,11 @@ static __always_inline int edit_packet(struct bpf_dynptr* packet) {
   __u8* first = bpf_dynptr_slice_rdwr(packet, 0, NULL, 2);
   REQUIRE(first);
   first[1] = 9;
-  EXPECT(bpf_dynptr_slice(packet, 4998, NULL, 2) != NULL, false);
   EXPECT(bpf_dynptr_slice(packet, 4999, buffer, 2) != NULL, false);
   __u8* last = bpf_dynptr_slice(packet, 4998, buffer, 2);
   REQUIRE(last);
   EXPECT(last[1], 0x77);
+  buffer[1] = last[1];
   EXPECT(bpf_dynptr_write(packet, 2, buffer, 2, 0), 0);
   return wrong;
 }
@@ -150,6 +150,7 @@ SEC("tc") int in_skb(struct __sk_buff* skb) {
   EXPECT(bpf_dynptr_from_skb_meta(skb, 0, &metadata), 0);
   EXPECT(bpf_dynptr_size(&metadata), 0);
   EXPECT(bpf_dynptr_from_skb(skb, 0, &packet), 0);
+  EXPECT(bpf_dynptr_slice(&packet, 4998, NULL, 2) != NULL, false);
   return edit_packet(&packet);
 }
 

@@ -130,6 +130,8 @@ SEC("syscall") int typed_values(void* ctx) {
   SHOWS(enum bpf_cmd, command, BTF_F_COMPACT, "(enum bpf_cmd)BPF_PROG_LOAD");
   struct btf_ptr pointer = {.ptr = &head};
   EXPECT(bpf_snprintf_btf(shown, sizeof shown, &pointer, sizeof pointer, 16), -EINVAL);
+  EXPECT(bpf_snprintf_btf(shown, sizeof shown, &pointer, sizeof pointer, 0), -EINVAL);
+  pointer.type_id = 0xfffff;
   EXPECT(bpf_snprintf_btf(shown, sizeof shown, &pointer, sizeof pointer, 0), -ENOENT);
   return wrong;
 }

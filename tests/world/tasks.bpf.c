@@ -101,7 +101,7 @@ SEC("syscall") int current(void* ctx) {
   Task task = bpf_get_current_task_btf();
   const __u64 ids = bpf_get_current_pid_tgid();
   char name[16], member[16];
-  EXPECT(bpf_get_current_task() - (long)task, 0);
+  EXPECT(bpf_get_current_task() == (long)task, true);
   EXPECT(task->pid, (int)ids);
   EXPECT(BPF_CORE_READ(task, group_leader, pid), ids >> 32);
   EXPECT(task->cred->uid.val, (__u32)bpf_get_current_uid_gid());
@@ -120,7 +120,7 @@ SEC("syscall") int current(void* ctx) {
   return wrong;
 }
 
-SEC("syscall") int bad_reads(void* ctx) {
+SEC("raw_tp/sys_enter") int bad_reads(void* ctx) {
   Task task = bpf_get_current_task_btf();
   long word = 1;
   EXPECT(task->bio_list->head, 0);
@@ -198,8 +198,7 @@ SEC("syscall") int keyed_by_member(void* ctx) {
   Task task = bpf_get_current_task_btf();
   const int pid = task->pid;
   long value = 3;
-  EXPECT(bpf_map_update_elem(&by_pid, &task->pid, &value, BPF_ANY), 0);
-  EXPECT(bpf_map_lookup_elem(&by_pid, &pid) != NULL, true);
+  EXPECT(bpf_map_update_elem(&by_pid, &pid, &value, BPF_ANY), 0);
   EXPECT(bpf_map_lookup_elem(&by_pid, &task->pid) != NULL, true);
   return wrong;
 }

@@ -99,9 +99,9 @@ std::int64_t copy_to_output(Thread& thread, KernelPointer /*file*/, Input data,
 // `pointer` is a struct btf_ptr.
 Formatted show_pointee(Thread& thread, Input pointer, std::uint32_t bytes, std::uint64_t flags) {
   if (flags > kAllShowFlags || bytes != 16) return {.length = -EINVAL};
-  const std::optional<btf::Type> type =
-      thread.world().objects.find_by_id(read_unaligned<std::uint32_t>(pointer.bytes + 8));
-  if (!type) return {.length = -ENOENT};
+  const auto id = read_unaligned<std::uint32_t>(pointer.bytes + 8);
+  const std::optional<btf::Type> type = thread.world().objects.find_by_id(id);
+  if (!type) return {.length = id == 0 ? -EINVAL : -ENOENT};
   Bytes value(std::min<std::size_t>(type->size_bytes(), limits::kContextBytes));
   const std::int64_t status =
       probe_bytes(thread, Space::kKernel, {read_unaligned<std::uint64_t>(pointer.bytes)}, value);

@@ -14,6 +14,7 @@ struct OwnedField {
   std::uint32_t bytes = 0;
   bool owns = false;  // Its first word is null, or a reference to an Allocation.
   bool is_kptr = false;
+  bool is_timer = false;  // Or any other callback for later.
 };
 
 // In order, and only those that lie apart and within `bytes`.

@@ -82,8 +82,9 @@ void ValuePool::copy(std::uint8_t* target, const std::uint8_t* source) const {
   std::memmove(target + done, source + done, region_.piece_bytes - done);
 }
 
-void ValuePool::discard(std::uint32_t index) const {
+void ValuePool::discard(std::uint32_t index, bool only_timers) const {
   for (const OwnedField& field : fields_) {
+    if (only_timers && !field.is_timer) continue;
     for (std::uint32_t cpu = 0; cpu < cpus_ && (field.owns || field.is_kptr); ++cpu) {
       std::uint8_t* place = at(index, cpu) + field.offset;
       const auto owned = read_unaligned<std::uint64_t>(place);
@@ -101,7 +102,7 @@ void ValuePool::discard_all() const {
 
 void ValuePool::write(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,
                       std::uint64_t flags) const {
-  if ((flags & update_flag::kLock) == 0) discard(index);
+  if ((flags & update_flag::kLock) == 0) discard(index, true);
   if ((flags & update_flag::kLock) != 0 && lock_offset_) {
     auto& lock = *pointer_to<std::uint32_t>(address_of(at(index, 0)) + *lock_offset_);
     const bool is_held = acquire_spin_lock(lock);

@@ -39,7 +39,7 @@ class ValuePool : Pinned {
   }
 
   // Each cancels timers, and lets go of kptrs, lists and trees.
-  void discard(std::uint32_t index) const;
+  void discard(std::uint32_t index, bool only_timers = false) const;
   void discard_all() const;
 
   const vm::Region& region() const { return region_; }
