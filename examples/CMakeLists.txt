@@ -12,7 +12,8 @@ endif()
 find_package(GTest REQUIRED)
 find_program(BPF_CLANG NAMES clang-19 clang REQUIRED)
 
-foreach(name firewall filter)
+set(tested firewall opens guard tracker)
+foreach(name filter ${tested})
   # From v3 on, clang makes every atomic add one that needs Linux 5.12.
   add_custom_command(
     OUTPUT ${name}.o
@@ -21,9 +22,12 @@ foreach(name firewall filter)
             -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${name}.o
     DEPENDS ${name}.bpf.c filter.h
     VERBATIM)
+  list(APPEND objects ${name}.o)
 endforeach()
-configure_file(firewall.skep firewall.skep COPYONLY)
-add_custom_target(skep_examples ALL DEPENDS firewall.o filter.o)
+foreach(name IN LISTS tested)
+  configure_file(${name}.skep ${name}.skep COPYONLY)
+endforeach()
+add_custom_target(skep_examples ALL DEPENDS ${objects})
 
 add_executable(filter-host filter_host.c)
 target_link_libraries(filter-host PRIVATE skep::skep)

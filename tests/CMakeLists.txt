@@ -13,6 +13,9 @@ add_custom_command(
 add_custom_target(skep_generated_programs DEPENDS generated.o)
 add_dependencies(skep_test_objects skep_generated_programs)
 
+add_subdirectory(world)
+add_dependencies(skep_test_objects skep_world_objects)
+
 add_library(skep_test_support STATIC support/engines.cpp ukernel/helper_generator.cpp
                                      vm/program_generator.cpp)
 target_include_directories(skep_test_support PUBLIC .)

@@ -157,6 +157,9 @@ typedef struct skep_engine_options {
   /* A map or program that could take the engine past this is refused. Maps count as if full. By
    * default it is 256 MiB if a type has a list of helpers, and otherwise unlimited (UINT64_MAX). */
   uint64_t max_memory;
+
+  /* Programs see a made-up task, clock and random numbers, the same on every run, as in a test. */
+  bool simulated;
 } skep_engine_options;
 
 skep_status skep_engine_open(const skep_engine_options* options, skep_engine** engine);
@@ -222,7 +225,32 @@ typedef struct skep_result {
 skep_status skep_runner_open(skep_program* program, const skep_runner_options* options,
                              skep_runner** runner);
 skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* result);
+
+/* Takes a test file's statements about the world, the clock and a hook's arguments, such as
+ * "route 10.0.0.0/8 dev 3" or "advance 31s". It needs a `simulated` engine. The world is the
+ * engine's, and the arguments serve this runner's runs that have no context. */
+skep_status skep_runner_describe(skep_runner* runner, const char* statements);
+
+/* What the last run did to the world, such as "redirect 3". NULL past the last. It lasts until the
+ * next such call. */
+const char* skep_runner_effect(skep_runner* runner, size_t index);
+
 void skep_runner_close(skep_runner* runner);
+
+/* Tests. */
+
+typedef struct skep_test_options {
+  size_t size;
+  skep_engine_kind kind;
+  bool skip_verification;
+  const char* path; /* Stands for the text in messages. Other files are found from its folder. */
+  const char* btf;  /* As in skep_verify_options. */
+  const char* kconfig;
+} skep_test_options;
+
+/* Runs the text of a test file. It is SKEP_REFUSED if a test fails, and SKEP_FAILED if one is
+ * malformed. The last error then has what `skep test` prints of each. */
+skep_status skep_test(const char* text, const skep_test_options* options);
 
 /* Maps. Sizes must be the map's. Where one says no, errno is what bpf(2) would give. */
 

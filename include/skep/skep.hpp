@@ -223,7 +223,22 @@ class Runner : public detail::Owner<skep_runner, skep_runner_close> {
     return {
         result.value, {result.packet, result.packet_size}, {result.context, result.context_size}};
   }
+
+  void describe(const std::string& statements) {
+    detail::check(skep_runner_describe(get(), statements.c_str()));
+  }
+
+  std::vector<std::string> effects() const {
+    std::vector<std::string> all;
+    while (const char* effect = skep_runner_effect(get(), all.size())) all.emplace_back(effect);
+    return all;
+  }
 };
+
+// Throws unless every test in the text passes.
+inline void test(const std::string& text, skep_test_options options = {}) {
+  detail::check(skep_test(text.c_str(), detail::sized(options)));
+}
 
 class Link : public detail::Owner<skep_link, skep_link_close> {
  public:

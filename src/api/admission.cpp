@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/host.h"
 #include "base/text.h"
 #include "link/entry_points.h"
 #include "loader/verification.h"
@@ -40,6 +39,8 @@ void check_tail_calls(const skep_instance& instance, const Program& program, con
 
 // Returns whether it calls any helper of the host's.
 bool check_helpers(const Host& host, const Program& program, const HostType* type) {
+  if (type != nullptr && type->helpers && !program.ksyms.empty())
+    refuse("programs of type {} may not use {}", type->section, program.ksyms.front().name);
   bool calls_host = false;
   for (std::size_t slot = 0; slot < program.code.size(); slot += program.code[slot].slots()) {
     const bool is_indirect = program.code[slot].opcode == kCallRegisterOpcode;
@@ -74,11 +75,10 @@ void admit(const skep_instance& instance, const Program& program) {
   const bool calls_host = check_helpers(host, program, type);
   if (!host.verifies) return;
   const bool can_verify = type == nullptr && instance.traced.program == nullptr && !calls_host;
-  const verifier::Options newest{.kernel = newest_kernel(), .cpus = possible_cpus()};
   const bool is_verified =
-      can_verify &&
-      !insist_on(verifier::verify_program(program, instance.object->plans(), host.target, newest),
-                 "verifier");
+      can_verify && !insist_on(verify_for_user_engine(instance.object->object(), program,
+                                                      instance.object->plans(), host.target),
+                               "verifier");
   if (!is_verified && !host.checked)
     refuse("it cannot be verified, and so needs an engine that is not `unchecked`");
 }

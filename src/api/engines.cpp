@@ -35,6 +35,13 @@ HostType adapt(const skep_program_type& given) {
 
 }  // namespace
 
+EngineKind api::find_engine_kind(const skep_engine_kind& kind) {
+  constexpr std::array kKinds = {EngineKind::kJit, EngineKind::kInterpreter, EngineKind::kKernel};
+  const auto number = read_unaligned<unsigned>(&kind);
+  if (number >= kKinds.size()) fail("there is no kind of engine {}", number);
+  return kKinds.at(number);
+}
+
 void* skep_call_memory(skep_call* call, uint64_t address, size_t size, bool writes) {
   return call->call.memory(address, std::min<std::size_t>(size, UINT32_MAX), writes);
 }
@@ -47,14 +54,13 @@ skep_status skep_engine_open(const skep_engine_options* options, skep_engine** e
   return guard([&] {
     skep_engine*& result = clear(engine, "engine");
     const skep_engine_options given = read_sized(options);
-    constexpr std::array kKinds = {EngineKind::kJit, EngineKind::kInterpreter, EngineKind::kKernel};
-    const auto number = read_unaligned<unsigned>(&given.kind);
-    if (number >= kKinds.size()) fail("there is no kind of engine {}", number);
+    const EngineKind kind = find_engine_kind(given.kind);
     const bool is_kernel = given.kind == SKEP_KERNEL;
     if (is_kernel && given.helper_count + given.program_type_count != 0)
       refuse("the kernel takes no helpers or program types of yours");
     if (is_kernel && given.max_memory != 0 && given.max_memory != UINT64_MAX)
       refuse("the kernel keeps no `max_memory`; limit the process's cgroup instead");
+    if (is_kernel && given.simulated) refuse("the kernel cannot be `simulated`");
     if (given.max_steps < 0) fail("`max_steps` is negative");
 
     auto host = std::make_shared<Host>(find_target_files(
@@ -62,7 +68,7 @@ skep_status skep_engine_open(const skep_engine_options* options, skep_engine** e
     host->is_kernel = is_kernel;
     host->verifies = !is_kernel && !given.skip_verification;
     host->checked = !given.unchecked;
-    EngineOptions chosen{.checked = host->checked};
+    EngineOptions chosen{.checked = host->checked, .is_simulated = given.simulated};
     if (given.max_steps != 0) chosen.max_steps = given.max_steps;
     for (const skep_helper& helper : list_of(given.helpers, given.helper_count, "helpers"))
       host->helpers.insert(chosen.helpers.emplace_back(adapt(helper)).id);
@@ -74,7 +80,7 @@ skep_status skep_engine_open(const skep_engine_options* options, skep_engine** e
     host->takes_other_sections = !is_for_untrusted_code || given.allow_other_sections;
     if (is_for_untrusted_code) chosen.max_memory_bytes = kUntrustedMemoryBytes;
     if (given.max_memory != 0) chosen.max_memory_bytes = given.max_memory;
-    host->engine = make_engine(kKinds.at(number), std::move(chosen));
+    host->engine = make_engine(kind, std::move(chosen));
     if (ukernel::World* world = host->engine->world())
       world->objects.use_kernel(host->target.share());
     result = new skep_engine{std::move(host)};

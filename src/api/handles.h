@@ -10,6 +10,9 @@
 
 namespace skep::api {
 
+// It takes a reference, since C lets an enum hold any number.
+EngineKind find_engine_kind(const skep_engine_kind& kind);
+
 struct HostType {
   std::string section;
   std::optional<std::set<HelperId>> helpers;

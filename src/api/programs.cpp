@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "api/handles.h"
+#include "testing/stage.h"
+#include "ukernel/world/world.h"
 
 using namespace skep;
 using namespace skep::api;
@@ -10,6 +12,12 @@ using namespace skep::api;
 struct skep_runner {
   Loaded loaded;
   std::unique_ptr<Runner> runner;
+  const Program& program;
+  PrintSink print;
+  testing::Stage stage;
+  Bytes usual_context;
+  std::span<const Effect> effects;
+  std::string effect_text;
 };
 
 struct skep_link {
@@ -28,7 +36,8 @@ skep_status skep_runner_open(skep_program* program, const skep_runner_options* o
         given.print(std::string(line).c_str(), given.data);
       };
     result = new skep_runner{require<Loaded>(program, "program"),
-                             program->program.make_runner(std::move(chosen))};
+                             program->program.make_runner(chosen), program->program.program(),
+                             chosen.print, testing::Stage(program->host->engine->world())};
   });
 }
 
@@ -36,15 +45,32 @@ skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* 
   return guard([&] {
     const skep_input given = read_sized(input);
     size_of(require(result, "result"));
+    const ByteView context = view_of(given.context, given.context_size, "context");
     const RunResult run =
         require(runner, "runner")
             .runner->run({.packet = view_of(given.packet, given.packet_size, "packet"),
-                          .context = view_of(given.context, given.context_size, "context"),
+                          .context = context.empty() ? runner->usual_context : context,
                           .timed = false});
+    runner->effects = run.effects;
     write_sized(*result, {0, run.value, run.packet.data(), run.packet.size(), run.context.data(),
                           run.context.size()});
     return run.fault ? report_message(SKEP_FAULT, run.fault->message) : SKEP_OK;
   });
+}
+
+skep_status skep_runner_describe(skep_runner* runner, const char* statements) {
+  return guard([&] {
+    testing::Stage& stage = require(runner, "runner").stage;
+    if (!stage.world().is_simulated) refuse("only an engine that is `simulated` takes statements");
+    stage.apply_all(require_text(statements, "statements"), "statements", runner->print);
+    runner->usual_context = stage.make_context(runner->program);
+  });
+}
+
+const char* skep_runner_effect(skep_runner* runner, size_t index) {
+  if (runner == nullptr || index >= runner->effects.size()) return nullptr;
+  const Effect& effect = runner->effects[index];
+  return (runner->effect_text = fmt::format("{} {}", effect.name, effect.describe())).c_str();
 }
 
 void skep_runner_close(skep_runner* runner) { delete runner; }

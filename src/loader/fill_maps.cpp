@@ -128,6 +128,10 @@ class Filler {
       return to_bytes(bytes_of(find_handle_of_program(value)));
     if (info(spec.type).contents == MapContents::kMaps)
       return to_bytes(bytes_of(find_handle_of_map(spec, value)));
+    // A sample has any length.
+    if (spec.type == MapType::kUserRingbuf)
+      return value.kind == Json::Kind::kString ? to_bytes(bytes_in(value.text))
+                                               : from_hex(value.at("hex").text);
     Bytes bytes(map.user_value_bytes());
     if (info(spec.type).per_cpu) {
       encode_per_cpu(spec, value, bytes);

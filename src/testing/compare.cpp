@@ -44,12 +44,27 @@ struct Decoded {
   }
 };
 
+// A char array decodes as numbers if anything follows its NUL, as after bpf_d_path.
+std::optional<std::string> text_in_list(const Json& list) {
+  std::string text;
+  for (const Json& item : list.items) {
+    const std::optional<Integer> byte = parse_integer(item.text);
+    if (!byte || list.kind != Json::Kind::kArray) break;
+    if (byte->magnitude == 0) return text;
+    text += static_cast<char>(byte->bits());
+  }
+  return std::nullopt;
+}
+
 // `written` is the user's, and says what matters. The other two were decoded by one type.
 void compare_trees(const std::string& name, const Json* written, const Decoded& wanted,
                    const Decoded& got, Differences& found) {
   const Json& expected = wanted.plain;
   const Json& actual = got.plain;
   if (expected == actual || found.size() == kMostShown) return;
+  if (written != nullptr && expected.kind == Json::Kind::kString &&
+      text_in_list(actual) == expected.text)
+    return;
   const bool is_list = expected.kind == Json::Kind::kArray;
   const bool has_parts = (is_list || expected.kind == Json::Kind::kObject) &&
                          expected.kind == actual.kind &&

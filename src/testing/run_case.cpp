@@ -250,9 +250,11 @@ class CaseRun final : Observer {
     const Prediction prediction = bench_.predictor.predict({&job, 1}).front().predictions.front();
     // That this machine's kernel lacks a hook or a kfunc says nothing against the program.
     if (prediction.program == nullptr && !options_.kernel) {
-      workspace_->notify(fmt::format("program {} is not verified: ", name) + prediction.verdict.cause);
+      workspace_->notify(fmt::format("program {} is not verified: ", name) +
+                         prediction.verdict.cause);
     } else {
-    insist_on(prediction.verdict, "program " + name, prediction.kernel.profile);}
+      insist_on(prediction.verdict, "program " + name, prediction.kernel.profile);
+    }
     bench_.verified.insert(std::move(identity));
   }
 

@@ -113,9 +113,10 @@ def test_the_kernels_complaint_has_its_line(desk: Desk, kernel: list[str]) -> No
 
 
 def test_missing_helpers_are_named_before_the_run(desk: Desk, ours: list[str]) -> None:
-    source = 'ENTRY { bpf_printk("ran"); return bpf_fib_lookup(ctx, 0, 0, 0) + bpf_sys_close(0); }'
+    source = """ENTRY { bpf_printk("ran");
+      return bpf_set_hash((void *)ctx, 0) + bpf_skb_vlan_pop((void *)ctx); }"""
     message = desk.error("run", desk.compile("a", source), *ours, status=1)
-    assert "bpf_fib_lookup, bpf_sys_close" in message
+    assert "bpf_set_hash, bpf_skb_vlan_pop for programs of type xdp" in message
 
 
 def test_settings_take_each_kind_of_value(desk: Desk, engine: list[str]) -> None:

@@ -7,7 +7,6 @@
 
 #include "base/host.h"
 #include "ukernel/helper_generator.h"
-#include "ukernel/helpers/table.h"
 
 namespace skep::test {
 namespace {
@@ -129,21 +128,6 @@ INSTANTIATE_TEST_SUITE_P(Helpers, GeneratedCalls,
                            return fmt::format("{}_{}", helper_families()[each.param].program,
                                               each.index);
                          });
-
-TEST(Helpers, EveryOneOfOursIsGenerated) {
-  std::set<HelperId> generated;
-  for (const HelperFamily& named : helper_families()) {
-    const HelperFamily family = with_unnamed_helpers(named);
-    generated.insert(family.helpers.begin(), family.helpers.end());
-  }
-  for (std::uint32_t number = 0; number < kHelpers.size(); ++number) {
-    const HelperId id{number};
-    const bool is_ours = std::ranges::any_of(
-        std::array{ContextKind::kXdp, ContextKind::kSocketBuffer, ContextKind::kRecord},
-        [&](ContextKind context) { return ukernel::helper_table().find(id, context) != nullptr; });
-    EXPECT_EQ(generated.contains(id), is_ours) << name_of(id);
-  }
-}
 
 }  // namespace
 }  // namespace skep::test

@@ -21,11 +21,15 @@ PROBE(bpf_probe_read_user_str_dynptr);
 PROBE(bpf_copy_from_user_dynptr);
 PROBE(bpf_copy_from_user_str_dynptr);
 
-struct task_struct {} KERNEL_TYPE;
-extern int bpf_copy_from_user_task_dynptr(struct bpf_dynptr*, __u64, __u64, const void*, struct task_struct*) __ksym;
-extern int bpf_copy_from_user_task_str_dynptr(struct bpf_dynptr*, __u64, __u64, const void*, struct task_struct*) __ksym;
+struct task_struct {
+} KERNEL_TYPE;
+extern int bpf_copy_from_user_task_dynptr(struct bpf_dynptr*, __u64, __u64, const void*,
+                                          struct task_struct*) __ksym;
+extern int bpf_copy_from_user_task_str_dynptr(struct bpf_dynptr*, __u64, __u64, const void*,
+                                              struct task_struct*) __ksym;
 extern int bpf_copy_from_user_str(void*, __u32, const void*, __u64) __ksym;
-extern int bpf_copy_from_user_task_str(void*, __u32, const void*, struct task_struct*, __u64) __ksym;
+extern int bpf_copy_from_user_task_str(void*, __u32, const void*, struct task_struct*,
+                                       __u64) __ksym;
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -38,9 +38,9 @@ __noinline int expect_at(int line, long got, long wanted) {
 
 #define EXPECT(got, wanted) expect_at(__LINE__, (long)(got), (long)(wanted))
 
-#define EXPECT_TEXT(got, wanted)                                                    \
-  do {                                                                              \
-    static const char text[] = wanted;                                              \
+#define EXPECT_TEXT(got, wanted)                                                     \
+  do {                                                                               \
+    static const char text[] = wanted;                                               \
     if (EXPECT(bpf_strncmp(got, sizeof text, text), 0)) bpf_printk("it is %s", got); \
   } while (0)
 

@@ -2,17 +2,44 @@
 
 #include "expect.h"
 
-struct inode { unsigned long i_ino; unsigned short i_mode; } KERNEL_TYPE;
-struct dentry { struct inode* d_inode; } KERNEL_TYPE;
-struct path { struct dentry* dentry; } KERNEL_TYPE;
-struct file { struct path f_path; struct inode* f_inode; unsigned f_flags; } KERNEL_TYPE;
-struct linux_binprm { struct file* file; } KERNEL_TYPE;
-struct task_struct { int pid; char comm[16]; } KERNEL_TYPE;
-struct seq_file {} KERNEL_TYPE;
-struct bpf_iter_meta { struct seq_file* seq; } KERNEL_TYPE;
-struct bpf_iter__task { struct bpf_iter_meta* meta; struct task_struct* task; } KERNEL_TYPE;
-struct trace_event_raw_sched_process_exec { __u32 __data_loc_filename; int pid; } KERNEL_TYPE;
-struct tcp_sock { __u32 snd_cwnd; } KERNEL_TYPE;
+struct inode {
+  unsigned long i_ino;
+  unsigned short i_mode;
+} KERNEL_TYPE;
+struct dentry {
+  struct inode* d_inode;
+} KERNEL_TYPE;
+struct path {
+  struct dentry* dentry;
+} KERNEL_TYPE;
+struct file {
+  struct path f_path;
+  struct inode* f_inode;
+  unsigned f_flags;
+} KERNEL_TYPE;
+struct linux_binprm {
+  struct file* file;
+} KERNEL_TYPE;
+struct task_struct {
+  int pid;
+  char comm[16];
+} KERNEL_TYPE;
+struct seq_file {
+} KERNEL_TYPE;
+struct bpf_iter_meta {
+  struct seq_file* seq;
+} KERNEL_TYPE;
+struct bpf_iter__task {
+  struct bpf_iter_meta* meta;
+  struct task_struct* task;
+} KERNEL_TYPE;
+struct trace_event_raw_sched_process_exec {
+  __u32 __data_loc_filename;
+  int pid;
+} KERNEL_TYPE;
+struct tcp_sock {
+  __u32 snd_cwnd;
+} KERNEL_TYPE;
 struct sock;
 
 extern int bpf_get_file_xattr(struct file*, const char*, struct bpf_dynptr*) __ksym;
@@ -95,7 +122,9 @@ SEC("kprobe/vfs_read") int enter_read(void* ctx) {
 
 SEC("kprobe/vfs_write") int is_same_file(void* ctx) { return *(long*)(ctx + 112) == seen[0]; }
 
-SEC("?kprobe/__x64_sys_kill") int refuse_kill(void* ctx) { return bpf_override_return(ctx, -EPERM); }
+SEC("?kprobe/__x64_sys_kill") int refuse_kill(void* ctx) {
+  return bpf_override_return(ctx, -EPERM);
+}
 
 SEC("kprobe.session/vfs_read") int session(void* ctx) {
   __u64* cookie = bpf_session_cookie(ctx);
@@ -113,7 +142,8 @@ SEC("tp/sched/sched_process_exec") int on_exec(struct trace_event_raw_sched_proc
   return ctx->pid;
 }
 
-SEC("tp_btf/sched_switch") int BPF_PROG(on_switch, bool preempt, struct task_struct* prev, struct task_struct* next) {
+SEC("tp_btf/sched_switch")
+int BPF_PROG(on_switch, bool preempt, struct task_struct* prev, struct task_struct* next) {
   seen[0] = preempt;
   seen[1] = prev->pid;
   bpf_probe_read_kernel_str(text, sizeof text, next->comm);
@@ -195,7 +225,8 @@ struct tcp_congestion_ops {
   char name[16];
 };
 
-SEC(".struct_ops") struct tcp_congestion_ops growing = {.cong_avoid = (void*)grow, .name = "growing"};
+SEC(".struct_ops")
+struct tcp_congestion_ops growing = {.cong_avoid = (void*)grow, .name = "growing"};
 
 SEC("syscall") int stubbed(void* ctx) {
   struct task_struct* task = bpf_task_from_pid(7);

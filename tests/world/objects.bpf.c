@@ -1,14 +1,30 @@
 #include "expect.h"
 
 // These are newer than Debian 12's headers.
-struct bpf_list_head { __u64 opaque[2]; };
-struct bpf_list_node { __u64 opaque[3]; };
-struct bpf_rb_root { __u64 opaque[2]; };
-struct bpf_rb_node { __u64 opaque[4]; };
-struct bpf_refcount { __u32 opaque; };
-struct bpf_res_spin_lock { __u32 opaque; };
-struct bpf_iter_num { __u64 opaque; };
-struct bpf_iter_bits { __u64 opaque[2]; };
+struct bpf_list_head {
+  __u64 opaque[2];
+};
+struct bpf_list_node {
+  __u64 opaque[3];
+};
+struct bpf_rb_root {
+  __u64 opaque[2];
+};
+struct bpf_rb_node {
+  __u64 opaque[4];
+};
+struct bpf_refcount {
+  __u32 opaque;
+};
+struct bpf_res_spin_lock {
+  __u32 opaque;
+};
+struct bpf_iter_num {
+  __u64 opaque;
+};
+struct bpf_iter_bits {
+  __u64 opaque[2];
+};
 
 typedef struct bpf_list_head List;
 typedef struct bpf_list_node* Link;
@@ -81,7 +97,7 @@ struct holder {
 
 MAP(holders, BPF_MAP_TYPE_ARRAY, int, struct holder, 1);
 
-#define HOLDER(name)                                                 \
+#define HOLDER(name)                                              \
   struct holder* name = bpf_map_lookup_elem(&holders, &(int){0}); \
   REQUIRE(name)
 
@@ -90,7 +106,8 @@ static __always_inline int push(struct holder* holder, long key, bool at_front) 
   REQUIRE(item);
   item->key = key;
   bpf_spin_lock(&holder->lock);
-  at_front ? bpf_list_push_front(&holder->list, &item->link) : bpf_list_push_back(&holder->list, &item->link);
+  at_front ? bpf_list_push_front(&holder->list, &item->link)
+           : bpf_list_push_back(&holder->list, &item->link);
   bpf_spin_unlock(&holder->lock);
   return 0;
 }
@@ -121,7 +138,8 @@ SEC("tc") int lists(void* ctx) {
     bpf_obj_drop(extra);
     return -__LINE__;
   }
-  const int facts = bpf_list_is_first(&holder->list, first) * 1000 + bpf_list_is_last(&holder->list, first) * 100 +
+  const int facts = bpf_list_is_first(&holder->list, first) * 1000 +
+                    bpf_list_is_last(&holder->list, first) * 100 +
                     bpf_list_is_last(&holder->list, last) * 10 + bpf_list_empty(&holder->list);
   bpf_list_add(&holder->list, &extra->link, first);
   Link deleted = bpf_list_del(&holder->list, last);
@@ -163,7 +181,8 @@ static __always_inline int change_tree(void) {
   Node at = bpf_rbtree_root(&holder->tree);
   for (int depth = 0; at && depth < (chance >> 16 & 7); ++depth) {
     shape = shape * 31 + ITEM(at, node)->key;
-    Node next = chance >> depth & 1 ? bpf_rbtree_left(&holder->tree, at) : bpf_rbtree_right(&holder->tree, at);
+    Node next = chance >> depth & 1 ? bpf_rbtree_left(&holder->tree, at)
+                                    : bpf_rbtree_right(&holder->tree, at);
     if (!next) break;
     at = next;
   }

@@ -79,12 +79,12 @@ SEC("syscall") int bad_strings(void* ctx) {
   return wrong;
 }
 
-#define PARSES(helper, text, base, length, number)         \
-  do {                                                     \
-    const char given[] = text;                             \
-    long parsed = 1;                                       \
+#define PARSES(helper, text, base, length, number)                     \
+  do {                                                                 \
+    const char given[] = text;                                         \
+    long parsed = 1;                                                   \
     EXPECT(helper(given, sizeof given, base, (void*)&parsed), length); \
-    EXPECT(parsed, number);                                \
+    EXPECT(parsed, number);                                            \
   } while (0)
 
 SEC("syscall") int numbers(void* ctx) {
@@ -108,11 +108,12 @@ struct list_head {
 
 char shown[256];
 
-#define SHOWS(Type, value, flags, text)                                                    \
-  do {                                                                                     \
-    struct btf_ptr pointer = {.ptr = &value, .type_id = bpf_core_type_id_kernel(Type)};    \
-    EXPECT(bpf_snprintf_btf(shown, sizeof shown, &pointer, sizeof pointer, flags), sizeof text - 1); \
-    EXPECT_TEXT(shown, text);                                                              \
+#define SHOWS(Type, value, flags, text)                                                 \
+  do {                                                                                  \
+    struct btf_ptr pointer = {.ptr = &value, .type_id = bpf_core_type_id_kernel(Type)}; \
+    EXPECT(bpf_snprintf_btf(shown, sizeof shown, &pointer, sizeof pointer, flags),      \
+           sizeof text - 1);                                                            \
+    EXPECT_TEXT(shown, text);                                                           \
   } while (0)
 
 struct bpf_insn instruction = {.code = 7, .dst_reg = 2, .imm = -5};
@@ -122,7 +123,8 @@ enum bpf_cmd command = BPF_PROG_LOAD;
 SEC("syscall") int typed_values(void* ctx) {
   SHOWS(struct bpf_insn, instruction, BTF_F_COMPACT,
         "(struct bpf_insn){.code = (__u8)7,.dst_reg = (__u8)0x2,.imm = (__s32)-5,}");
-  SHOWS(struct bpf_insn, instruction, BTF_F_COMPACT | BTF_F_NONAME | BTF_F_ZERO, "{7,0x2,0x0,0,-5,}");
+  SHOWS(struct bpf_insn, instruction, BTF_F_COMPACT | BTF_F_NONAME | BTF_F_ZERO,
+        "{7,0x2,0x0,0,-5,}");
   SHOWS(struct bpf_insn, instruction, 0,
         "(struct bpf_insn){\n .code = (__u8)7,\n .dst_reg = (__u8)0x2,\n .imm = (__s32)-5,\n}\n");
   SHOWS(struct list_head, head, BTF_F_COMPACT | BTF_F_PTR_RAW,

@@ -1,19 +1,49 @@
 #include "expect.h"
 
-typedef struct { __u32 val; } kuid_t;
-struct cred { kuid_t uid; } KERNEL_TYPE;
-struct ns_common { unsigned inum; } KERNEL_TYPE;
-struct pid_namespace { struct ns_common ns; } KERNEL_TYPE;
-struct nsproxy { struct pid_namespace* pid_ns_for_children; } KERNEL_TYPE;
-struct kernfs_node { __u64 id; } KERNEL_TYPE;
-struct cgroup_subsys_state { struct cgroup* cgroup; } KERNEL_TYPE;
-struct cgroup { struct cgroup_subsys_state self; int level; struct kernfs_node* kn; } KERNEL_TYPE;
-struct css_set { struct cgroup* dfl_cgrp; } KERNEL_TYPE;
-struct vm_area_struct { unsigned long vm_start, vm_end; } KERNEL_TYPE;
-struct bio_list { void* head; } KERNEL_TYPE;
-struct cpumask { unsigned long bits[1]; } KERNEL_TYPE;
-struct bpf_cpumask { struct cpumask cpumask; } KERNEL_TYPE;
-struct rq { int cpu; } KERNEL_TYPE;
+typedef struct {
+  __u32 val;
+} kuid_t;
+struct cred {
+  kuid_t uid;
+} KERNEL_TYPE;
+struct ns_common {
+  unsigned inum;
+} KERNEL_TYPE;
+struct pid_namespace {
+  struct ns_common ns;
+} KERNEL_TYPE;
+struct nsproxy {
+  struct pid_namespace* pid_ns_for_children;
+} KERNEL_TYPE;
+struct kernfs_node {
+  __u64 id;
+} KERNEL_TYPE;
+struct cgroup_subsys_state {
+  struct cgroup* cgroup;
+} KERNEL_TYPE;
+struct cgroup {
+  struct cgroup_subsys_state self;
+  int level;
+  struct kernfs_node* kn;
+} KERNEL_TYPE;
+struct css_set {
+  struct cgroup* dfl_cgrp;
+} KERNEL_TYPE;
+struct vm_area_struct {
+  unsigned long vm_start, vm_end;
+} KERNEL_TYPE;
+struct bio_list {
+  void* head;
+} KERNEL_TYPE;
+struct cpumask {
+  unsigned long bits[1];
+} KERNEL_TYPE;
+struct bpf_cpumask {
+  struct cpumask cpumask;
+} KERNEL_TYPE;
+struct rq {
+  int cpu;
+} KERNEL_TYPE;
 struct task_struct {
   int pid, tgid;
   char comm[16];
@@ -24,10 +54,18 @@ struct task_struct {
   struct bio_list* bio_list;
 } KERNEL_TYPE;
 
-struct bpf_iter_task { __u64 opaque[3]; };
-struct bpf_iter_css { __u64 opaque[3]; };
-struct bpf_iter_css_task { __u64 opaque; };
-struct bpf_iter_task_vma { __u64 opaque; };
+struct bpf_iter_task {
+  __u64 opaque[3];
+};
+struct bpf_iter_css {
+  __u64 opaque[3];
+};
+struct bpf_iter_css_task {
+  __u64 opaque;
+};
+struct bpf_iter_task_vma {
+  __u64 opaque;
+};
 enum pid_type { PIDTYPE_PID };
 
 typedef struct task_struct* Task;
@@ -54,7 +92,8 @@ extern void bpf_iter_task_destroy(struct bpf_iter_task*) __ksym;
 extern int bpf_iter_css_new(struct bpf_iter_css*, struct cgroup_subsys_state*, unsigned) __ksym;
 extern struct cgroup_subsys_state* bpf_iter_css_next(struct bpf_iter_css*) __ksym;
 extern void bpf_iter_css_destroy(struct bpf_iter_css*) __ksym;
-extern int bpf_iter_css_task_new(struct bpf_iter_css_task*, struct cgroup_subsys_state*, unsigned) __ksym;
+extern int bpf_iter_css_task_new(struct bpf_iter_css_task*, struct cgroup_subsys_state*,
+                                 unsigned) __ksym;
 extern Task bpf_iter_css_task_next(struct bpf_iter_css_task*) __ksym;
 extern void bpf_iter_css_task_destroy(struct bpf_iter_css_task*) __ksym;
 extern int bpf_iter_task_vma_new(struct bpf_iter_task_vma*, Task, __u64) __ksym;
@@ -92,7 +131,10 @@ enum { kCgrpStorage = 32 };
 
 STORAGE(of_tasks, BPF_MAP_TYPE_TASK_STORAGE, long);
 STORAGE(of_cgroups, kCgrpStorage, long);
-MAP(by_pid, BPF_MAP_TYPE_HASH, int, long, 4);
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 4096);
+} names SEC(".maps");
 MAP(groups, BPF_MAP_TYPE_CGROUP_ARRAY, int, int, 1);
 MAP(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, int, int, 1);
 
@@ -112,7 +154,8 @@ SEC("syscall") int current(void* ctx) {
   EXPECT(bpf_probe_read_kernel_str(member, sizeof member, task->comm) > 1, true);
   EXPECT(member[0], name[0]);
   EXPECT(bpf_task_pt_regs(task) != 0, true);
-  Task cast = bpf_rdonly_cast((void*)bpf_get_current_task(), bpf_core_type_id_kernel(struct task_struct));
+  Task cast =
+      bpf_rdonly_cast((void*)bpf_get_current_task(), bpf_core_type_id_kernel(struct task_struct));
   EXPECT(cast->tgid, ids >> 32);
   struct bpf_pidns_info inside;
   const __u32 namespace = task->nsproxy->pid_ns_for_children->ns.inum;
@@ -123,7 +166,7 @@ SEC("syscall") int current(void* ctx) {
 SEC("raw_tp/sys_enter") int bad_reads(void* ctx) {
   Task task = bpf_get_current_task_btf();
   long word = 1;
-  EXPECT(task->bio_list->head, 0);
+  EXPECT(task->bio_list->head == NULL, true);
   EXPECT(bpf_probe_read_kernel(&word, sizeof word, task->bio_list), -ERANGE);
   EXPECT(word, 0);
   EXPECT(bpf_probe_read_kernel(&word, sizeof word, (void*)-4096), -EFAULT);
@@ -193,13 +236,9 @@ SEC("syscall") int storage(void* ctx) {
   return wrong;
 }
 
-// The key lies in the kernel's memory.
-SEC("syscall") int keyed_by_member(void* ctx) {
+SEC("syscall") int lends_member(void* ctx) {
   Task task = bpf_get_current_task_btf();
-  const int pid = task->pid;
-  long value = 3;
-  EXPECT(bpf_map_update_elem(&by_pid, &pid, &value, BPF_ANY), 0);
-  EXPECT(bpf_map_lookup_elem(&by_pid, &task->pid) != NULL, true);
+  EXPECT(bpf_ringbuf_output(&names, task->comm, sizeof task->comm, 0), 0);
   return wrong;
 }
 
@@ -211,7 +250,8 @@ SEC("syscall") int symbols(void* ctx) {
   EXPECT(bpf_kallsyms_lookup_name(function, sizeof function, 0, &address), 0);
   bpf_snprintf(text, sizeof text, "%ps", &address, sizeof address);
   EXPECT_TEXT(text, "vfs_read");
-  EXPECT(bpf_btf_find_by_name_kind(type, sizeof type, 4, 0), bpf_core_type_id_kernel(struct task_struct));
+  EXPECT(bpf_btf_find_by_name_kind(type, sizeof type, 4, 0),
+         bpf_core_type_id_kernel(struct task_struct));
   EXPECT(bpf_btf_find_by_name_kind(nothing, sizeof nothing, 4, 0), -ENOENT);
   struct rq* queue = bpf_per_cpu_ptr(&runqueues, 0);
   REQUIRE(queue);

@@ -1,18 +1,26 @@
 #include "expect.h"
 
-struct bpf_wq { __u64 opaque[2]; };
-struct bpf_task_work { __u64 opaque; };
-struct task_struct {} KERNEL_TYPE;
+struct bpf_wq {
+  __u64 opaque[2];
+};
+struct bpf_task_work {
+  __u64 opaque;
+};
+struct task_struct {
+} KERNEL_TYPE;
 
 typedef int (*Work)(void*, int*, void*);
 extern int bpf_timer_cancel_async(struct bpf_timer*) __ksym;
 extern int bpf_wq_init(struct bpf_wq*, void*, unsigned) __ksym;
 extern int bpf_wq_set_callback(struct bpf_wq*, Work, unsigned) __ksym;
 extern int bpf_wq_start(struct bpf_wq*, unsigned) __ksym;
-struct bpf_map {} KERNEL_TYPE;
+struct bpf_map {
+} KERNEL_TYPE;
 typedef int (*TaskWork)(struct bpf_map*, void*, void*);
-extern int bpf_task_work_schedule_resume(struct task_struct*, struct bpf_task_work*, void*, TaskWork) __ksym;
-extern int bpf_task_work_schedule_signal(struct task_struct*, struct bpf_task_work*, void*, TaskWork) __ksym;
+extern int bpf_task_work_schedule_resume(struct task_struct*, struct bpf_task_work*, void*,
+                                         TaskWork) __ksym;
+extern int bpf_task_work_schedule_signal(struct task_struct*, struct bpf_task_work*, void*,
+                                         TaskWork) __ksym;
 
 enum { kMonotonic = 1, kAbsolute = 1 };
 static const __u64 kSecond = 1000000000;

@@ -12,6 +12,7 @@
 #include "cli/run/state_flags.h"
 #include "cli/wording.h"
 #include "kernels/obtain.h"
+#include "loader/fallback.h"
 #include "loader/verification.h"
 #include "testing/stage.h"
 #include "testing/trace.h"
@@ -124,8 +125,8 @@ void notify_of_losses(const std::string& capture, const RunTotals& totals) {
   }
 }
 
-void execute(RunCommand command) {
-  WorkspaceOptions options = parse_run_flags(command);
+void run_with(RunCommand command, WorkspaceOptions options) {
+  const WorkspaceOptions given = options;
   testing::Trace trace([](std::string_view line) { write_output(fmt::format("{}\n", line)); });
   if (command.traces)
     options.engine_options.on_step = std::bind_front(&testing::Trace::see, &trace);
@@ -139,11 +140,21 @@ void execute(RunCommand command) {
   if (!command.state.maps.empty()) restore_state(workspace, command.state.maps, options.settings);
   // In the kernel, the kernel decides.
   if (!command.unverified && options.engine != EngineKind::kKernel) {
-    const std::vector<Message> doubts = verify_loaded(workspace);
-    if (!doubts.empty() && command.unchecked) {
-      command.unchecked = false;
-      execute(command);
-      return;
+    std::vector<Message> doubts;
+    try {
+      doubts = verify_loaded(workspace);
+    } catch (const Error& rejection) {
+      const std::optional<Fallback> fallback = find_fallback(given, command.program);
+      if (!fallback) throw;
+      tell_user(rejection.message().first_line() +
+                fmt::format("\n  Linux {} would reject it, so it runs {}", workspace.rules().name(),
+                            fallback->description));
+      return run_with(command, fallback->options);
+    }
+    if (!doubts.empty() && !given.engine_options.checked) {
+      options = given;
+      options.engine_options.checked = true;
+      return run_with(command, options);
     }
     for (const Message& doubt : doubts) tell_user(doubt);
   }
@@ -173,6 +184,8 @@ void execute(RunCommand command) {
   report->add_totals(program.program(), totals);
   report->finish();
 }
+
+void execute(const RunCommand& command) { run_with(command, parse_run_flags(command)); }
 
 }  // namespace
 

@@ -199,8 +199,8 @@ std::int64_t probe_into_dynptr(Thread& thread, Address place, std::uint64_t offs
 }
 
 // Each sample is lent to the callback as a dynptr, which lies in a frame of its own.
-std::int64_t drain_samples(Thread& thread, MapArg<UserRingBuffer> ring, Callback callback, Address data,
-                           std::uint64_t flags) {
+std::int64_t drain_samples(Thread& thread, MapArg<UserRingBuffer> ring, Callback callback,
+                           Address data, std::uint64_t flags) {
   constexpr std::uint64_t kWakeupFlags = 3;
   constexpr std::int64_t kMostSamples = 128 << 10;
   if (flags > kWakeupFlags) return -EINVAL;
@@ -208,16 +208,20 @@ std::int64_t drain_samples(Thread& thread, MapArg<UserRingBuffer> ring, Callback
   thread.frame -= vm::kFrameStride;
   const Address place{thread.frame - kDynptrBytes, thread.frame};
   std::int64_t drained = 0;
-  for (std::int64_t seen = 0, stop = 0; seen < kMostSamples && stop == 0 && thread.charge(50); ++seen) {
+  for (std::int64_t seen = 0, stop = 0; seen < kMostSamples && stop == 0 && thread.charge(50);
+       ++seen) {
     const auto [status, sample] = ring->peek();
     if (status == -EAGAIN) continue;
     if (status != 0 && status != -ENODATA) drained = status;
     if (status != 0) break;
     const std::uint64_t start = address_of(sample.data());
     thread.reservations.push_back({ring.map, {start, start + sample.size()}});
-    thread.keep(place, Dynptr{.kind = DynptrKind::kLocal, .data = {start, start}, .size = sample.size()});
-    stop = static_cast<std::int64_t>(thread.call(*callback.routine, {place.value, data.value}, {place.provenance, data.provenance}));
-    std::erase_if(thread.reservations, [&](const vm::Reservation& held) { return held.ring == ring.map; });
+    thread.keep(place,
+                Dynptr{.kind = DynptrKind::kLocal, .data = {start, start}, .size = sample.size()});
+    stop = static_cast<std::int64_t>(thread.call(*callback.routine, {place.value, data.value},
+                                                 {place.provenance, data.provenance}));
+    std::erase_if(thread.reservations,
+                  [&](const vm::Reservation& held) { return held.ring == ring.map; });
     ring->consume(sample);
     ++drained;
   }

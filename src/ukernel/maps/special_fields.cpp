@@ -18,7 +18,7 @@ std::vector<OwnedField> find_owned_fields(std::optional<btf::Type> type, std::ui
                           field.kind == kRbNode || field.kind == kUntrustedKptr ||
                           field.kind == kUptr;
     owned.push_back({field.offset, field.bytes, !is_plain && field.bytes >= 8, field.is_kptr(),
- field.kind == kTimer || field.kind == kWorkqueue || field.kind == kTaskWork});
+                     field.kind == kTimer || field.kind == kWorkqueue || field.kind == kTaskWork});
   }
   return owned;
 }

@@ -120,6 +120,10 @@ Task& Tasks::describe(const Json& value, Task* base) {
 }
 
 void Tasks::write_identity(Task& task) {
+  if (find(task.tgid) == nullptr) {
+    Task& leader = add(task.tgid, task.comm, task.parent);
+    std::tie(leader.uid, leader.gid, leader.cgroup) = std::tie(task.uid, task.gid, task.cgroup);
+  }
   if (task.address == 0) return;
   const KernelObject object = object_of(task);
   object["pid"].set(task.pid);
@@ -141,12 +145,7 @@ void Tasks::write_identity(Task& task) {
   }
   for (const char* member : {"real_parent", "parent"})
     object[member].set(object_of(*task.parent).address());
-  Task* leader = find(task.tgid);
-  if (leader == nullptr) {
-    leader = &add(task.tgid, task.comm, task.parent);
-    std::tie(leader->uid, leader->gid, leader->cgroup) = std::tie(task.uid, task.gid, task.cgroup);
-  }
-  object["group_leader"].set(object_of(*leader).address());
+  object["group_leader"].set(object_of(tasks_.at(task.tgid)).address());
   const std::uint64_t group = object_of(*task.cgroup).address();
   object["cgroups.dfl_cgrp"].set(group);
   for (int i = 0; object["cgroups.subsys"].find(std::to_string(i)).address() != 0 &&

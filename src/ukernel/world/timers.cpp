@@ -62,13 +62,17 @@ void Timers::publish_deadline() {
   world_.next_deadline_ns = pending_.empty() ? kNever : pending_.begin()->first.first;
 }
 
-std::optional<Fault> Timers::call_back(const Timer& timer, const PrintSink& print) {
+std::optional<Fault> Timers::call_back(const Timer& timer, const PrintSink& print,
+                                       std::unique_ptr<Thread>& spare) {
   const vm::Registry& registry = world_.shared.registry;
   vm::Rcu::Reader reader(registry.rcu());
   const vm::Rcu::Section section(reader);
   const vm::Routine* routine = registry.find_routine(timer.callback);
   if (routine == nullptr) return std::nullopt;
-  Thread thread(world_.shared, routine->type, {.cpu = timer.cpu, .print = print});
+  if (spare == nullptr || spare->type() != routine->type)
+    spare = std::make_unique<Thread>(world_.shared, routine->type, RunnerOptions{.print = print});
+  Thread& thread = *spare;
+  thread.cpu = timer.cpu;
   auto* map = static_cast<UserMap*>(registry.find_map(timer.map));
   Bytes key(map == nullptr ? 0 : map->spec().key_bytes);
   if (map == nullptr || !map->find_key_of(timer.value, key.data())) return std::nullopt;
@@ -80,6 +84,7 @@ std::optional<Fault> Timers::call_back(const Timer& timer, const PrintSink& prin
 std::optional<Fault> Timers::fire(std::uint64_t until_ns, const PrintSink& print) {
   constexpr int kMostCallbacks = 1'000'000;
   std::optional<Fault> fault;
+  std::unique_ptr<Thread> thread;
   for (int fired = 0; !fault && firing_ == 0; ++fired) {
     world_.part<Allocations>().release_orphans();
     if (pending_.empty() || pending_.begin()->first.first > until_ns) break;
@@ -89,7 +94,7 @@ std::optional<Fault> Timers::fire(std::uint64_t until_ns, const PrintSink& print
     if (world_.is_simulated) world_.time_ns = std::max(due.first, world_.now_ns());
     cancel(id);
     firing_ = id;
-    fault = call_back(Timer(timers_.at(id)), print);
+    fault = call_back(Timer(timers_.at(id)), print, thread);
     firing_ = 0;
   }
   if (world_.is_simulated) world_.time_ns = until_ns;

@@ -51,7 +51,8 @@ class Timers {
   std::optional<Fault> fire(std::uint64_t until_ns, const PrintSink& print);
 
  private:
-  std::optional<Fault> call_back(const Timer& timer, const PrintSink& print);
+  std::optional<Fault> call_back(const Timer& timer, const PrintSink& print,
+                                 std::unique_ptr<Thread>& spare);
   void publish_deadline();
 
   World& world_;

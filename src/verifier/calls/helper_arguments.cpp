@@ -62,6 +62,8 @@ void check_memory(HelperCall& call, std::uint8_t r, const HelperArg& arg) {
   Access access{.base = r, .bytes = arg.bytes, .writes = is_filled || type == ArgType::kPtrToMem};
   if (type == ArgType::kPtrToMapKey || type == ArgType::kPtrToMapValue ||
       type == ArgType::kPtrToUninitMapValue) {
+    // Linux does not mark these as only read, and lends its own structs to nothing else.
+    expect(call, r, !is_btf_id, "a copy, and not part of a kernel struct");
     if (!path.has(Feature::kMemAsMapKey))
       expect(call, r, !value.is(Kind::kPtrToMem) && !value.is(Kind::kPtrToBuf),
              "on the stack, in the packet or in a map");

@@ -1,0 +1,6 @@
+file(GLOB programs CONFIGURE_DEPENDS *.bpf.c)
+skep_bpf_objects(skep_world_objects ${programs})
+file(GLOB scripts CONFIGURE_DEPENDS *.skep)
+foreach(script IN LISTS scripts)
+  configure_file(${script} . COPYONLY)
+endforeach()
