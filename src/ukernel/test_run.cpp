@@ -200,7 +200,9 @@ void set_up_run(Thread& thread, const RunInput& input) {
   }
   if (!has_packet(kind)) {
     const std::size_t hook_bytes = hook_context_bytes(thread.type());
-    const bool takes_default = input.context.empty() && hook_bytes == 0;
+    const bool takes_default =
+        input.context.empty() && (hook_bytes == 0 || thread.type() == ProgramType::kCgroupSock ||
+                                  thread.type() == ProgramType::kCgroupSockAddr);
     set_context(thread, input.context,
                 takes_default ? kDefaultRecordBytes : std::max(input.context.size(), hook_bytes));
     if (hook_bytes == 0) return;

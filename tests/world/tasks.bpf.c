@@ -253,6 +253,9 @@ SEC("syscall") int symbols(void* ctx) {
   EXPECT(bpf_btf_find_by_name_kind(type, sizeof type, 4, 0),
          bpf_core_type_id_kernel(struct task_struct));
   EXPECT(bpf_btf_find_by_name_kind(nothing, sizeof nothing, 4, 0), -ENOENT);
+  union bpf_attr request = {};
+  EXPECT(bpf_sys_bpf(BPF_MAP_LOOKUP_ELEM, &request, 32), -EINVAL);
+  EXPECT(bpf_sys_close(1 << 20), -EBADF);
   struct rq* queue = bpf_per_cpu_ptr(&runqueues, 0);
   REQUIRE(queue);
   EXPECT(queue->cpu, 0);

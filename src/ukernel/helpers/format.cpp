@@ -75,7 +75,8 @@ Padding parse_padding(std::string_view& format) {
 // "%pI4" and "%pI6" have separators as usual. "%pi4" pads with zeroes, and "%pi6" has no colons.
 std::string format_ip(Thread& thread, std::uint64_t address, std::uint32_t bytes, bool plain) {
   Bytes ip(bytes);
-  probe_bytes(thread, Space::kEither, {address}, ip);
+  if (probe_bytes(thread, Space::kKernel, {address}, ip) != 0)
+    probe_bytes(thread, Space::kUser, {address}, ip);
   if (bytes == 4) {
     return fmt::format("{1:0{0}}.{2:0{0}}.{3:0{0}}.{4:0{0}}", plain ? 3 : 1, ip[0], ip[1], ip[2],
                        ip[3]);

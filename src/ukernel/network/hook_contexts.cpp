@@ -130,7 +130,9 @@ void shape_for_sock_ops(const SockOpsContext& ops, const Flow& flow, Socket& soc
       socket.tcp);
 }
 
+// For these two, a zero that no chosen socket overrides stays zero, as callers rely on.
 void set_up_sock(Thread& thread, const Socket& socket) {
+  if (socket.is_made_up) return;
   auto& view = context_as<SockView>(thread);
   const SockView given = view;
   view = overlay(given, socket.view());
@@ -140,11 +142,12 @@ void set_up_sock(Thread& thread, const Socket& socket) {
 
 void set_up_sock_addr(Thread& thread, Socket& socket) {
   auto& call = context_as<SockAddrContext>(thread);
+  call.sk = sockets_of(thread).view_of(socket);
+  if (socket.is_made_up) return;
   default_to(call.family, socket.family);
   default_to(call.user_family, socket.family);
   default_to(call.type, socket.type);
   default_to(call.protocol, socket.protocol);
-  call.sk = sockets_of(thread).view_of(socket);
 }
 
 // Only the TCP header lies between its two pointers.
@@ -294,10 +297,10 @@ void finish_sockopt(Thread& thread, RunResult& result) {
 void finish_sock_addr(Thread& thread) {
   auto& call = context_as<SockAddrContext>(thread);
   call.sk = 0;
-  if (call.user_family != AF_INET && call.user_family != AF_INET6) return;
-  const Endpoint address{
-      call.user_family == AF_INET ? IpAddress(call.user_ip4) : IpAddress(call.user_ip6),
-      ntohs(call.user_port)};
+  const std::uint32_t family = call.user_family != 0 ? call.user_family : own_socket(thread).family;
+  if (family != AF_INET && family != AF_INET6) return;
+  const Endpoint address{family == AF_INET ? IpAddress(call.user_ip4) : IpAddress(call.user_ip6),
+                         ntohs(call.user_port)};
   thread.record(effect::kAddress, 0, address.text());
 }
 
