@@ -70,7 +70,8 @@ std::shared_ptr<UserMap> create_map(Shared& shared, const MapSpec& spec) {
 }
 
 std::shared_ptr<UserProgram> load_program(Shared& shared, Program program,
-                                          std::span<Map* const> maps, TracedFunction traced) {
+                                          std::span<Map* const> maps, TracedFunction traced,
+                                          LoadRecord record) {
   shared.registry.rcu().collect();
   const std::scoped_lock lock(shared.mutex);
   const std::size_t slots = program.code.size();
@@ -78,7 +79,10 @@ std::shared_ptr<UserProgram> load_program(Shared& shared, Program program,
   return count_references(shared, shared.programs,
                           std::make_unique<UserProgram>(shared, std::move(program), maps, traced),
                           kBytesPerProgram + slots * kKeptBytesPerSlot,
-                          [](UserProgram& loaded, std::uint32_t id) { loaded.translate(id); });
+                          [&](UserProgram& loaded, std::uint32_t id) {
+                            loaded.record = std::move(record);
+                            loaded.translate(id);
+                          });
 }
 
 // A timer holds its program, which holds the map. So timers end with the last user, as in Linux.

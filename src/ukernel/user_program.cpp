@@ -19,7 +19,6 @@
 #include "link/prototypes.h"
 #include "ukernel/hooks/detours.h"
 #include "ukernel/maps/program_array.h"
-#include "ukernel/objects.h"
 #include "ukernel/runner.h"
 
 namespace skep::ukernel {

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <vector>
 
-#include "base/host.h"
 #include "ukernel/hooks/trampoline.h"
+#include "ukernel/objects.h"
 #include "ukernel/shared.h"
 
 namespace skep::ukernel {
@@ -39,10 +39,9 @@ class UserProgram final : public LoadedProgram, public std::enable_shared_from_t
 
   std::atomic<std::uint32_t> array_slots = 0;  // How many slots of program arrays it is in.
 
-  // What only bpf(2) asks about.
+  // Only bpf(2) asks about these.
+  LoadRecord record;
   std::atomic<bool> was_linked = false;
-  std::uint64_t load_time_ns = clock_ns(CLOCK_BOOTTIME);
-  std::uint32_t verified_instructions = 0;
 
  private:
   class Attachment;

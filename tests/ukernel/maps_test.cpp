@@ -71,7 +71,7 @@ std::vector<std::string> operate(const Variant& variant, const MapSpec& spec, st
 
 class MapKinds : public ::testing::TestWithParam<int> {};
 
-// An LRU map is large enough never to evict, since which entry the kernel picks is its own affair.
+// An LRU map is large enough never to evict, since the kernel's choice depends on the thread's CPU.
 const std::vector<MapSpec>& specs() {
   static const std::vector<MapSpec> all = {
       spec_of(MapType::kArray, 4, 8),

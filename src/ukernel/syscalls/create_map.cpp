@@ -6,6 +6,7 @@
 #include "object/map_rules.h"
 #include "ukernel/objects.h"
 #include "ukernel/syscalls/command.h"
+#include "verifier/loading/create_map.h"
 #include "verifier/loading/field_rules.h"
 
 namespace skep::ukernel {
@@ -60,11 +61,10 @@ void check_key_type(const MapSpec& spec, btf::Type value) {
     const bool is_section = type.contents == MapContents::kIndexed && spec.max_entries == 1 &&
                             value.is(btf::Kind::kSection);
     require(is_section || spec.type == MapType::kBloomFilter, EINVAL);
-  } else if (type.contents == MapContents::kIndexed) {
-    require(key->resolved().is(btf::Kind::kInt), EINVAL);
-  } else if (spec.type == MapType::kLpmTrie) {
-    require(key->resolved().is(btf::Kind::kStruct), EINVAL);
+    return;
   }
+  require(!verifier::find_unfit_key(spec), EINVAL);
+  require(spec.type != MapType::kLpmTrie || key->resolved().is(btf::Kind::kStruct), EINVAL);
 }
 
 void add_types(const Command& command, const uapi::map_create_attr& given, MapSpec& spec) {

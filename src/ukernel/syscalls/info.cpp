@@ -68,12 +68,12 @@ void describe(const Command& command, const std::shared_ptr<UserProgram>& loaded
   const Program& program = loaded->program();
   out.type = static_cast<std::uint32_t>(program.kind.type);
   out.id = loaded->id();
-  out.load_time = loaded->load_time_ns;
+  out.load_time = loaded->record.time_ns;
   out.created_by_uid = getuid();
   out.name = short_name(program.name);
   out.gpl_compatible = allows_gpl(program.license) ? 1 : 0;
-  out.verified_insns = loaded->verified_instructions;
-  out.btf_id = id_of(program.btf);
+  out.verified_insns = loaded->record.verified_instructions;
+  out.btf_id = id_of(loaded->record.types);
   out.attach_btf_id = traced_type_id(*loaded);
   give_items(command, out.map_ids, out.nr_map_ids, loaded->list_map_ids());
   give_items(command, out.xlated_prog_insns, out.xlated_prog_len, bytes_in(program.code));

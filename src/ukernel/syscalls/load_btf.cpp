@@ -31,9 +31,8 @@ int commands::btf_load(const Command& command) {
   require(given.btf_size <= kMostBytes, E2BIG);
   Tables& tables = command.tables();
   BtfRecord record{.tables = &tables, .encoded = command.read(given.btf, given.btf_size)};
-  std::unique_ptr<btf::Btf> parsed;
   try {
-    parsed = parse_acceptable_types(record.encoded);
+    record.types = parse_acceptable_types(record.encoded);
   } catch (const Error& error) {
     const std::string text = fmt::format("{}\n", error.what());
     command.reply(&uapi::btf_load_attr::btf_log_true_size, log.level == 0 ? 0 : text.size() + 1);
@@ -47,7 +46,8 @@ int commands::btf_load(const Command& command) {
     return -ENOMEM;
   }
   const std::uint32_t id = record.id = tables.types.reserve();
-  const std::shared_ptr<const btf::Btf> types(parsed.release(), std::move(record));
+  const btf::Btf* parsed = record.types.get();
+  const std::shared_ptr<const btf::Btf> types(parsed, std::move(record));
   tables.types.publish(id, types);
   return command.open({types});
 }

@@ -68,8 +68,10 @@ class ProgramLoad {
     program_.license = std::move(license);
     program_.kind.attach_type = static_cast<AttachType>(given_.expected_attach_type);
     program_.kind.flags = given_.prog_flags;
-    if (given_.func_info_cnt != 0 || given_.line_info_cnt != 0)
-      program_.btf = command_.object<const btf::Btf>(given_.prog_btf_fd);
+    if (given_.func_info_cnt != 0 || given_.line_info_cnt != 0) {
+      types_ = command_.object<const btf::Btf>(given_.prog_btf_fd);
+      program_.btf = std::get_deleter<BtfRecord>(types_)->types;
+    }
   }
 
   // Returns its index among the program's.
@@ -286,9 +288,9 @@ class ProgramLoad {
     std::vector<Map*> maps(maps_.size());
     std::ranges::transform(maps_, maps.begin(), &std::shared_ptr<UserMap>::get);
     Shared& shared = command_.shared();
-    loaded_ = hold_for_user(
-        shared, load_program(shared, std::move(program_), maps, {traced_.get(), traced_function_}));
-    loaded_->verified_instructions = processed;
+    loaded_ =
+        hold_for_user(shared, load_program(shared, std::move(program_), maps,
+                                           {traced_.get(), traced_function_}, {types_, processed}));
     return 0;
   }
 
@@ -303,6 +305,7 @@ class ProgramLoad {
   LogBuffer log_;
   std::unique_ptr<Target> target_;
   Program program_;
+  std::shared_ptr<const btf::Btf> types_;
   std::vector<std::shared_ptr<UserMap>> maps_;
   std::shared_ptr<UserProgram> traced_;
   std::size_t traced_function_ = 0;

@@ -5,9 +5,9 @@
 
 namespace skep::ukernel {
 
-void BtfRecord::operator()(const btf::Btf* types) const {
+void BtfRecord::operator()(const btf::Btf* /*types*/) {
   tables->types.remove(id);
-  delete types;
+  types.reset();
   tables->shared.budget.refund(budgeted_bytes());
 }
 

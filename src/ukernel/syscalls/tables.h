@@ -24,8 +24,11 @@ struct BtfRecord {
   std::uint32_t id;
   Bytes encoded;
 
+  // The same types, but no reference to the object. The world may keep those that a program has.
+  std::shared_ptr<const btf::Btf> types;
+
   std::uint64_t budgeted_bytes() const { return 1024 + 4 * encoded.size(); }
-  void operator()(const btf::Btf* types) const;
+  void operator()(const btf::Btf* /*types*/);
 };
 
 // 0 for types that did not come through BPF_BTF_LOAD.

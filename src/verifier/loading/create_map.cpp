@@ -32,25 +32,6 @@ bool has_member(btf::Type type, std::string_view name) {
   return false;
 }
 
-std::optional<std::string> check_key_type(const MapSpec& spec) {
-  const std::optional<btf::Type> key = spec.key();
-  if (!key) {
-    if (spec.value()->is(btf::Kind::kSection)) return std::nullopt;
-    return "its key has no type; declare that with __type()";
-  }
-  std::string_view wanted;
-  if (spec.type == MapType::kCgroupStorage && spec.key_bytes == 8) {
-    if (!is_integer_of(*key, 8)) wanted = "a 64-bit integer";
-  } else if (spec.type == MapType::kCgroupStorage) {
-    if (!key->resolved().is(btf::Kind::kStruct) || key->resolved().count() != 2)
-      wanted = "struct bpf_cgroup_storage_key";
-  } else if (kNeedsTypes.contains(spec.type) || info(spec.type).contents == MapContents::kIndexed) {
-    if (!is_integer_of(*key, 4)) wanted = "a 32-bit integer";
-  }
-  if (wanted.empty()) return std::nullopt;
-  return fmt::format("its key is {}, and not {}", btf::declare(*key), wanted);
-}
-
 class Creation {
  public:
   Creation(const Target& target, std::uint32_t cpus, const std::string& types_refusal)
@@ -169,7 +150,7 @@ class Creation {
     const std::optional<std::string> clash = find_field_clash(*value, fields, kernel_);
     std::optional<std::string> refusal;
     if (!clash) refusal = find_misplaced_field(spec, fields, kernel_);
-    if (!refusal) refusal = check_key_type(spec);
+    if (!refusal) refusal = find_unfit_key(spec);
     if (!types_refusal_.empty()) refusal = types_refusal_;
     if (refusal && kNeedsTypes.contains(spec.type))
       refuse(subject, fmt::format("type {} needs BTF, but {}", name_of(spec.type), *refusal));
@@ -191,6 +172,25 @@ class Creation {
 };
 
 }  // namespace
+
+std::optional<std::string> find_unfit_key(const MapSpec& spec) {
+  const std::optional<btf::Type> key = spec.key();
+  if (!key) {
+    if (spec.value()->is(btf::Kind::kSection)) return std::nullopt;
+    return "its key has no type; declare that with __type()";
+  }
+  std::string_view wanted;
+  if (spec.type == MapType::kCgroupStorage && spec.key_bytes == 8) {
+    if (!is_integer_of(*key, 8)) wanted = "a 64-bit integer";
+  } else if (spec.type == MapType::kCgroupStorage) {
+    if (!key->resolved().is(btf::Kind::kStruct) || key->resolved().count() != 2)
+      wanted = "struct bpf_cgroup_storage_key";
+  } else if (kNeedsTypes.contains(spec.type) || info(spec.type).contents == MapContents::kIndexed) {
+    if (!is_integer_of(*key, 4)) wanted = "a 32-bit integer";
+  }
+  if (wanted.empty()) return std::nullopt;
+  return fmt::format("its key is {}, and not {}", btf::declare(*key), wanted);
+}
 
 MapVerdict predict_creation(MapPlan& plan, const Target& target, std::uint32_t cpus,
                             const std::string& types_refusal) {

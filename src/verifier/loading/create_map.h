@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "base/message.h"
@@ -21,6 +22,9 @@ struct MapVerdict {
 // `types_refusal` is empty if the kernel took the object's BTF.
 MapVerdict predict_creation(MapPlan& plan, const Target& target, std::uint32_t cpus,
                             const std::string& types_refusal);
+
+// Why the kernel refuses the type of the key, of a map whose value has one.
+std::optional<std::string> find_unfit_key(const MapSpec& spec);
 
 // Why the struct_ops maps that one of the object's sections defines cannot be created, or else
 // nothing. What concerns a single operation is judged with its program.

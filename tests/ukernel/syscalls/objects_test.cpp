@@ -5,6 +5,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/host.h"
 #include "base/mapping.h"
 #include "engine/ring_view.h"
 #include "loader/loaded_object.h"
@@ -157,6 +158,31 @@ TEST_P(Objects, ATimerHoldsItsProgramUntilItsMapsLastUserGoes) {
   EXPECT_TRUE(goes(BPF_MAP_GET_NEXT_ID, ids[1]));
 }
 
+// Each CPU has room for 8, and evicts 4 at a time.
+TEST_P(Objects, AnLruMapSparesOnlyWhatAProgramLookedUp) {
+  if (first_allowed_cpu() != 0) GTEST_SKIP() << "it must run on CPU 0";
+  const OnCpu first(0);
+  const int map = bpf_.create(MapType::kLruHash, 4, 4, 8 * possible_cpus(), map_flag::kNoCommonLru);
+  const int looks_up_two = bpf_.load(kXdp, R"(
+      *(u32 *)(r10 - 4) = 2
+      r1 = map(0)
+      r2 = r10
+      r2 += -4
+      call bpf_map_lookup_elem
+      r0 = 0
+      exit)",
+                                     {map});
+  for (std::uint32_t key = 1; key <= 8; ++key) ASSERT_EQ(bpf_.put(map, key, key), 0);
+  ASSERT_EQ(bpf_.get(map, 1), 1);
+  ASSERT_EQ(bpf_.run(looks_up_two), 0);
+  ASSERT_EQ(bpf_.put(map, 9, 9), 0);
+  std::vector<std::uint32_t> left;
+  for (std::uint32_t key = 1; key <= 9; ++key) {
+    if (bpf_.get(map, key) == key) left.push_back(key);
+  }
+  EXPECT_EQ(left, (std::vector<std::uint32_t>{2, 6, 7, 8, 9}));
+}
+
 TEST_P(Objects, LoadingFailsWithLinuxsErrors) {
   const int types = bpf_.load_types();
   EXPECT_EQ(bpf_.load_types(Bytes(40, 1)), -EINVAL);
@@ -188,11 +214,17 @@ TEST_P(Objects, LoadingFailsWithLinuxsErrors) {
                                        .func_info_rec_size = sizeof function,
                                        .func_info = address_of(&function),
                                        .func_info_cnt = 1};
-  EXPECT_EQ(
-      bpf_.info<uapi::bpf_prog_info>(bpf_.load(kXdp, "r0 = 0\nexit", {}, described)).nr_func_info,
-      1);
+  const int program = bpf_.load(kXdp, "r0 = 0\nexit", {}, described);
+  const auto loaded = bpf_.info<uapi::bpf_prog_info>(program);
+  EXPECT_EQ(loaded.nr_func_info, 1);
+  EXPECT_EQ(bpf_.run(program), 0);
   function.type = TypeId{1};
   EXPECT_EQ(bpf_.load(kXdp, "r0 = 0\nexit", {}, described), -EINVAL);
+
+  bpf_.close(types);
+  EXPECT_TRUE(exists(BPF_BTF_GET_NEXT_ID, loaded.btf_id));
+  bpf_.close(program);
+  EXPECT_TRUE(goes(BPF_BTF_GET_NEXT_ID, loaded.btf_id));
 }
 
 TEST_P(Objects, ATestRunTakesAndGivesWhatLinuxsDoes) {
