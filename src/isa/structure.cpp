@@ -18,7 +18,7 @@ const char* find_unsupported(Instruction instruction) {
   constexpr std::uint8_t kGotox = 0x0d;
   constexpr std::uint8_t kStackArguments = 11;
   if (instruction.opcode == kGotox)
-    return "an indirect jump (gotox) is not supported; compile with -fno-jump-tables";
+    return "skep cannot follow an indirect jump (gotox); compile with -fno-jump-tables";
   const bool is_access = !instruction.is_alu() && !instruction.is_control() &&
                          instruction.type() != InstructionClass::kLd;
   const bool is_load = instruction.type() == InstructionClass::kLdx;

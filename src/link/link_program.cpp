@@ -20,11 +20,13 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "link/entry_points.h"
+#include "link/indirect_jumps.h"
 #include "link/kconfig.h"
 #include "link/map_plan.h"
 #include "link/relocate.h"
 #include "link/traced_contexts.h"
 #include "linux/helpers.h"
+#include "object/jump_tables.h"
 
 namespace skep {
 namespace {
@@ -124,6 +126,24 @@ class Linker {
                               [this](std::string_view name) { return find_candidates(name); });
       });
     }
+  }
+
+  Labels find_labels() const {
+    Labels labels;
+    for (const JumpTable& table : find_jump_tables(object_)) {
+      const auto first = first_slots_.find(table.function);
+      if (first == first_slots_.end()) continue;
+      const Function& function = object_.functions[table.function];
+      const ByteView entries =
+          slice(object_.sections[table.section].bytes, table.offset, table.size_bytes);
+      for (std::size_t at = 0; at + kSlotBytes <= entries.size(); at += kSlotBytes) {
+        const auto offset = read_unaligned<std::uint64_t>(&entries[at]);
+        if (offset % kSlotBytes != 0 || offset / kSlotBytes >= function.code.size())
+          refuse("a jump table of {} leads to none of its instructions", function.name);
+        labels[first->second + (offset / kSlotBytes)] = static_cast<std::int32_t>(offset);
+      }
+    }
+    return labels;
   }
 
   void check_all_defined() const {
@@ -256,6 +276,7 @@ Program link_program(const Object& object, std::uint32_t entry, Target& target,
   // Calls are relative, so they wait until every function has its place.
   for (const std::uint32_t index : functions) linker.resolve_references(index);
   linker.check_all_defined();
+  if (!options.runs_in_kernel) lower_indirect_jumps(program, linker.find_labels());
   if (options.runs_in_kernel && !target.kernel().has(helper_id("probe_read_user")))
     use_old_probe_reads(program.code);
   if (!options.traced_name.empty()) program.kind.target = options.traced_name;

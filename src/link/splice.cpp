@@ -22,7 +22,8 @@ void splice(Program& program, const std::map<std::size_t, Code>& replacements) {
   moved.push_back(code.size());
 
   for (std::size_t slot = 0; slot < old.size(); slot += old[slot].slots()) {
-    if (!old[slot].is_jump() && !old[slot].names_function()) continue;
+    if ((!old[slot].is_jump() && !old[slot].names_function()) || replacements.contains(slot))
+      continue;
     const std::int64_t target = old[slot].target(slot);
     if (target < 0 || target >= std::ssize(old))
       refuse("instruction {} leads out of the program", slot);

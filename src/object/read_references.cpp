@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "object/jump_tables.h"
 #include "object/map_definitions.h"
 #include "object/reading.h"
 
@@ -129,6 +130,7 @@ class ReferenceReader {
   void read_in_data(DataSection& data, std::uint32_t offset, const elf::Relocation& relocation) {
     constexpr std::uint32_t kAbsolute64 = 2;
     if (relocation.type != R_BPF_64_64 && relocation.type != kAbsolute64) return;
+    if (data.name == kJumpTablesSection) return;
     const auto stored =
         read_unaligned<std::int64_t>(slice(data.bytes, offset, kPointerBytes).data());
     // A table of labels, for an indirect jump, points into the middle of a function.
@@ -166,6 +168,17 @@ class ReferenceReader {
   bool values_in_addends_;
 };
 
+void make_jump_tables_relative(Reading& reading) {
+  std::vector<std::uint64_t> starts(reading.object.functions.size());
+  for (const SectionIndex& section : reading.sections) {
+    for (const Piece& piece : section.pieces) {
+      if (piece.referent.table == Table::kFunctions) starts[piece.referent.index] = piece.offset;
+    }
+  }
+  for (const JumpTable& table : find_jump_tables(reading.object))
+    move_jump_table(table, reading.object.sections[table.section].bytes, -starts[table.function]);
+}
+
 }  // namespace
 
 void read_references(Reading& reading) {
@@ -174,6 +187,7 @@ void read_references(Reading& reading) {
     with_context("section", reading.file.sections[section].name,
                  [&] { reader.read_section(section); });
   }
+  make_jump_tables_relative(reading);
 }
 
 }  // namespace skep

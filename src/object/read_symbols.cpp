@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "object/jump_tables.h"
 #include "object/reading.h"
 
 namespace skep {
@@ -15,7 +16,7 @@ SectionRole role_of(const elf::Section& section) {
   if ((section.flags & SHF_EXECINSTR) != 0) return SectionRole::kCode;
   if (section.name == ".maps") return SectionRole::kTypedMaps;
   if (section.name == "maps" || section.name.starts_with("maps/")) return SectionRole::kLegacyMaps;
-  const bool is_loaded = (section.flags & SHF_ALLOC) != 0;
+  const bool is_loaded = (section.flags & SHF_ALLOC) != 0 || section.name == kJumpTablesSection;
   const bool is_metadata = section.name == ".eh_frame" || section.name.starts_with(".BTF");
   return is_loaded && !is_metadata ? SectionRole::kData : SectionRole::kIgnored;
 }

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "elf/write_elf.h"
+#include "object/jump_tables.h"
 #include "object/map_definitions.h"
 
 namespace skep {
@@ -147,6 +148,10 @@ class ObjectWriter {
   }
 
   void relocate_data() {
+    for (const JumpTable& table : find_jump_tables(object_)) {
+      move_jump_table(table, contents_[place({Table::kSections, table.section}).section],
+                      place({Table::kFunctions, table.function}).offset);
+    }
     for (std::uint32_t index = 0; index < object_.sections.size(); ++index) {
       for (const Reference& reference : object_.sections[index].references)
         add_pointer(place({Table::kSections, index}), reference.position, reference);

@@ -58,10 +58,13 @@ std::shared_ptr<T> count_references(Shared& shared, ObjectTable<T>& table, std::
 }  // namespace
 
 std::shared_ptr<UserMap> create_map(Shared& shared, const MapSpec& spec) {
+  // A new map has addresses, but no pages yet.
+  return adopt_map(shared, make_map(spec, shared));
+}
+
+std::shared_ptr<UserMap> adopt_map(Shared& shared, std::unique_ptr<UserMap> made) {
   shared.registry.rcu().collect();
   const std::scoped_lock lock(shared.mutex);
-  // A new map has addresses, but no pages yet.
-  std::unique_ptr<UserMap> made = make_map(spec, shared);
   if (made->pool() != nullptr) made->pool()->leave_orphans_to(shared.world->orphans);
   const std::uint64_t bytes = kBytesPerMap + made->most_bytes();
   return count_references(

@@ -17,6 +17,7 @@ struct LoadRecord {
 };
 
 std::shared_ptr<UserMap> create_map(Shared& shared, const MapSpec& spec);
+std::shared_ptr<UserMap> adopt_map(Shared& shared, std::unique_ptr<UserMap> made);
 std::shared_ptr<UserProgram> load_program(Shared& shared, Program program,
                                           std::span<Map* const> maps, TracedFunction traced,
                                           LoadRecord record = {});

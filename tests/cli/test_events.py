@@ -12,7 +12,7 @@ struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } ring S
 struct { __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY); } perf SEC(".maps");
 struct decoy { __u64 wrong; }; MAP(decoys, ARRAY, __u32, struct decoy, 1);
 #define SEND(pointer, size) bpf_perf_event_output(ctx, &perf, BPF_F_CURRENT_CPU, pointer, size)
-#define LOOK_UP(map) ({ __u32 key = 0; void *p = bpf_map_lookup_elem(&map, &key); if (!p) return 0; p; })
+#define LOOK_UP(map) ({ int k = 0; void *p = bpf_map_lookup_elem(&map, &k); if (!p) return 0; p; })
 """
 LOCALS = """ENTRY {
   struct first one = {1, 2};
@@ -46,7 +46,8 @@ def test_size_alone_is_no_evidence(desk: Desk) -> None:
 
 @pytest.mark.parametrize("has_dwarf", [True, False])
 def test_values_and_globals_are_followed_into_calls(desk: Desk, has_dwarf: bool) -> None:
-    source = """struct room { __u64 used; struct line line; }; MAP(heap, ARRAY, __u32, struct room, 1);
+    source = """struct room { __u64 used; struct line line; };
+    MAP(heap, ARRAY, __u32, struct room, 1);
     struct second kept = {1, 2, 3};
     int letters = 2;
     static __noinline void send(void *ctx, void *data, __u32 size) { SEND(data, size); }

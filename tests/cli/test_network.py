@@ -46,7 +46,8 @@ def test_a_driver_gives_the_hints_that_it_has(desk: Desk, ours: list[str]) -> No
       expect global answers = [-95, -95, -95, 0, 0, 0, 0, 0]
       device 1 rx_timestamp 5 rx_hash 6 rx_vlan 7
       expect global answers = [0, 0, 0, 0, 0, 0, 0, 0]
-      expect global hints = {{"time": 5, "hash": 6, "type": 25, "protocol": "be16:0x8100", "tag": 7}}
+      expect global hints = {{"time": 5, "hash": 6, "type": 25,
+                             "protocol": "be16:0x8100", "tag": 7}}
     """
     desk.skep("test", desk.write("a.skep", script), "--no-verify", *ours)
 
@@ -89,7 +90,8 @@ MAP(hashed, SOCKHASH, int, int, 4);
 long helpers[2], choices[10];
 unsigned char memory[256];
 static __always_inline int call(void *ctx) {
-  long values[] = {(long)ctx, (long)memory, (long)&listed, (long)&hashed, 0, 1, 2, 12, 24, 40, 64, -1,
+  long values[] = {(long)ctx, (long)memory, (long)&listed, (long)&hashed,
+    0, 1, 2, 12, 24, 40, 64, -1,
                    -8, 0xffff888100000000, 0x7fffffff};
   for (int i = 0; i < 2; ++i) {
     long *c = &choices[5 * i];

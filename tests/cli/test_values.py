@@ -97,7 +97,8 @@ def test_failures_show_ports_and_addresses(desk: Desk) -> None:
 
 
 def test_maps_of_the_kernels_objects_have_keys(desk: Desk, ours: list[str]) -> None:
-    source = """struct { __uint(type, BPF_MAP_TYPE_TASK_STORAGE); __uint(map_flags, BPF_F_NO_PREALLOC);
+    source = """struct { __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
       __type(key, int); __type(value, __u64); } tasks SEC(".maps");
     MAP(ports, DEVMAP, __u32, __u32, 4);
     ENTRY { return 0; }"""

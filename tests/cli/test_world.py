@@ -121,6 +121,13 @@ def test_a_run_reports_its_effects(desk: Desk) -> None:
     assert desk.skep("run", *command).stdout.startswith("retval: -19\ndevice returned 0")
 
 
+def test_jump_tables_follow_their_functions_through_a_link(desk: Desk, ours: list[str]) -> None:
+    first = desk.compile("first", 'SEC("tc") int first(struct __sk_buff *s) { return s->len; }')
+    desk.skep("link", first, WORLD / "jumps.o", "-o", "both.o")
+    out = desk.skep("test", WORLD / "jumps.skep", "--object", "both.o", *ours).stdout
+    assert "2 of 2" in out
+
+
 def test_a_map_without_a_size_gets_one(desk: Desk) -> None:
     source = """MAP(sizeless, HASH, int, int, 0);
     ENTRY { int key = 1; return bpf_map_update_elem(&sizeless, &key, &key, 0); }"""

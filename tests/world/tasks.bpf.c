@@ -136,7 +136,7 @@ struct {
   __uint(max_entries, 4096);
 } names SEC(".maps");
 MAP(groups, BPF_MAP_TYPE_CGROUP_ARRAY, int, int, 1);
-MAP(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, int, int, 1);
+MAP(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, int, int, 8193);
 
 // Whatever the task is, its members agree with the helpers.
 SEC("syscall") int current(void* ctx) {
@@ -178,9 +178,10 @@ SEC("raw_tp/sys_enter") int bad_reads(void* ctx) {
   EXPECT(bpf_send_signal_task(task, 0, 2, 0), -EINVAL);
   EXPECT(bpf_current_task_under_cgroup(&groups, 0), -EAGAIN);
   EXPECT(bpf_current_task_under_cgroup(&groups, 1), -E2BIG);
-  EXPECT(bpf_perf_event_read(&counters, 0), -ENOENT);
+  // The loader gives each CPU's slot an event, for output.
+  EXPECT(bpf_perf_event_read(&counters, 8192), -ENOENT);
   struct bpf_perf_event_value count;
-  EXPECT(bpf_perf_event_read_value(&counters, 1, &count, sizeof count), -E2BIG);
+  EXPECT(bpf_perf_event_read_value(&counters, 8193, &count, sizeof count), -E2BIG);
   EXPECT(bpf_get_branch_snapshot(&count, sizeof count, 0), -ENOENT);
   return wrong;
 }

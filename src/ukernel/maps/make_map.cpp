@@ -4,6 +4,7 @@
 #include "object/map_rules.h"
 #include "ukernel/maps/array_map.h"
 #include "ukernel/maps/bloom_filter.h"
+#include "ukernel/maps/code_maps.h"
 #include "ukernel/maps/event_maps.h"
 #include "ukernel/maps/hash_map.h"
 #include "ukernel/maps/lpm_trie.h"
@@ -38,6 +39,7 @@ std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared) {
     case MapType::kRingbuf: return std::make_unique<RingBuffer>(spec);
     case MapType::kUserRingbuf: return std::make_unique<UserRingBuffer>(spec);
     case MapType::kPerfEventArray: return std::make_unique<PerfEventArray>(spec);
+    case MapType::kInsnArray: return std::make_unique<InstructionArray>(spec);
     default: break;
   }
   if (std::unique_ptr<UserMap> made = make_object_map(spec, *shared.world)) return made;

@@ -6,6 +6,7 @@
 #include "object/map_rules.h"
 #include "ukernel/objects.h"
 #include "ukernel/syscalls/command.h"
+#include "ukernel/syscalls/struct_ops.h"
 #include "verifier/loading/create_map.h"
 #include "verifier/loading/field_rules.h"
 
@@ -89,7 +90,8 @@ void add_types(const Command& command, const uapi::map_create_attr& given, MapSp
 
 int commands::map_create(const Command& command) {
   const auto given = command.attributes_through(&uapi::map_create_attr::map_token_fd);
-  require(given.btf_vmlinux_value_type_id == 0, EINVAL);
+  const bool is_struct_ops = static_cast<MapType>(given.map_type) == MapType::kStructOps;
+  require(given.btf_vmlinux_value_type_id == 0 || is_struct_ops, EINVAL);
   require(given.btf_key_type_id == 0 || given.btf_value_type_id != 0, EINVAL);
   OpenFile file = with_rights(given.map_flags);
   require((given.map_flags & map_flag::kNumaNode) == 0 || given.numa_node == 0, EINVAL);
@@ -99,6 +101,11 @@ int commands::map_create(const Command& command) {
                .max_entries = given.max_entries,
                .flags = given.map_flags,
                .extra = given.map_extra};
+  if (is_struct_ops) {
+    file.object = hold_for_user(
+        command.shared(), adopt_map(command.shared(), make_struct_ops_map(command, given, spec)));
+    return command.open(file);
+  }
   check_shape(spec);
   require(given.map_ifindex == 0, EINVAL);
   require(!info(spec.type).is_storage() || (spec.flags & map_flag::kNoPrealloc) == 0 ||

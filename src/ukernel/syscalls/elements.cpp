@@ -6,6 +6,7 @@
 #include "ukernel/maps/value_pool.h"
 #include "ukernel/spin_lock.h"
 #include "ukernel/syscalls/command.h"
+#include "ukernel/syscalls/struct_ops.h"
 
 namespace skep::ukernel {
 namespace {
@@ -68,6 +69,8 @@ int read_element(UserMap& map, ByteView key, MutableByteView value, std::uint64_
 
 int write_element(const Command& command, UserMap& map, ByteView key, ByteView value,
                   std::uint64_t flags) {
+  if (auto* operations = dynamic_cast<StructOpsMap*>(&map))
+    return update_struct_ops(command, *operations, key, value, flags);
   switch (info(map.spec().type).contents) {
     case MapContents::kPrograms: return store_object<UserProgram>(command, map, key, value, flags);
     case MapContents::kMaps: return store_object<UserMap>(command, map, key, value, flags);

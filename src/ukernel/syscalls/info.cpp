@@ -107,7 +107,8 @@ void describe(const Command& command, const std::shared_ptr<UserLink>& link,
   const std::scoped_lock lock(command.tables().links_mutex);
   out.type = link->type;
   out.id = link->id;
-  out.prog_id = link->program->id();
+  out.prog_id = link->program == nullptr ? 0 : link->program->id();
+  if (link->map != nullptr) out.struct_ops = {link->map->id()};
   if (link->type == uapi::BPF_LINK_TYPE_XDP) out.xdp = {link->ifindex};
   if (link->type == uapi::BPF_LINK_TYPE_TCX) out.tcx = {link->ifindex, link->attach_type};
   if (link->type == uapi::BPF_LINK_TYPE_TRACING) {

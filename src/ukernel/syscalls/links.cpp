@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "ukernel/maps/code_maps.h"
 #include "ukernel/syscalls/command.h"
 
 namespace skep::ukernel {
@@ -70,6 +71,14 @@ int link_tracer(const Command& command, const std::shared_ptr<UserProgram>& prog
   return open_link(command, std::move(link));
 }
 
+int link_struct_ops(const Command& command, std::shared_ptr<UserMap> map) {
+  const auto* operations = dynamic_cast<const StructOpsMap*>(map.get());
+  require(operations != nullptr && operations->awaits_link(), EINVAL);
+  return open_link(command, {.type = uapi::BPF_LINK_TYPE_STRUCT_OPS,
+                             .attach_type = uapi::BPF_STRUCT_OPS,
+                             .map = std::move(map)});
+}
+
 bool is_tracer(ProgramType type) {
   return type == ProgramType::kTracing || type == ProgramType::kLsm || type == ProgramType::kExt;
 }
@@ -78,6 +87,8 @@ bool is_tracer(ProgramType type) {
 
 int commands::link_create(const Command& command) {
   const auto given = command.attributes<uapi::link_create_attr>();
+  if (given.attach_type == uapi::BPF_STRUCT_OPS)
+    return link_struct_ops(command, command.object<UserMap>(given.map_fd));
   const std::shared_ptr<UserProgram> program = command.object<UserProgram>(given.prog_fd);
   const ProgramKind& kind = program->program().kind;
   const auto wanted = static_cast<AttachType>(given.attach_type);

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "base/text.h"
+#include "link/indirect_jumps.h"
 #include "link/relocate.h"
+#include "ukernel/maps/code_maps.h"
 #include "ukernel/objects.h"
 #include "ukernel/syscalls/command.h"
 #include "verifier/memory/special_fields.h"
@@ -275,6 +277,33 @@ class ProgramLoad {
                                     {.kernel = newest_kernel(), .cpus = possible_cpus()});
   }
 
+  // Where Linux has the address of each label's machine code, our program reads its slot.
+  void use_jump_tables() {
+    Labels labels;
+    for (std::shared_ptr<UserMap>& map : maps_) {
+      auto* table = dynamic_cast<InstructionArray*>(map.get());
+      if (table == nullptr) continue;
+      require(table->is_frozen() && table->spec().max_entries <= verifier::kBudget, EINVAL);
+      std::vector<std::uint64_t> slots;
+      for (std::uint32_t index = 0; index < table->spec().max_entries; ++index) {
+        const std::uint32_t slot = slots.emplace_back(table->slot_at(index));
+        require(slot < program_.code.size() && program_.code[slot].opcode != 0, EINVAL);
+        labels[slot] = static_cast<std::int32_t>(slot);
+      }
+      require(!table->is_claimed.exchange(true), EBUSY);
+      const ByteView contents = bytes_in(slots);
+      map =
+          create_map(command_.shared(), {.name = table->spec().name,
+                                         .type = MapType::kArray,
+                                         .key_bytes = 4,
+                                         .value_bytes = static_cast<std::uint32_t>(contents.size()),
+                                         .max_entries = 1,
+                                         .flags = map_flag::kProgramReadOnly});
+      map->update(bytes_of(std::uint32_t{0}), contents, update_flag::kAny);
+    }
+    lower_indirect_jumps(program_, labels);
+  }
+
   int load() {
     const verifier::Verdict verdict = verify();
     const std::uint32_t processed = verdict.statistics.processed;
@@ -285,12 +314,17 @@ class ProgramLoad {
       if (processed > verifier::kBudget) return -E2BIG;
       return processed == 0 ? -EINVAL : -EACCES;
     }
+    const std::vector<std::shared_ptr<UserMap>> given = maps_;
+    use_jump_tables();
     std::vector<Map*> maps(maps_.size());
     std::ranges::transform(maps_, maps.begin(), &std::shared_ptr<UserMap>::get);
     Shared& shared = command_.shared();
     loaded_ =
         hold_for_user(shared, load_program(shared, std::move(program_), maps,
                                            {traced_.get(), traced_function_}, {types_, processed}));
+    for (const std::shared_ptr<UserMap>& map : given) {
+      if (map->spec().type == MapType::kInsnArray) loaded_->bind(map->shared_from_this());
+    }
     return 0;
   }
 

@@ -45,6 +45,7 @@ struct UserLink {
   std::shared_ptr<UserProgram> program;
   std::uint32_t ifindex = 0;  // 0 once it is detached.
 
+  std::shared_ptr<UserMap> map;      // In place of a program, for struct_ops.
   std::unique_ptr<Link> trampoline;  // If it is to a function of another program.
 };
 

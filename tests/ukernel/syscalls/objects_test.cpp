@@ -73,6 +73,99 @@ TEST_P(Objects, AttributesAreCheckedBeforeAnythingElse) {
   EXPECT_EQ(bpf_.create(MapType{99}, 4, 4, 1), -EINVAL);
 }
 
+TEST_P(Objects, AnInstructionArrayIsOneProgramsJumpTable) {
+  using Label = std::array<std::uint32_t, 4>;
+  const int table = bpf_.create(MapType::kInsnArray, 4, sizeof(Label), 2);
+  if (table < 0 && find_obstacle_to_attaching()) GTEST_SKIP() << "this kernel refuses the type";
+  EXPECT_EQ(bpf_.create(MapType::kInsnArray, 4, 8, 2), -EINVAL);
+  EXPECT_EQ(bpf_.put(table, 0, Label{7}), 0);
+  EXPECT_EQ(bpf_.put(table, 1, Label{9}), 0);
+  EXPECT_EQ(bpf_.put(table, 2, Label{7}), -E2BIG);
+  EXPECT_EQ(bpf_.put(table, 0, Label{7, 1}), -EINVAL);
+  EXPECT_EQ(bpf_.put(table, 0, Label{7}, update_flag::kNoExist), -EEXIST);
+
+  Code code = assemble(
+      "r2 = *(u32 *)(r1 + 0)\nr2 &= 8\nr1 = map_value(0, 0)\nr1 += r2\nr1 = *(u64 *)(r1 + 0)\n"
+      "exit\nr0 = 10\nexit\nr0 = 20\nexit");
+  code[6] = {.opcode = 0x0d, .dst = 1};
+  const auto load = [&] {
+    return bpf_.open(BPF_PROG_LOAD,
+                     uapi::prog_load_attr{.prog_type = number(ProgramType::kSchedCls),
+                                          .insn_cnt = number(code.size()),
+                                          .insns = address_of(code.data()),
+                                          .license = address_of("GPL"),
+                                          .fd_array = address_of(&table)});
+  };
+  EXPECT_EQ(load(), -EINVAL);
+  ASSERT_EQ(bpf_.call(BPF_MAP_FREEZE, table), 0);
+  const int program = load();
+  EXPECT_EQ(bpf_.run(program, Bytes(64)), 10);
+  EXPECT_EQ(bpf_.run(program, Bytes(72)), 20);
+  EXPECT_EQ(load(), -EBUSY);
+}
+
+TEST_P(Objects, AStructOpsMapHoldsItsOperations) {
+  SKEP_SKIP_IF(find_obstacle_to_attaching());
+  Target* kernel = use_running_kernels_types();
+  if (kernel == nullptr) GTEST_SKIP() << "the running kernel has no BTF";
+  const auto found = kernel->find_flavours("bpf_struct_ops_tcp_congestion_ops");
+  if (found.empty()) GTEST_SKIP() << "the running kernel has no struct_ops";
+  const btf::Member data = found[0].member(found[0].count() - 1);
+  const btf::Type table = found[0].btf().type(data.type);
+  Bytes value(found[0].size_bytes());
+  std::size_t last_offset = 0;
+  int last = 0;
+  for (std::uint32_t index = 0; index < table.count(); ++index) {
+    const btf::Member member = table.member(index);
+    const std::size_t offset = (data.offset_bits + member.offset_bits) / 8;
+    if (member.name == "name") std::ranges::copy(std::string_view("skep_test"), &value[offset]);
+    if (member.name != "ssthresh" && member.name != "undo_cwnd" && member.name != "cong_avoid")
+      continue;
+    last = bpf_.load(ProgramType::kStructOps, "r0 = 2\nexit", {},
+                     {.expected_attach_type = index, .attach_btf_id = index_of(table.id())});
+    write_unaligned(&value[last_offset = offset], last);
+  }
+  const auto create = [&](std::uint32_t flags) {
+    return bpf_.create({.map_type = number(MapType::kStructOps),
+                        .key_size = 4,
+                        .value_size = number(value.size()),
+                        .max_entries = 1,
+                        .map_flags = flags,
+                        .btf_fd = number(bpf_.load_types()),
+                        .btf_vmlinux_value_type_id = index_of(found[0].id())});
+  };
+  const std::uint32_t key = 0;
+  const auto call = [&](uapi::bpf_cmd command, int map, std::uint8_t* bytes) {
+    return bpf_.call(
+        command, uapi::map_elem_attr{
+                     .map_fd = number(map), .key = address_of(&key), .value = address_of(bytes)});
+  };
+  const auto link = [&](int map) {
+    uapi::link_create_attr wanted{};
+    wanted.map_fd = map;  // NOLINT(cppcoreguidelines-pro-type-union-access)
+    wanted.attach_type = uapi::BPF_STRUCT_OPS;
+    return bpf_.open(BPF_LINK_CREATE, wanted);
+  };
+
+  const int map = create(0);
+  EXPECT_EQ(call(BPF_MAP_DELETE_ELEM, map, nullptr), -ENOENT);
+  ASSERT_EQ(call(BPF_MAP_UPDATE_ELEM, map, value.data()), 0);
+  EXPECT_EQ(call(BPF_MAP_UPDATE_ELEM, map, value.data()), -EBUSY);
+  Bytes shown(value.size());
+  EXPECT_EQ(call(BPF_MAP_LOOKUP_ELEM, map, shown.data()), 0);
+  EXPECT_EQ(read_unaligned<std::uint32_t>(&shown[4]), 1);
+  EXPECT_EQ(read_unaligned<std::uint64_t>(&shown[last_offset]), program_id(last));
+  EXPECT_EQ(link(map), -EINVAL);
+  EXPECT_EQ(call(BPF_MAP_DELETE_ELEM, map, nullptr), 0);
+  EXPECT_EQ(call(BPF_MAP_DELETE_ELEM, map, nullptr), -EINPROGRESS);
+
+  const int linked = create(uapi::BPF_F_LINK);
+  EXPECT_EQ(link(linked), -EINVAL);
+  ASSERT_EQ(call(BPF_MAP_UPDATE_ELEM, linked, value.data()), 0);
+  EXPECT_EQ(bpf_.info<uapi::bpf_link_info>(link(linked)).type, uapi::BPF_LINK_TYPE_STRUCT_OPS);
+  EXPECT_EQ(call(BPF_MAP_DELETE_ELEM, linked, nullptr), -EOPNOTSUPP);
+}
+
 TEST_P(Objects, AProgramHoldsItsMapsAndTheyTheirTypes) {
   const int types = bpf_.load_types();
   const std::uint32_t types_id = bpf_.info<uapi::bpf_btf_info>(types).id;
