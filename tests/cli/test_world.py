@@ -105,7 +105,7 @@ def test_version_1_gives_a_tracer_only_zeroes(desk: Desk) -> None:
 
 
 def test_a_run_is_this_process_unless_it_is_given_a_world(desk: Desk, ours: list[str]) -> None:
-    command = [WORLD / "hooks.o", "--prog", "chance", *ours]
+    command = [str(WORLD / "hooks.o"), "--prog", "chance", *ours]
     _, time, ids, users, *_ = desk.run(*command)["globals"]["seen"]
     assert time != 10**12 and ids >> 32 != 1234 and users & 0xFFFFFFFF == os.getuid()
     desk.write("world", 'current = {"pid": 7, "uid": 5}\nclock 3s\n')
@@ -116,7 +116,7 @@ def test_a_run_is_this_process_unless_it_is_given_a_world(desk: Desk, ours: list
 
 
 def test_a_run_reports_its_effects(desk: Desk) -> None:
-    command = [WORLD / "hooks.o", "--prog", "device"]
+    command = [str(WORLD / "hooks.o"), "--prog", "device"]
     assert desk.run(*command)["effects"] == [{"name": "retval", "value": -19}]
     assert desk.skep("run", *command).stdout.startswith("retval: -19\ndevice returned 0")
 
