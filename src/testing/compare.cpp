@@ -62,9 +62,13 @@ void compare_trees(const std::string& name, const Json* written, const Decoded& 
   const Json& expected = wanted.plain;
   const Json& actual = got.plain;
   if (expected == actual || found.size() == kMostShown) return;
-  if (written != nullptr && expected.kind == Json::Kind::kString &&
-      text_in_list(actual) == expected.text)
-    return;
+  const std::optional<std::string> text = written != nullptr && expected.kind == Json::Kind::kString
+                                              ? text_in_list(actual)
+                                              : std::nullopt;
+  if (text && *text != expected.text)
+    found.push_back(
+        fmt::format("{}: expected {}, got {}", name, show(expected), show(Json::string(*text))));
+  if (text) return;
   const bool is_list = expected.kind == Json::Kind::kArray;
   const bool has_parts = (is_list || expected.kind == Json::Kind::kObject) &&
                          expected.kind == actual.kind &&

@@ -371,9 +371,16 @@ class CaseRun final : Observer {
     Bytes record = std::move(records.front());
     records.pop_front();
     if (!known) known = fixture_->event_types->type_of(map, record.size());
-    if (!known)
-      fail("the object does not show this record's type; write \"expect event {} TYPE = ...\"",
-           statement.name);
+    if (!known && statement.value->find("hex") != nullptr) {
+      record.resize(std::min(record.size(), encode_loosely(*statement.value, known).size()));
+      return compare_value(statement.name, *statement.value, known, record);
+    }
+    if (!known) {
+      fail(
+          "the object does not show this record's type; write \"expect event {} TYPE = ...\", or "
+          "give its first bytes as {{\"hex\": ...}}",
+          statement.name);
+    }
     const btf::Type type = *known;
     record.resize(std::min<std::size_t>(type.size_bytes(), limits::kPerfBufferBytes));
     return compare_value(statement.name, value_of(statement), type, record);

@@ -155,4 +155,21 @@ def test_an_object_that_does_not_fit_this_kernel_runs_with_its_own_types(desk: D
     assert "would reject it, so it runs with the types that it was compiled with" in done.stderr
     assert done.stdout.startswith("entry returned 7")
     named = desk.error("run", "old.o", "--btf", "/sys/kernel/btf/vmlinux", status=1)
-    assert "has no struct task_struct.gone" in named
+    assert "has no field struct task_struct.gone" in named
+
+
+def test_a_record_of_a_stripped_object_is_tested_as_bytes_or_by_a_type_of_ours(desk: Desk) -> None:
+    declaration = "struct note { int number; char text[4]; };"
+    source = """struct { __uint(type, BPF_MAP_TYPE_RINGBUF); } ring SEC(".maps");
+    ENTRY { struct note it = {7, "a\\0b"}; return bpf_ringbuf_output(&ring, &it, 8, 0); }"""
+    desk.tool("llvm-strip-19", "-g", desk.compile("bare", declaration + source))
+    desk.compile("types", declaration + "const struct note *unused;")
+    text = """object bare.o
+    test bytes
+      expect event ring = {"hex": "07000000"}
+    test a type
+      object types.o
+      expect event ring note = {"number": 7, "text": "c"}
+    """
+    out = desk.skep("test", desk.write("bare.skep", text), status=1).stdout
+    assert "ok    bytes" in out and 'ring.text: expected "c", got "a"' in out
