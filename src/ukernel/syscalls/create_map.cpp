@@ -75,6 +75,7 @@ void add_types(const Command& command, const uapi::map_create_attr& given, MapSp
     spec.key_type = TypeId{given.btf_key_type_id};
     require(spec.btf->type(given.btf_key_type_id).size_bytes() == spec.key_bytes, EINVAL);
   }
+  require(spec.key_type || info(spec.type).contents != MapContents::kSequence, EINVAL);
   const btf::Type value = spec.btf->type(given.btf_value_type_id);
   require(value.size_bytes() == spec.value_bytes, EINVAL);
   const auto fields = verifier::find_known_fields(value, newest_kernel());
