@@ -117,7 +117,7 @@ class BatchCall {
 
 int commands::map_lookup_batch(const Command& command, bool deletes) {
   return BatchCall(command, deletes ? Use::kBoth : Use::kRead, deletes ? kByBucket : kBatched,
-                   uapi::BPF_F_LOCK | uapi::BPF_F_CPU)
+                   deletes ? uapi::BPF_F_LOCK : uapi::BPF_F_LOCK | uapi::BPF_F_CPU)
       .look_up(deletes);
 }
 
