@@ -58,6 +58,7 @@ class HeaderBuilder {
 
   [[noreturn]] void fail_for_unknown(const std::string& name) const {
     std::vector<std::string> names;
+    names.reserve(protocol_.fields.size());
     for (const Field& each : protocol_.fields) names.emplace_back(each.name);
     for (const HeaderOption& each : protocol_.options) names.emplace_back(each.name);
     std::erase(names, "");

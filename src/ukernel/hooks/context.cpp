@@ -144,6 +144,7 @@ class ArgumentList {
           kind_.target.empty() ? "this program" : kind_.target, kMostHookArguments);
     }
     std::vector<std::string> names;
+    names.reserve(signature_.parameters.size() + 1);
     for (const Signature::Parameter& each : signature_.parameters)
       names.push_back(each.name.empty() ? std::to_string(names.size() + 1) : each.name);
     if (signature_.result) names.emplace_back("ret");
@@ -182,8 +183,7 @@ std::optional<btf::Type> find_record_type(World& world, const Program& program) 
   const std::string name = own ? std::string(btf::without_flavour(own->resolved().name()))
                                : fmt::format("trace_event_raw_{}", file_name(program.kind.target));
   if (name.starts_with("trace_event_raw_") || name.starts_with("syscall_trace_")) {
-    if (const auto kernels = world.objects.find_in_kernel(btf::Kind::kStruct, name))
-      return *kernels;
+    if (auto kernels = world.objects.find_in_kernel(btf::Kind::kStruct, name)) return kernels;
   }
   return own;
 }
