@@ -9,7 +9,8 @@ namespace {
 // Trying every kernel would make a program that none accepts slow to refuse.
 constexpr std::string_view kLongTermKernel = "6.12";
 
-bool is_accepted(const WorkspaceOptions& options, std::string_view program) {
+bool is_accepted(const WorkspaceOptions& given, std::string_view program) {
+  WorkspaceOptions options = given;
   options.engine = EngineKind::kInterpreter;
   options.engine_options = {.checked = false};
   try {
