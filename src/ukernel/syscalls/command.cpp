@@ -8,15 +8,19 @@
 
 namespace skep::ukernel {
 
-Command::Command(Tables& tables, CallerMemory& caller, std::uint64_t attributes,
+Command::Command(Tables& tables, CallerMemory& caller, Process& process, std::uint64_t attributes,
                  std::uint32_t bytes)
-    : tables_(tables), caller_(caller), address_(attributes), given_bytes_(bytes) {
+    : tables_(tables),
+      caller_(caller),
+      process_(process),
+      address_(attributes),
+      given_bytes_(bytes) {
   read_growing(attributes, bytes, attributes_);
 }
 
 std::unique_ptr<Target> Command::target() const {
   std::unique_ptr<Target> target = shared().world->objects.share_kernel();
-  target->set_kernel(newest_kernel());
+  target->set_kernel(kernel());
   return target;
 }
 
@@ -52,8 +56,8 @@ void Command::read_growing(std::uint64_t address, std::uint32_t bytes,
 }
 
 OpenFile Command::file(std::uint32_t fd) const {
-  std::optional<OpenFile> found = tables_.descriptors.find(fd);
-  if (!found) throw Errno{EBADF};
+  std::optional<OpenFile> found = process_.find(fd);
+  if (!found) throw Errno{process_.has(fd) ? EINVAL : EBADF};
   return std::move(*found);
 }
 

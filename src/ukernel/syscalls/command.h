@@ -8,6 +8,7 @@
 
 #include "link/target.h"
 #include "uapi/structs.h"
+#include "ukernel/syscalls/process.h"
 #include "ukernel/syscalls/syscalls.h"
 #include "ukernel/syscalls/tables.h"
 
@@ -27,10 +28,13 @@ inline void require_success(int status) { require(status >= 0, -status); }
 
 class Command {
  public:
-  Command(Tables& tables, CallerMemory& caller, std::uint64_t attributes, std::uint32_t bytes);
+  Command(Tables& tables, CallerMemory& caller, Process& process, std::uint64_t attributes,
+          std::uint32_t bytes);
 
   Tables& tables() const { return tables_; }
   Shared& shared() const { return tables_.shared; }
+  Process& process() const { return process_; }
+  const KernelDescription& kernel() const { return *tables_.kernel; }
 
   // The kernel whose BTF the caller's ids are in.
   std::unique_ptr<Target> target() const;
@@ -80,7 +84,7 @@ class Command {
   }
 
   // Returns the new descriptor.
-  int open(const OpenFile& file) const { return tables_.descriptors.add(file); }
+  int open(const OpenFile& file) const { return process_.open(file); }
 
  private:
   template <typename Attributes, typename Field>
@@ -98,6 +102,7 @@ class Command {
 
   Tables& tables_;
   CallerMemory& caller_;
+  Process& process_;
   std::uint64_t address_;
   std::uint32_t given_bytes_;
   std::array<std::uint8_t, sizeof(uapi::prog_load_attr)> attributes_{};  // The largest.

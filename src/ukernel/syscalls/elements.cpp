@@ -35,7 +35,7 @@ int read_under_lock(UserMap& map, ByteView key, MutableByteView value, std::uint
 template <typename T>
 int store_object(const Command& command, UserMap& map, ByteView key, ByteView value,
                  std::uint64_t flags) {
-  const std::optional<OpenFile> file = command.tables().descriptors.find(index_in(value.data()));
+  const std::optional<OpenFile> file = command.process().find(index_in(value.data()));
   const auto* object = file ? std::get_if<std::shared_ptr<T>>(&file->object) : nullptr;
   const std::uint32_t id = object == nullptr ? 0 : (*object)->id();
   const int status = map.store(key.data(), bytes_of(id).data(), flags, kFromUser);

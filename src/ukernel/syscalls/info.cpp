@@ -142,7 +142,7 @@ void answer_if(const Command& command, const uapi::info_attr& given, const OpenF
 
 int commands::obj_get_info_by_fd(const Command& command) {
   const auto given = command.attributes<uapi::info_attr>();
-  const std::optional<OpenFile> file = command.tables().descriptors.find(given.bpf_fd);
+  const std::optional<OpenFile> file = command.process().find(given.bpf_fd);
   if (!file) return -EBADFD;
   answer_if<uapi::bpf_map_info, UserMap>(command, given, *file);
   answer_if<uapi::bpf_prog_info, UserProgram>(command, given, *file);

@@ -56,7 +56,7 @@ class ProgramLoad {
                 type() == ProgramType::kStructOps,
             EINVAL);
     if (given_.attach_prog_fd == 0) return;
-    require(may_trace_program && command_.tables().descriptors.find(given_.attach_prog_fd), EINVAL);
+    require(may_trace_program && command_.process().find(given_.attach_prog_fd), EINVAL);
     traced_ = command_.object<UserProgram>(given_.attach_prog_fd);
   }
 
@@ -273,8 +273,10 @@ class ProgramLoad {
       if (plan.frozen && plan.spec.type == MapType::kArray)
         plan.contents = to_bytes(map->memory().first(plan.spec.value_bytes));
     }
-    return verifier::verify_program(program_, plans, *target_,
-                                    {.kernel = newest_kernel(), .cpus = possible_cpus()});
+    verifier::Verdict verdict = verifier::verify_program(
+        program_, plans, *target_, {.kernel = command_.kernel(), .cpus = possible_cpus()});
+    if (command_.tables().on_verdict) command_.tables().on_verdict(program_, plans, verdict);
+    return verdict;
   }
 
   // Where Linux has the address of each label's machine code, our program reads its slot.

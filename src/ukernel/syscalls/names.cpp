@@ -1,8 +1,8 @@
-// The commands that reach an object by its id or its pin. Pins are kept in memory, as if in a BPF
-// file system at /sys/fs/bpf in which every folder exists.
+// The commands that reach an object by its id or its pin.
+
+#include <fcntl.h>
 
 #include <climits>
-#include <filesystem>
 
 #include "ukernel/objects.h"
 #include "ukernel/syscalls/command.h"
@@ -10,14 +10,13 @@
 namespace skep::ukernel {
 namespace {
 
-constexpr std::string_view kPinFolder = "/sys/fs/bpf/";
 constexpr std::uint32_t kOpenFlags = map_flag::kUserReadOnly | map_flag::kUserWriteOnly;
 
 std::string read_path(const Command& command, std::uint64_t address) {
-  const std::string path = command.read_string(address, PATH_MAX);
+  std::string path = command.read_string(address, PATH_MAX);
   require(path.size() < PATH_MAX, ENAMETOOLONG);
   require(!path.empty(), ENOENT);
-  return std::filesystem::path(path).lexically_normal();
+  return path;
 }
 
 template <typename T>
@@ -30,29 +29,19 @@ std::shared_ptr<T> find_by_id(const ObjectTable<T>& table, std::uint32_t id) {
 }  // namespace
 
 int commands::obj_pin(const Command& command) {
-  constexpr std::size_t kMostPins = 1 << 16;
   const auto given = command.attributes_through(&uapi::obj_attr::bpf_fd);
-  Tables& tables = command.tables();
-  const std::optional<OpenFile> file = tables.descriptors.find(given.bpf_fd);
-  if (!file || std::holds_alternative<std::shared_ptr<const btf::Btf>>(file->object))
+  const std::optional<OpenFile> file = command.process().find(given.bpf_fd);
+  if (!file || std::holds_alternative<std::shared_ptr<const btf::Btf>>(file->object) ||
+      std::holds_alternative<std::shared_ptr<PerfEvent>>(file->object))
     return -EINVAL;
-  const std::string path = read_path(command, given.pathname);
-  require(path.starts_with(kPinFolder) && path.find('.') == std::string::npos, EPERM);
-  const std::scoped_lock lock(tables.pins_mutex);
-  require(tables.pins.size() < kMostPins, ENOSPC);
-  return tables.pins.try_emplace(path, *file).second ? 0 : -EEXIST;
+  return command.process().pin(AT_FDCWD, read_path(command, given.pathname), *file);
 }
 
 int commands::obj_get(const Command& command) {
   const auto given = command.attributes_through(&uapi::obj_attr::file_flags);
   require(given.bpf_fd == 0 && (given.file_flags & ~kOpenFlags) == 0, EINVAL);
   OpenFile file = with_rights(given.file_flags);
-  const std::string path = read_path(command, given.pathname);
-  require(!path.starts_with(kPinFolder) || path.find('.') == std::string::npos, EPERM);
-  const std::scoped_lock lock(command.tables().pins_mutex);
-  const auto found = command.tables().pins.find(path);
-  require(found != command.tables().pins.end(), ENOENT);
-  file.object = found->second.object;
+  require_success(command.process().find_pin(AT_FDCWD, read_path(command, given.pathname), file));
   require(given.file_flags == 0 || !std::holds_alternative<std::shared_ptr<UserLink>>(file.object),
           EINVAL);
   return command.open(file);

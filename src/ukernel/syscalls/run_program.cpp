@@ -1,7 +1,6 @@
 // BPF_PROG_TEST_RUN. It holds the caller to what Linux lets each type of program be given, which is
 // less than a Runner takes, and runs on the CPU that the caller is on.
 
-#include <sched.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -66,7 +65,7 @@ class TestCall {
 
   RunResult run(ByteView packet, ByteView context) {
     const std::uint32_t cpu =
-        (given_.flags & kRunOnCpu) != 0 ? given_.cpu : std::max(sched_getcpu(), 0);
+        (given_.flags & kRunOnCpu) != 0 ? given_.cpu : command_.process().cpu();
     runner_ = program_->make_runner({.cpu = cpu});
     RunResult result = runner_->run({packet, context, std::max(given_.repeat, 1U)});
     if (result.fault) {

@@ -1,7 +1,6 @@
 #include "ukernel/syscalls/syscalls.h"
 
 #include <cstring>
-#include <filesystem>
 #include <new>
 #include <utility>
 
@@ -66,7 +65,10 @@ int dispatch(uapi::bpf_cmd which, const Command& command) {
   }
 }
 
-int check_mapping(const OpenFile& file, const UserMap& map, bool writable) {
+}  // namespace
+
+int check_mapping(const OpenFile& file, bool writable) {
+  const UserMap& map = *std::get<std::shared_ptr<UserMap>>(file.object);
   constexpr MapTypeSet kMappableTypes{MapType::kArray, MapType::kRingbuf, MapType::kUserRingbuf,
                                       MapType::kArena};
   if (!file.may_read || (writable && !file.may_write)) return -EACCES;
@@ -75,16 +77,20 @@ int check_mapping(const OpenFile& file, const UserMap& map, bool writable) {
   return writable && (map.spec().flags & map_flag::kProgramReadOnly) != 0 ? -EACCES : 0;
 }
 
-}  // namespace
-
-Syscalls::Syscalls(Shared& shared) : tables_(std::make_unique<Tables>(shared)) {}
+Syscalls::Syscalls(Shared& shared)
+    : tables_(std::make_unique<Tables>(shared)), own_(std::make_unique<OwnProcess>()) {}
 
 Syscalls::~Syscalls() = default;
 
 int Syscalls::answer(std::uint32_t command, std::uint64_t attributes, std::uint32_t bytes,
-                     CallerMemory& caller) noexcept {
+                     CallerMemory& caller, Process* process) noexcept {
+  thread_local Process* served = nullptr;
+  if (process == nullptr) process = served != nullptr ? served : own_.get();
+  const auto restore = [outer = std::exchange(served, process)](Process** slot) { *slot = outer; };
+  const std::unique_ptr<Process*, decltype(restore)> serving(&served, restore);
   try {
-    return dispatch(static_cast<uapi::bpf_cmd>(command), {*tables_, caller, attributes, bytes});
+    return dispatch(static_cast<uapi::bpf_cmd>(command),
+                    {*tables_, caller, *process, attributes, bytes});
   } catch (const Errno& error) {
     return -error.number;
   } catch (const Error&) {
@@ -99,29 +105,24 @@ int Syscalls::bpf(uapi::bpf_cmd command, MutableByteView attributes) {
   return answer(command, address_of(attributes.data()), attributes.size(), memory);
 }
 
-int Syscalls::close(int fd) { return tables_->descriptors.remove(fd) ? 0 : -EBADF; }
+int Syscalls::close(int fd) { return own_->descriptors.remove(fd) ? 0 : -EBADF; }
 
 int Syscalls::dup(int fd) {
-  const std::optional<OpenFile> file = tables_->descriptors.find(fd);
-  return file ? tables_->descriptors.add(*file) : -EBADF;
+  const std::optional<OpenFile> file = own_->descriptors.find(fd);
+  return file ? own_->descriptors.add(*file) : -EBADF;
 }
 
-int Syscalls::unlink(const std::string& pin) {
-  std::unique_lock lock(tables_->pins_mutex);
-  const auto removed = tables_->pins.extract(std::filesystem::path(pin).lexically_normal());
-  lock.unlock();
-  return removed.empty() ? -ENOENT : 0;
-}
+int Syscalls::unlink(const std::string& pin) { return own_->unpin(pin); }
 
 int Syscalls::mmap(int fd, const PageRequest& request, MappedPages& pages) {
   if (request.offset % page_bytes() != 0) return -EINVAL;
-  const std::optional<OpenFile> file = tables_->descriptors.find(fd);
+  const std::optional<OpenFile> file = own_->descriptors.find(fd);
   if (!file) return -EBADF;
   if (request.bytes == 0) return -EINVAL;
   const auto* held = std::get_if<std::shared_ptr<UserMap>>(&file->object);
   if (held == nullptr) return -ENODEV;
   const std::shared_ptr<UserMap>& map = *held;
-  if (const int status = check_mapping(*file, *map, request.writable); status != 0) return status;
+  if (const int status = check_mapping(*file, request.writable); status != 0) return status;
   std::uint8_t* start = nullptr;
   PageRequest whole = request;
   whole.bytes = round_up(request.bytes, page_bytes());
@@ -133,9 +134,6 @@ int Syscalls::mmap(int fd, const PageRequest& request, MappedPages& pages) {
   return 0;
 }
 
-void Syscalls::close_all() {
-  tables_->descriptors.remove_all();
-  tables_->pins.clear();
-}
+void Syscalls::close_all() { own_->close_all(); }
 
 }  // namespace skep::ukernel

@@ -7,6 +7,9 @@
 
 namespace skep::ukernel {
 
+class OwnProcess;
+class Process;
+struct OpenFile;
 struct Shared;
 struct Tables;
 
@@ -27,8 +30,11 @@ class Syscalls final : public BpfKernel {
   explicit Syscalls(Shared& shared);
   ~Syscalls() override;
 
+  Tables& tables() { return *tables_; }
+
+  // Without a `process`, it is the one whose call this thread is answering, or else our own.
   int answer(std::uint32_t command, std::uint64_t attributes, std::uint32_t bytes,
-             CallerMemory& caller) noexcept;
+             CallerMemory& caller, Process* process = nullptr) noexcept;
 
   // For this process, whose pointers are believed unless they are null.
   int bpf(uapi::bpf_cmd command, MutableByteView attributes) override;
@@ -45,6 +51,10 @@ class Syscalls final : public BpfKernel {
 
  private:
   std::unique_ptr<Tables> tables_;
+  std::unique_ptr<OwnProcess> own_;
 };
+
+// Whether a map's descriptor lets it be mapped so. 0, or a negative error number.
+int check_mapping(const OpenFile& file, bool writable);
 
 }  // namespace skep::ukernel

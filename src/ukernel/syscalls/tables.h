@@ -10,12 +10,17 @@
 #include <variant>
 #include <vector>
 
+#include "link/map_plan.h"
 #include "ukernel/maps/user_map.h"
+#include "ukernel/perf_event.h"
 #include "ukernel/shared.h"
 #include "ukernel/user_program.h"
+#include "verifier/verify.h"
 
 // The objects that only bpf(2) makes, and the names that it knows all of them by.
 namespace skep::ukernel {
+
+struct Tables;
 
 // Loaded BTF is a plain shared_ptr, so that maps and programs hold it as they hold any other. This
 // is its deleter.
@@ -45,6 +50,7 @@ struct UserLink {
   std::shared_ptr<UserProgram> program;
   std::uint32_t ifindex = 0;  // 0 once it is detached.
 
+  std::shared_ptr<PerfEvent> event;  // If that is its hook.
   std::shared_ptr<UserMap> map;      // In place of a program, for struct_ops.
   std::unique_ptr<Link> trampoline;  // If it is to a function of another program.
 };
@@ -52,7 +58,8 @@ struct UserLink {
 // User space's reference to an object, and what that lets it do with a map.
 struct OpenFile {
   std::variant<std::shared_ptr<UserMap>, std::shared_ptr<UserProgram>,
-               std::shared_ptr<const btf::Btf>, std::shared_ptr<UserLink>>
+               std::shared_ptr<const btf::Btf>, std::shared_ptr<UserLink>,
+               std::shared_ptr<PerfEvent>>
       object;
   bool may_read = true;
   bool may_write = true;
@@ -82,9 +89,16 @@ struct Tables {
   ObjectTable<const btf::Btf> types;
   ObjectTable<UserLink> links;
   std::mutex links_mutex;
-  DescriptorTable descriptors;
-  std::mutex pins_mutex;
-  std::map<std::string, OpenFile> pins;  // By path.
+
+  // The release whose bpf(2) this is.
+  const KernelDescription* kernel = &newest_kernel();
+
+  // Hears of each program that reaches the verifier, on the thread that loads it.
+  std::function<void(const Program&, const std::vector<MapPlan>&, const verifier::Verdict&)>
+      on_verdict;
+
+  // Hears of whatever Linux has and our kernel lacks, such as "BPF_TOKEN_CREATE".
+  std::function<void(const std::string&)> on_lack = [](const std::string& /*feature*/) {};
 };
 
 }  // namespace skep::ukernel
