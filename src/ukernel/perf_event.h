@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/bytes.h"
 #include "base/pinned.h"
@@ -17,6 +18,7 @@ class PerfEvent : Pinned {
   virtual int output(ByteView data, ByteView packet) noexcept = 0;
 
   bool is_for_output = false;
+  std::optional<std::uint32_t> cpu;  // Programs on any other cannot write to it.
 
   // The programs that it takes, and where they then run.
   ProgramKind hook;

@@ -42,6 +42,8 @@ class UserProgram final : public LoadedProgram, public std::enable_shared_from_t
   // Only bpf(2) asks about these.
   LoadRecord record;
   std::atomic<bool> was_linked = false;
+  std::atomic<std::uint64_t> run_count = 0;
+  std::atomic<std::uint64_t> run_time_ns = 0;
 
  private:
   class Attachment;

@@ -50,11 +50,8 @@ std::int64_t perf_output(Thread& thread, Context /*context*/, MapArg<PerfEventAr
 
 std::int64_t output_to_perf(Thread& thread, PerfEventArray& events, std::uint32_t given,
                             ByteView data, ByteView packet) {
-  const std::uint64_t index = given == ~0U ? thread.cpu : given;
-  if (index >= events.spec().max_entries) return -E2BIG;
-  if (index != thread.cpu) return -EOPNOTSUPP;
   if (!thread.charge(std::ssize(packet) / 8)) return 0;
-  return events.output(data, packet);
+  return events.output(given == ~0U ? thread.cpu : given, thread.cpu, data, packet);
 }
 
 std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t bytes) {

@@ -12,7 +12,43 @@ std::uint64_t PerfEventArray::most_bytes() const {
   return limits::kPerfBufferBytes / 4 * (sizeof(Bytes) + kLeastHeapBlockBytes);
 }
 
-int PerfEventArray::output(ByteView data, ByteView packet) noexcept {
+int PerfEventArray::output(std::uint32_t index, std::uint32_t cpu, ByteView data,
+                           ByteView packet) noexcept {
+  if (index >= spec().max_entries) return -E2BIG;
+  if (!has_slots) return index == cpu ? enqueue(data, packet) : -EOPNOTSUPP;
+  const std::scoped_lock lock(mutex_);
+  const auto found = events_.find(index);
+  if (found == events_.end()) return -ENOENT;
+  if (!found->second->is_for_output) return -EINVAL;
+  return found->second->cpu.value_or(cpu) == cpu ? found->second->output(data, packet)
+                                                 : -EOPNOTSUPP;
+}
+
+int PerfEventArray::store_event(Key key, std::shared_ptr<PerfEvent> event, std::uint64_t flags) {
+  if (flags != update_flag::kAny) return -EINVAL;
+  if (index_in(key) >= spec().max_entries) return -E2BIG;
+  if (event == nullptr) return -EBADF;
+  const std::scoped_lock lock(mutex_);
+  events_[index_in(key)].swap(event);
+  return 0;
+}
+
+int PerfEventArray::remove(Key key) noexcept {
+  if (index_in(key) >= spec().max_entries) return -E2BIG;
+  std::unique_lock lock(mutex_);
+  const auto removed = events_.extract(index_in(key));
+  lock.unlock();
+  return removed.empty() ? -ENOENT : 0;
+}
+
+void PerfEventArray::on_last_user() {
+  if ((spec().flags & uapi::BPF_F_PRESERVE_ELEMS) != 0) return;
+  decltype(events_) removed;
+  const std::scoped_lock lock(mutex_);
+  removed.swap(events_);
+}
+
+int PerfEventArray::enqueue(ByteView data, ByteView packet) noexcept {
   // The kernel pads a record so that it ends on 8 bytes after its 32-bit length.
   const std::size_t bytes = round_up(data.size() + packet.size() + 4, 8) - 4;
   const std::scoped_lock lock(mutex_);

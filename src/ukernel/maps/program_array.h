@@ -38,6 +38,10 @@ class ProgramArray final : public UserMap {
     return owner_.compare_exchange_strong(owner, wanted) || owner == wanted;
   }
 
+  ProgramType owner() const {
+    return owner_ == kNoOwner ? ProgramType::kUnspec : static_cast<ProgramType>(owner_.load());
+  }
+
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
             std::uint32_t cpu) noexcept override;
   int remove(Key key) noexcept override;

@@ -27,7 +27,14 @@ class SocketMap final : public ObjectMap {
   Socket* find_socket(Key key);
   int store_socket(Key key, const Socket& socket, std::uint64_t flags);
 
+  // Detaches the programs that BPF_PROG_ATTACH put on it.
+  std::function<void()> detach_programs;
+
  private:
+  void on_last_user() override {
+    if (detach_programs) detach_programs();
+  }
+
   bool is_array() const { return spec().type != MapType::kSockhash; }
   bool is_past_end(Key key) const { return is_array() && index_in(key) >= spec().max_entries; }
   int store_cookie(Key key, std::uint64_t cookie, std::uint64_t flags) noexcept;

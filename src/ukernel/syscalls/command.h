@@ -76,11 +76,24 @@ class Command {
   std::shared_ptr<T> object(std::uint32_t fd) const {
     return object_in<T>(file(fd));
   }
+  // Null if the descriptor is of anything else.
+  template <typename T>
+  std::shared_ptr<T> find(std::uint32_t fd) const {
+    const std::optional<OpenFile> found = process_.find(fd);
+    const auto* object = found ? std::get_if<std::shared_ptr<T>>(&found->object) : nullptr;
+    return object == nullptr ? nullptr : *object;
+  }
   template <typename T>
   static std::shared_ptr<T> object_in(const OpenFile& file) {
     const auto* object = std::get_if<std::shared_ptr<T>>(&file.object);
     require(object != nullptr, EINVAL);
     return *object;
+  }
+
+  // Ends the command as a kernel would that does not know `feature`, and says so.
+  [[noreturn]] void lack(const std::string& feature, int error = EINVAL) const {
+    tables_.on_lack(feature);
+    throw Errno{error};
   }
 
   // Returns the new descriptor.
@@ -152,6 +165,10 @@ int btf_load(const Command& command);
 int prog_load(const Command& command);
 int prog_bind_map(const Command& command);
 int prog_test_run(const Command& command);
+int prog_attach(const Command& command);
+int prog_detach(const Command& command);
+int prog_query(const Command& command);
+int enable_stats(const Command& command);
 int link_create(const Command& command);
 int link_update(const Command& command);
 int link_detach(const Command& command);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "object/map_rules.h"
+#include "ukernel/maps/event_maps.h"
 #include "ukernel/objects.h"
 #include "ukernel/syscalls/command.h"
 #include "ukernel/syscalls/struct_ops.h"
@@ -118,7 +119,10 @@ int commands::map_create(const Command& command) {
   spec.name = checked_name(given.map_name);
   if (given.btf_value_type_id != 0) add_types(command, given, spec);
   try {
-    file.object = hold_for_user(command.shared(), create_map(command.shared(), spec));
+    const std::shared_ptr<UserMap> map = create_map(command.shared(), spec);
+    if (auto* events = dynamic_cast<PerfEventArray*>(map.get()))
+      events->has_slots = !command.process().is_ours();
+    file.object = hold_for_user(command.shared(), map);
   } catch (const Error&) {
     return -ENOMEM;
   }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ukernel/maps/event_maps.h"
 #include "ukernel/maps/value_pool.h"
 #include "ukernel/spin_lock.h"
 #include "ukernel/syscalls/command.h"
@@ -71,6 +72,10 @@ int write_element(const Command& command, UserMap& map, ByteView key, ByteView v
                   std::uint64_t flags) {
   if (auto* operations = dynamic_cast<StructOpsMap*>(&map))
     return update_struct_ops(command, *operations, key, value, flags);
+  if (map.spec().type == MapType::kPerfEventArray) {
+    return static_cast<PerfEventArray&>(map).store_event(
+        key.data(), command.find<PerfEvent>(index_in(value.data())), flags);
+  }
   switch (info(map.spec().type).contents) {
     case MapContents::kPrograms: return store_object<UserProgram>(command, map, key, value, flags);
     case MapContents::kMaps: return store_object<UserMap>(command, map, key, value, flags);

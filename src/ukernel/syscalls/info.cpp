@@ -1,9 +1,13 @@
 // BPF_OBJ_GET_INFO_BY_FD. The caller's struct comes in with the buffers for whatever has no fixed
 // length, and goes back with the true lengths.
 
+#include "ukernel/syscalls/info.h"
+
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 #include "linux/licenses.h"
 #include "ukernel/maps/lru.h"
@@ -63,6 +67,25 @@ std::uint32_t traced_type_id(const UserProgram& loaded) {
   return index_of(loaded.program().traced.value_or(KernelType{}).id);
 }
 
+std::uint32_t traced_object_id(const Command& command, const UserProgram& loaded) {
+  return loaded.target() != nullptr ? loaded.target()->id() : command.tables().kernel_types_id;
+}
+
+// A linked program loads maps by their indices. Linux shows descriptors' forms, with `number_of`
+// each index in place of the descriptor.
+template <std::invocable<std::int32_t> Number>
+Code with_map_numbers(CodeView linked, Number number_of) {
+  Code code(linked.begin(), linked.end());
+  for (Instruction& load : code) {
+    if (!load.is_wide()) continue;
+    const bool is_value = load.wide_kind() == WideKind::kMapValueByIndex;
+    if (!is_value && load.wide_kind() != WideKind::kMapByIndex) continue;
+    load.src = static_cast<std::uint8_t>(is_value ? WideKind::kMapValueByFd : WideKind::kMapByFd);
+    load.imm = number_of(load.imm);
+  }
+  return code;
+}
+
 void describe(const Command& command, const std::shared_ptr<UserProgram>& loaded,
               uapi::bpf_prog_info& out) {
   const Program& program = loaded->program();
@@ -75,8 +98,16 @@ void describe(const Command& command, const std::shared_ptr<UserProgram>& loaded
   out.verified_insns = loaded->record.verified_instructions;
   out.btf_id = id_of(loaded->record.types);
   out.attach_btf_id = traced_type_id(*loaded);
-  give_items(command, out.map_ids, out.nr_map_ids, loaded->list_map_ids());
-  give_items(command, out.xlated_prog_insns, out.xlated_prog_len, bytes_in(program.code));
+  out.attach_btf_obj_id = program.traced ? command.tables().kernel_types_id : 0;
+  out.tag = tag_of(command.tables(), program.code);
+  out.run_cnt = loaded->run_count;
+  out.run_time_ns = loaded->run_time_ns;
+  const std::vector<std::uint32_t> map_ids = loaded->list_map_ids();
+  give_items(command, out.map_ids, out.nr_map_ids, map_ids);
+  const Code shown = with_map_numbers(program.code, [&](std::size_t index) {
+    return static_cast<std::int32_t>(index < map_ids.size() ? map_ids[index] : 0);
+  });
+  give_items(command, out.xlated_prog_insns, out.xlated_prog_len, bytes_in(shown));
 
   std::vector<btf::FuncInfo> functions;
   for (const Subprogram& function : program.functions) {
@@ -96,33 +127,112 @@ void describe(const Command& command, const std::shared_ptr<const btf::Btf>& typ
               uapi::bpf_btf_info& out) {
   const BtfRecord& record = *std::get_deleter<BtfRecord>(types);
   out.id = record.id;
-  give_items(command, out.btf, out.btf_size, record.encoded);
-  give_string(command, out.name, out.name_len, "");
-  out.name_len = out.kernel_btf = 0;
+  const std::string name = record.is_kernels() ? "vmlinux" : "";
+  give_items(command, out.btf, out.btf_size,
+             record.is_kernels() ? types->serialize() : record.encoded);
+  give_string(command, out.name, out.name_len, name);
+  out.name_len = name.size();
+  out.kernel_btf = record.is_kernels() ? 1 : 0;
+}
+
+// `bytes` is the room that there is, and then the room that it needs.
+void give_name(const Command& command, std::uint64_t address, std::uint32_t& bytes,
+               const std::string& text) {
+  give_string(command, address, bytes, text);
+  bytes = text.size() + 1;
+}
+
+void give_probe_field(const Command& command, std::uint64_t address, std::uint32_t room,
+                      const UserLink& link, std::uint64_t ProbePoint::* field) {
+  std::vector<std::uint64_t> values(link.probes.size());
+  std::ranges::transform(link.probes, values.begin(), field);
+  if (address != 0) give_items(command, address, room, values);
 }
 
 // NOLINTBEGIN(cppcoreguidelines-pro-type-union-access)
+void describe_event(const Command& command, const UserLink& link,
+                    uapi::bpf_link_info_perf_event& out) {
+  enum Kind : std::uint8_t { kUprobe = 1, kUretprobe, kKprobe, kKretprobe, kTracepoint, kEvent };
+  const ProgramKind& hook = link.event->hook;
+  if (hook.hook == Hook::kUprobe || hook.hook == Hook::kUretprobe) {
+    out.type = hook.hook == Hook::kUprobe ? kUprobe : kUretprobe;
+    give_name(command, out.uprobe.file_name, out.uprobe.name_len, hook.target);
+    out.uprobe.offset = link.event->offset;
+    out.uprobe.cookie = link.cookie;
+  } else if (hook.type == ProgramType::kKprobe) {
+    out.type =
+        hook.hook == Hook::kKretprobe || hook.hook == Hook::kKretsyscall ? kKretprobe : kKprobe;
+    give_name(command, out.kprobe.func_name, out.kprobe.name_len, hook.target);
+    out.kprobe.offset = link.event->offset;
+    out.kprobe.cookie = link.cookie;
+  } else if (hook.type == ProgramType::kTracepoint) {
+    out.type = kTracepoint;
+    give_name(command, out.tracepoint.tp_name, out.tracepoint.name_len,
+              hook.target.substr(hook.target.find('/') + 1));
+    out.tracepoint.cookie = link.cookie;
+  } else {
+    out.type = kEvent;
+    out.event.cookie = link.cookie;
+  }
+}
+
+void describe_probes(const Command& command, const UserLink& link, uapi::bpf_link_info& out) {
+  const bool is_in_kernel = link.type == uapi::BPF_LINK_TYPE_KPROBE_MULTI;
+  const std::uint32_t room = std::exchange(
+      is_in_kernel ? out.kprobe_multi.count : out.uprobe_multi.count, link.probes.size());
+  if (is_in_kernel) {
+    out.kprobe_multi.flags = link.flags;
+    give_probe_field(command, out.kprobe_multi.addrs, room, link, &ProbePoint::address);
+    give_probe_field(command, out.kprobe_multi.cookies, room, link, &ProbePoint::cookie);
+  } else {
+    uapi::bpf_link_info_uprobe_multi& probes = out.uprobe_multi;
+    probes.flags = link.flags;
+    probes.pid = link.pid;
+    give_name(command, probes.path, probes.path_size, link.tracepoint);
+    give_probe_field(command, probes.offsets, room, link, &ProbePoint::address);
+    give_probe_field(command, probes.ref_ctr_offsets, room, link, &ProbePoint::semaphore_offset);
+    give_probe_field(command, probes.cookies, room, link, &ProbePoint::cookie);
+  }
+  require(room == 0 || room >= link.probes.size(), ENOSPC);
+}
+
 void describe(const Command& command, const std::shared_ptr<UserLink>& link,
               uapi::bpf_link_info& out) {
+  using enum uapi::bpf_link_type;
   const std::scoped_lock lock(command.tables().links_mutex);
   out.type = link->type;
   out.id = link->id;
   out.prog_id = link->program == nullptr ? 0 : link->program->id();
-  if (link->map != nullptr) out.struct_ops = {link->map->id()};
-  if (link->type == uapi::BPF_LINK_TYPE_XDP) out.xdp = {link->ifindex};
-  if (link->type == uapi::BPF_LINK_TYPE_TCX) out.tcx = {link->ifindex, link->attach_type};
-  if (link->type == uapi::BPF_LINK_TYPE_TRACING) {
-    const UserProgram* target = link->program->target();
-    out.tracing = {.attach_type = link->attach_type,
-                   .target_obj_id = target == nullptr ? 0 : target->id(),
-                   .target_btf_id = traced_type_id(*link->program),
-                   .cookie = link->cookie};
-  }
-  if (link->type == uapi::BPF_LINK_TYPE_RAW_TRACEPOINT) {
-    uapi::bpf_link_info_raw_tracepoint& raw = out.raw_tracepoint;
-    give_string(command, raw.tp_name, raw.tp_name_len, link->tracepoint);
-    raw.tp_name_len = link->tracepoint.size() + 1;
-    raw.cookie = link->cookie;
+  const std::uint64_t target = link->is_detached ? 0 : link->target;
+  const auto short_target = static_cast<std::uint32_t>(target);
+  switch (link->type) {
+    case BPF_LINK_TYPE_STRUCT_OPS: out.struct_ops = {link->map->id()}; break;
+    case BPF_LINK_TYPE_XDP: out.xdp = {short_target}; break;
+    case BPF_LINK_TYPE_TCX: out.tcx = {short_target, link->attach_type}; break;
+    case BPF_LINK_TYPE_NETKIT: out.netkit = {short_target, link->attach_type}; break;
+    case BPF_LINK_TYPE_NETNS: out.netns = {short_target, link->attach_type}; break;
+    case BPF_LINK_TYPE_SOCKMAP: out.sockmap = {short_target, link->attach_type}; break;
+    case BPF_LINK_TYPE_CGROUP: out.cgroup = {target, link->attach_type}; break;
+    case BPF_LINK_TYPE_NETFILTER:
+      out.netfilter = std::bit_cast<uapi::bpf_link_info_netfilter>(link->netfilter);
+      break;
+    case BPF_LINK_TYPE_PERF_EVENT: describe_event(command, *link, out.perf_event); break;
+    case BPF_LINK_TYPE_KPROBE_MULTI:
+    case BPF_LINK_TYPE_UPROBE_MULTI: describe_probes(command, *link, out); break;
+    case BPF_LINK_TYPE_ITER:
+      give_name(command, out.iter.target_name, out.iter.target_name_len, link->tracepoint);
+      if (link->map != nullptr) out.iter.map = {link->map->id()};
+      break;
+    case BPF_LINK_TYPE_RAW_TRACEPOINT:
+      give_name(command, out.raw_tracepoint.tp_name, out.raw_tracepoint.tp_name_len,
+                link->tracepoint);
+      out.raw_tracepoint.cookie = link->cookie;
+      break;
+    default:
+      out.tracing = {.attach_type = link->attach_type,
+                     .target_obj_id = traced_object_id(command, *link->program),
+                     .target_btf_id = traced_type_id(*link->program),
+                     .cookie = link->cookie};
   }
 }
 // NOLINTEND(cppcoreguidelines-pro-type-union-access)
@@ -140,10 +250,20 @@ void answer_if(const Command& command, const uapi::info_attr& given, const OpenF
 
 }  // namespace
 
+std::array<std::uint8_t, 8> tag_of(const Tables& tables, CodeView code) {
+  if (!tables.make_tag) return {};
+  Code hashed = with_map_numbers(code, [](std::int32_t /*index*/) { return 0; });
+  for (std::size_t slot = 0; slot + 1 < hashed.size(); ++slot) {
+    if (hashed[slot].is_wide() && hashed[slot].wide_kind() == WideKind::kMapValueByFd)
+      hashed[slot + 1].imm = 0;
+  }
+  return tables.make_tag(bytes_in(hashed));
+}
+
 int commands::obj_get_info_by_fd(const Command& command) {
   const auto given = command.attributes<uapi::info_attr>();
   const std::optional<OpenFile> file = command.process().find(given.bpf_fd);
-  if (!file) return -EBADFD;
+  if (!file) return command.process().has(given.bpf_fd) ? -EINVAL : -EBADFD;
   answer_if<uapi::bpf_map_info, UserMap>(command, given, *file);
   answer_if<uapi::bpf_prog_info, UserProgram>(command, given, *file);
   answer_if<uapi::bpf_btf_info, const btf::Btf>(command, given, *file);

@@ -24,6 +24,12 @@ class Process {
 
   virtual std::uint32_t cpu() = 0;
 
+  // Whether it is the process that our kernel is in.
+  virtual bool is_ours() const { return false; }
+
+  // A path at which we can stat(2) the file behind a descriptor that is not one of our kernel's.
+  virtual std::string path_of(std::uint32_t /*fd*/) { return {}; }
+
  protected:
   ~Process() = default;
 };
@@ -38,6 +44,8 @@ class OwnProcess final : public Process {
   int pin(int folder, const std::string& path, const OpenFile& file) override;
   int find_pin(int folder, const std::string& path, OpenFile& file) override;
   std::uint32_t cpu() override;
+  bool is_ours() const override { return true; }
+  std::string path_of(std::uint32_t fd) override { return "/proc/self/fd/" + std::to_string(fd); }
 
   int unpin(const std::string& path);
   void close_all();

@@ -72,6 +72,9 @@ class TestCall {
       command_.shared().options.notify(result.fault->message);
       throw Errno{EFAULT};
     }
+    const std::uint32_t runs = std::max(given_.repeat, 1U);
+    command_.tables().count_runs(*program_, runs,
+                                 static_cast<std::uint64_t>(result.ns_per_run * runs));
     command_.reply(&TestRun::retval, result.retval());
     return result;
   }
@@ -196,5 +199,15 @@ class TestCall {
 }  // namespace
 
 int commands::prog_test_run(const Command& command) { return TestCall(command).answer(); }
+
+int commands::enable_stats(const Command& command) {
+  require(command.attributes<uapi::enable_stats_attr>().type == 0, EINVAL);
+  // A pointer of its own, since each descriptor is another file.
+  return command.open({std::shared_ptr<RunCounting>(
+      new RunCounting, [held = command.tables().run_counting](RunCounting* last) mutable {
+        held.reset();
+        delete last;
+      })});
+}
 
 }  // namespace skep::ukernel

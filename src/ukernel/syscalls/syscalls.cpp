@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/mapping.h"
+#include "ukernel/syscalls/attachments.h"
 #include "ukernel/syscalls/command.h"
 
 namespace skep::ukernel {
@@ -46,6 +47,10 @@ int dispatch(uapi::bpf_cmd which, const Command& command) {
     case BPF_PROG_LOAD: return prog_load(command);
     case BPF_PROG_BIND_MAP: return prog_bind_map(command);
     case BPF_PROG_TEST_RUN: return prog_test_run(command);
+    case BPF_PROG_ATTACH: return prog_attach(command);
+    case BPF_PROG_DETACH: return prog_detach(command);
+    case BPF_PROG_QUERY: return prog_query(command);
+    case BPF_ENABLE_STATS: return enable_stats(command);
     case BPF_LINK_CREATE: return link_create(command);
     case BPF_LINK_UPDATE: return link_update(command);
     case BPF_LINK_DETACH: return link_detach(command);
@@ -61,6 +66,11 @@ int dispatch(uapi::bpf_cmd which, const Command& command) {
     case BPF_PROG_GET_FD_BY_ID:
     case BPF_BTF_GET_FD_BY_ID:
     case BPF_LINK_GET_FD_BY_ID: return get_fd_by_id(command, which);
+    case BPF_ITER_CREATE: command.lack("BPF_ITER_CREATE");
+    case BPF_TASK_FD_QUERY: command.lack("BPF_TASK_FD_QUERY");
+    case BPF_TOKEN_CREATE: command.lack("BPF_TOKEN_CREATE");
+    case BPF_PROG_STREAM_READ_BY_FD: command.lack("BPF_PROG_STREAM_READ_BY_FD");
+    case BPF_PROG_ASSOC_STRUCT_OPS: command.lack("BPF_PROG_ASSOC_STRUCT_OPS");
     default: return -EINVAL;
   }
 }
@@ -134,6 +144,9 @@ int Syscalls::mmap(int fd, const PageRequest& request, MappedPages& pages) {
   return 0;
 }
 
-void Syscalls::close_all() { own_->close_all(); }
+void Syscalls::close_all() {
+  own_->close_all();
+  detach_all(*tables_);
+}
 
 }  // namespace skep::ukernel

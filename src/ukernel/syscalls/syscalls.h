@@ -46,7 +46,7 @@ class Syscalls final : public BpfKernel {
   // Only an arena's can be put at an address.
   int mmap(int fd, const PageRequest& request, MappedPages& pages) override;
 
-  // Drops every descriptor and pin.
+  // Drops every descriptor, pin and attachment.
   void close_all();
 
  private:

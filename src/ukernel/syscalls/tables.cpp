@@ -8,7 +8,7 @@ namespace skep::ukernel {
 void BtfRecord::operator()(const btf::Btf* /*types*/) {
   tables->types.remove(id);
   types.reset();
-  tables->shared.budget.refund(budgeted_bytes());
+  if (!is_kernels()) tables->shared.budget.refund(budgeted_bytes());
 }
 
 std::uint32_t id_of(const std::shared_ptr<const btf::Btf>& types) {

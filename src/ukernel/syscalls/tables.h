@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "link/map_plan.h"
+#include "uapi/structs.h"
 #include "ukernel/maps/user_map.h"
 #include "ukernel/perf_event.h"
 #include "ukernel/shared.h"
@@ -33,33 +35,65 @@ struct BtfRecord {
   std::shared_ptr<const btf::Btf> types;
 
   std::uint64_t budgeted_bytes() const { return 1024 + 4 * encoded.size(); }
+  bool is_kernels() const { return encoded.empty(); }
   void operator()(const btf::Btf* /*types*/);
 };
 
 // 0 for types that did not come through BPF_BTF_LOAD.
 std::uint32_t id_of(const std::shared_ptr<const btf::Btf>& types);
 
+// One of the many functions of a kprobe_multi or uprobe_multi link.
+struct ProbePoint {
+  std::string symbol;         // Empty if it was given by its address.
+  std::uint64_t address = 0;  // For a uprobe, the offset in its file.
+  std::uint64_t semaphore_offset = 0;
+  std::uint64_t cookie = 0;
+};
+
+// A program at a hook. One that BPF_PROG_ATTACH put there has no id.
 struct UserLink {
   uapi::bpf_link_type type{};
   std::uint32_t attach_type = 0;
   std::uint64_t cookie = 0;
-  std::string tracepoint;
+  std::string tracepoint;  // Or what an iterator walks, or a uprobe_multi link's file.
   std::uint32_t id = 0;
 
-  // Both are under Tables::links_mutex.
+  // These three are under Tables::links_mutex.
   std::shared_ptr<UserProgram> program;
   std::uint32_t ifindex = 0;  // 0 once it is detached.
+  bool is_detached = false;
+
+  std::uint64_t target = 0;  // An ifindex, a map's id, or the inode of a cgroup or a namespace.
+  std::uint32_t flags = 0;   // Of a probe: 1 if it is at the return.
+  std::uint32_t pid = 0;
+  std::vector<ProbePoint> probes;
+  uapi::link_create_attr_netfilter netfilter{};
 
   std::shared_ptr<PerfEvent> event;  // If that is its hook.
-  std::shared_ptr<UserMap> map;      // In place of a program, for struct_ops.
+  std::shared_ptr<UserMap> map;  // What it is attached to or walks; for struct_ops, its programs.
   std::unique_ptr<Link> trampoline;  // If it is to a function of another program.
 };
+
+// The programs of one attach type on one device, cgroup or map, in the order that they run in.
+struct Chain {
+  struct Entry {
+    UserLink* link;
+    std::shared_ptr<UserLink> held;  // If it has no id, and so no descriptor holds it.
+  };
+
+  std::vector<Entry> entries;
+  std::uint32_t flags = 0;  // A cgroup's BPF_F_ALLOW_*.
+  std::uint64_t revision = 1;
+};
+
+// While there is one of these, programs count their runs.
+struct RunCounting {};
 
 // User space's reference to an object, and what that lets it do with a map.
 struct OpenFile {
   std::variant<std::shared_ptr<UserMap>, std::shared_ptr<UserProgram>,
                std::shared_ptr<const btf::Btf>, std::shared_ptr<UserLink>,
-               std::shared_ptr<PerfEvent>>
+               std::shared_ptr<PerfEvent>, std::shared_ptr<RunCounting>>
       object;
   bool may_read = true;
   bool may_write = true;
@@ -88,7 +122,25 @@ struct Tables {
   Shared& shared;
   ObjectTable<const btf::Btf> types;
   ObjectTable<UserLink> links;
-  std::mutex links_mutex;
+  std::recursive_mutex links_mutex;                                 // A link takes it as it goes.
+  std::map<std::pair<std::uint32_t, std::uint64_t>, Chain> chains;  // By attach type and target.
+
+  const std::uint32_t kernel_types_id = types.reserve();
+  std::once_flag kernel_types_once;
+  std::shared_ptr<const btf::Btf> kernel_types;
+
+  // Each descriptor from BPF_ENABLE_STATS has another reference.
+  const std::shared_ptr<RunCounting> run_counting = std::make_shared<RunCounting>();
+
+  // Adds to a program's statistics, if they are enabled.
+  void count_runs(UserProgram& program, std::uint64_t runs, std::uint64_t total_ns) const {
+    if (run_counting.use_count() == 1) return;
+    program.run_count += runs;
+    program.run_time_ns += total_ns;
+  }
+
+  // The start of the kernel's hash of some instructions. Without it, programs have no tags.
+  std::function<std::array<std::uint8_t, 8>(ByteView)> make_tag;
 
   // The release whose bpf(2) this is.
   const KernelDescription* kernel = &newest_kernel();

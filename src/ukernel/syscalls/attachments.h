@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "ukernel/syscalls/tables.h"
+
+namespace skep::ukernel {
+
+// Every link that is not detached, and all that BPF_PROG_ATTACH has attached. Those that share a
+// hook are in the order that they run in. Read a link's program under Tables::links_mutex.
+std::vector<std::shared_ptr<UserLink>> list_attachments(Tables& tables);
+
+// Undoes every BPF_PROG_ATTACH.
+void detach_all(Tables& tables);
+
+}  // namespace skep::ukernel
