@@ -70,9 +70,7 @@ std::string log_register(const Subject& subject, const Register& value) {
     add("smax", sign.max, sign.max != INT64_MAX);
     add("umin", plain.min, plain.min != 0);
     add("umax", plain.max, plain.max != UINT64_MAX);
-    add("var_off",
-        fmt::format("({:#x}; {:#x})", value.value.var_off.value, value.value.var_off.mask),
-        value.value.var_off != Tnum{});
+    add("var_off", log_bits(value), value.value.var_off != Tnum{});
   }
   return fmt::format("{}{}{}({})", value.precise ? "P" : "", names_of(value.kind).log,
                      value.has(flag::kMaybeNull) ? "_or_null" : "", join(parts, ","));
@@ -113,6 +111,34 @@ std::string describe(const Subject& subject, const Register& value) {
   return value.has(flag::kMaybeNull) ? text + ", or null" : text;
 }
 
+std::string log_type(const Register& value) {
+  constexpr auto kPrefixes = std::to_array<std::pair<Flags, std::string_view>>({
+      {flag::kReadOnly, "rdonly_"},
+      {flag::kRingbuf, "ringbuf_"},
+      {flag::kUser, "user_"},
+      {flag::kPerCpu, "percpu_"},
+      {flag::kRcu, "rcu_"},
+      {flag::kUntrusted, "untrusted_"},
+      {flag::kTrusted, "trusted_"},
+  });
+  std::string text;
+  for (const auto& [which, prefix] : kPrefixes) {
+    if (value.has(which)) text += prefix;
+  }
+  text += names_of(value.kind).log;
+  if (value.has(flag::kMaybeNull)) text += "_or_null";
+  return value.is(Kind::kPtrToBtfId) ? text + "_" : text;
+}
+
+std::string log_full_type(const Register& value) {
+  return fmt::format("{}{}", log_type(value),
+                     value.is(Kind::kPtrToBtfId) ? value.type().name() : "");
+}
+
+std::string log_bits(const Register& value) {
+  return fmt::format("({:#x}; {:#x})", value.value.var_off.value, value.value.var_off.mask);
+}
+
 std::string log_frame(const Subject& subject, const Frame& frame) {
   std::vector<std::string> parts;
   for (std::size_t r = 0; r < kRegisterCount; ++r) {
@@ -130,6 +156,10 @@ std::string log_frame(const Subject& subject, const Frame& frame) {
                       slot.is(Byte::kSpill) ? log_register(subject, slot.held) : bytes));
   }
   return join(parts, " ");
+}
+
+std::string log_source_line(const SourceLine& source) {
+  return fmt::format("; {} @ {}:{}", trim(source.text), file_name(source.file), source.line);
 }
 
 std::string name_place(Place place) {

@@ -7,7 +7,9 @@
 #include <string>
 #include <string_view>
 #include <utility>
+
 #include "base/message.h"
+#include "verifier/diagnostic.h"
 
 namespace skep::verifier {
 
@@ -18,6 +20,7 @@ struct Rejection {
   std::optional<std::uint8_t> culprit;  // The register to describe.
   Message advice;
   bool is_unmodelled = false;  // We cannot tell what the kernel would say.
+  Diagnostic diagnostic;
 };
 
 template <typename... Args>
@@ -37,6 +40,30 @@ template <typename... Args>
   throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
                   .culprit = culprit,
                   .advice = advice};
+}
+
+// The same three, with the kernel's own words.
+template <typename... Args>
+[[noreturn]] void reject(Diagnostic said, fmt::format_string<Args...> format, Args&&... args) {
+  throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
+                  .diagnostic = std::move(said)};
+}
+
+template <typename... Args>
+[[noreturn]] void reject_at(Diagnostic said, std::uint32_t slot, fmt::format_string<Args...> format,
+                            Args&&... args) {
+  throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
+                  .slot = slot,
+                  .diagnostic = std::move(said)};
+}
+
+template <typename... Args>
+[[noreturn]] void blame(Diagnostic said, std::uint8_t culprit, std::string_view advice,
+                        fmt::format_string<Args...> format, Args&&... args) {
+  throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
+                  .culprit = culprit,
+                  .advice = advice,
+                  .diagnostic = std::move(said)};
 }
 
 template <typename... Args>

@@ -90,25 +90,33 @@ class ChainCheck {
     const Subprogram& function = program.functions[link.function];
     if (!seen_.insert(link).second) return;
     if (link.callers >= (subject.has(Feature::kSixteenCallFrames) ? 16 : 8))
-      reject_at(function.first_slot, "calls nest {} deep, which is too many", link.callers + 1);
+      reject_at(with_error(E2BIG, "the call stack of {} frames is too deep !", link.callers),
+                function.first_slot, "calls nest {} deep, which is too many", link.callers + 1);
     const std::uint32_t used = link.bytes_below + count_shared_bytes(link.function);
     if (used > kFrameBytes) {
       throw Rejection{.cause = fmt::format(
                           "with its {} callers, {} needs {} bytes of stack, and the limit is {}",
                           link.callers, function.name, used, kFrameBytes),
                       .slot = function.first_slot,
-                      .advice = "keep large variables in a per-CPU array"};
+                      .advice = "keep large variables in a per-CPU array",
+                      .diagnostic = denied("combined stack size of {} calls is {}. Too large",
+                                           link.callers + 1, used)};
     }
     chain_.push_back(link.function);
     for (std::uint32_t slot = function.first_slot; slot < function.first_slot + function.slot_count;
          slot += program.code[slot].slots()) {
       const Instruction instruction = program.code[slot];
       if (is_tail_call(instruction) && link.bytes_below >= 256)
-        reject_at(slot,
+        reject_at(denied("tail_calls are not allowed when call stack of previous frames is {} "
+                         "bytes. Too large",
+                         link.bytes_below),
+                  slot,
                   "a tail call's callers must use less than 256 bytes of stack, and these use {}",
                   link.bytes_below);
       if (link.is_in_callback && subject.kfunc_name(instruction) == "bpf_throw")
-        reject_at(slot, "a callback cannot throw");
+        reject_at(invalid("bpf_throw kfunc (insn {}) cannot be called from callback subprog {}",
+                          slot, link.function),
+                  slot, "a callback cannot throw");
       if (link.is_in_callback && instruction.is_packet_load() &&
           subject.has(Feature::kNoLdAbsInCallbacks))
         reject_at(slot, "a callback cannot load from the packet with LD_ABS or LD_IND");

@@ -25,6 +25,10 @@ void record(Verdict& verdict, const Rejection& rejection, const Program& program
             std::span<const MapPlan> plans, Path* path) {
   verdict.answer = rejection.is_unmodelled ? Answer::kUnknown : Answer::kReject;
   verdict.cause = rejection.cause;
+  verdict.diagnostic = rejection.diagnostic;
+  if (path != nullptr) {
+    for (const Step& step : path->precision.trace) verdict.steps.push_back(step.slot);
+  }
   const std::optional<std::uint32_t> slot =
       path != nullptr && !rejection.slot ? path->slot : rejection.slot;
   verdict.message = slot ? program.annotate(*slot, rejection.cause) : rejection.cause;

@@ -12,6 +12,7 @@
 #include "link/map_plan.h"
 #include "link/program.h"
 #include "linux/kernel_description.h"
+#include "verifier/diagnostic.h"
 #include "verifier/explain/costs.h"
 
 // Predicts what a kernel's verifier will say of a program, loaded with full privileges.
@@ -40,6 +41,8 @@ struct Verdict {
   std::vector<std::uint32_t> stack_depths;  // By function.
   std::optional<SourceLine> source;         // Of the instruction at fault.
   Costs costs;                              // If they were asked for.
+  Diagnostic diagnostic;
+  std::vector<std::uint32_t> steps;  // The slots of the path that was rejected.
 };
 
 struct Options {

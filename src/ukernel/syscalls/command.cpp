@@ -4,9 +4,13 @@
 #include <cctype>
 
 #include "base/mapping.h"
+#include "linux/features.h"
+#include "linux/syscall_history.h"
 #include "ukernel/world/world.h"
 
 namespace skep::ukernel {
+
+constexpr std::uint32_t kFixedLog = 8;  // A level that keeps the start.
 
 Command::Command(Tables& tables, CallerMemory& caller, Process& process, std::uint64_t attributes,
                  std::uint32_t bytes)
@@ -22,6 +26,23 @@ std::unique_ptr<Target> Command::target() const {
   std::unique_ptr<Target> target = shared().world->objects.share_kernel();
   target->set_kernel(kernel());
   return target;
+}
+
+void Command::check_known(std::uint32_t which) const {
+  const auto is_unset_from = [&](std::size_t end) {
+    return end >= std::min<std::size_t>(given_bytes_, sizeof attributes_) ||
+           all_zero(ByteView(attributes_).subspan(end));
+  };
+  require(is_unset_from(count_attribute_bytes(kernel())), E2BIG);
+  require(which < count_commands(kernel()) && is_unset_from(count_attribute_bytes(kernel(), which)),
+          EINVAL);
+  if (which == uapi::BPF_LINK_CREATE || which == uapi::BPF_PROG_ATTACH ||
+      which == uapi::BPF_PROG_DETACH) {
+    constexpr std::size_t kAttachTypeOffset = 8;
+    require(read_unaligned<std::uint32_t>(&attributes_[kAttachTypeOffset]) <
+                count_attach_types(kernel()),
+            EINVAL);
+  }
 }
 
 void Command::read_into(std::uint64_t address, MutableByteView bytes) const {
@@ -61,15 +82,21 @@ OpenFile Command::file(std::uint32_t fd) const {
   return std::move(*found);
 }
 
-void LogBuffer::check() const {
+void LogBuffer::check(const KernelDescription& kernel) const {
   constexpr std::uint32_t kLevels = 15;
   require((address == 0) == (bytes == 0) && (address == 0 || level != 0), EINVAL);
   require((level & ~kLevels) == 0 && bytes <= ~0U >> 2, EINVAL);
+  constexpr std::uint32_t kLeastOldBytes = 128;
+  require(kernel.has(Feature::kRotatingLog) || level == 0 ||
+              (bytes >= kLeastOldBytes && (level & kFixedLog) == 0),
+          EINVAL);
 }
 
 bool LogBuffer::write(const Command& command, std::string_view text) const {
   if (address == 0) return true;
-  const std::string end(text.substr(text.size() - std::min<std::size_t>(text.size(), bytes - 1)));
+  const bool rotates = (level & kFixedLog) == 0 && command.kernel().has(Feature::kRotatingLog);
+  const std::size_t kept = std::min<std::size_t>(text.size(), bytes - 1);
+  const std::string end(text.substr(rotates ? text.size() - kept : 0, kept));
   command.write(address, bytes_in(std::span(end.c_str(), end.size() + 1)));
   return end.size() == text.size();
 }

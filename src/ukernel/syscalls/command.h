@@ -39,6 +39,9 @@ class Command {
   // The kernel whose BTF the caller's ids are in.
   std::unique_ptr<Target> target() const;
 
+  // Refuses a command, or attributes of one, that came after this kernel.
+  void check_known(std::uint32_t which) const;
+
   // Every byte after them must be zero. Those of a command that has fewer end with `last`.
   template <Plain Attributes>
   Attributes attributes() const {
@@ -127,9 +130,9 @@ struct LogBuffer {
   std::uint32_t bytes;
   std::uint32_t level;
 
-  void check() const;
+  void check(const KernelDescription& kernel) const;
 
-  // False if it had to be cut, which keeps its end.
+  // False if it had to be cut, which keeps its end if the kernel and the level allow that.
   bool write(const Command& command, std::string_view text) const;
 };
 

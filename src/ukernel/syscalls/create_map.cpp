@@ -79,8 +79,8 @@ void add_types(const Command& command, const uapi::map_create_attr& given, MapSp
   require(spec.key_type || info(spec.type).contents != MapContents::kSequence, EINVAL);
   const btf::Type value = spec.btf->type(given.btf_value_type_id);
   require(value.size_bytes() == spec.value_bytes, EINVAL);
-  const auto fields = verifier::find_known_fields(value, newest_kernel());
-  if (verifier::find_misplaced_field(spec, fields, newest_kernel())) {
+  const auto fields = verifier::find_known_fields(value, command.kernel());
+  if (verifier::find_misplaced_field(spec, fields, command.kernel())) {
     const bool is_limited =
         (spec.flags & (map_flag::kProgramReadOnly | map_flag::kProgramWriteOnly)) != 0;
     throw Errno{is_limited ? EACCES : EOPNOTSUPP};
@@ -95,6 +95,7 @@ int commands::map_create(const Command& command) {
   const bool is_struct_ops = static_cast<MapType>(given.map_type) == MapType::kStructOps;
   require(given.btf_vmlinux_value_type_id == 0 || is_struct_ops, EINVAL);
   require(given.btf_key_type_id == 0 || given.btf_value_type_id != 0, EINVAL);
+  require(command.kernel().has(static_cast<MapType>(given.map_type)), EINVAL);
   OpenFile file = with_rights(given.map_flags);
   require((given.map_flags & map_flag::kNumaNode) == 0 || given.numa_node == 0, EINVAL);
   MapSpec spec{.type = static_cast<MapType>(given.map_type),
@@ -109,6 +110,7 @@ int commands::map_create(const Command& command) {
     return command.open(file);
   }
   check_shape(spec);
+  require(!find_lack(spec, command.kernel(), possible_cpus()), EINVAL);
   require(given.map_ifindex == 0, EINVAL);
   require(!info(spec.type).is_storage() || (spec.flags & map_flag::kNoPrealloc) == 0 ||
               given.btf_key_type_id != 0,

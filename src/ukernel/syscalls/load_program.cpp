@@ -1,22 +1,30 @@
 // BPF_PROG_LOAD. It undoes what a loader does to a linked Program: descriptors become indices into
 // the program's maps again, func info and line info become its functions and lines, and the ids of
 // kfuncs and of what it traces become names, by the target kernel's BTF. Then our verifier judges
-// it as the newest kernel would, and it is loaded as any other.
+// it as the chosen kernel would, and it is loaded as any other.
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "base/text.h"
 #include "link/indirect_jumps.h"
 #include "link/relocate.h"
+#include "linux/features.h"
+#include "linux/syscall_history.h"
 #include "ukernel/maps/code_maps.h"
 #include "ukernel/objects.h"
 #include "ukernel/syscalls/command.h"
+#include "verifier/kernel_log.h"
 #include "verifier/memory/special_fields.h"
+#include "verifier/rejection.h"
 #include "verifier/verify.h"
 
 namespace skep::ukernel {
 namespace {
+
+using verifier::invalid;
+using verifier::reject;
 
 class ProgramLoad {
  public:
@@ -27,13 +35,12 @@ class ProgramLoad {
         target_(command.target()) {}
 
   int answer() {
-    constexpr std::uint32_t kKnownFlags = 0xff;
-    log_.check();
-    require((given_.prog_flags & ~kKnownFlags) == 0, EINVAL);
+    log_.check(command_.kernel());
+    require((given_.prog_flags & ~known_program_flags(command_.kernel())) == 0, EINVAL);
     require(given_.insn_cnt != 0 && given_.insn_cnt <= verifier::kBudget, E2BIG);
     find_traced_program();
-    read_program();
     try {
+      read_program();
       hold_listed_maps();
       read_functions();
       read_lines();
@@ -42,8 +49,9 @@ class ProgramLoad {
       name_traced();
       return finish(load());
     } catch (const Error& error) {
-      text_ = fmt::format("{}\n", error.what());
-      return finish(-EINVAL);
+      return finish(refuse({.cause = error.what(), .diagnostic = {.error = EINVAL}}));
+    } catch (const verifier::Rejection& rejection) {
+      return finish(refuse({.cause = rejection.cause, .diagnostic = rejection.diagnostic}));
     }
   }
 
@@ -65,6 +73,12 @@ class ProgramLoad {
     Code code = decode_instructions(command_.read(given_.insns, given_.insn_cnt * kSlotBytes));
     std::string license = command_.read_string(given_.license, kLongestLicense);
     require(type() != ProgramType::kUnspec && type() <= ProgramType::kNetfilter, EINVAL);
+    require(command_.kernel().has(type()), EINVAL);
+    for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
+      if (code[slot].names_function() &&
+          static_cast<std::size_t>(code[slot].target(slot)) >= code.size())
+        reject(invalid("call to invalid destination"), "instruction {} calls past the end", slot);
+    }
     require(given_.prog_ifindex == 0, EINVAL);
     program_ = make_program(checked_name(given_.prog_name), type(), std::move(code));
     program_.license = std::move(license);
@@ -196,6 +210,12 @@ class ProgramLoad {
   void bind_map(Instruction& load, bool is_by_index, bool is_value) {
     require(!is_by_index || given_.fd_array != 0, EPROTO);
     const std::uint32_t fd = is_by_index ? listed_descriptor(load.imm) : load.imm;
+    if (const auto file = command_.process().find(fd);
+        !file || !std::holds_alternative<std::shared_ptr<UserMap>>(file->object)) {
+      reject(verifier::with_error(command_.process().has(fd) ? EINVAL : EBADF,
+                                  "fd {} is not pointing to valid bpf_map", static_cast<int>(fd)),
+             "descriptor {} is not a map", static_cast<int>(fd));
+    }
     load.imm = static_cast<std::int32_t>(use_map(command_.object<UserMap>(fd)));
     load.src =
         static_cast<std::uint8_t>(is_value ? WideKind::kMapValueByIndex : WideKind::kMapByIndex);
@@ -214,8 +234,13 @@ class ProgramLoad {
           name_ksym(instruction.imm, instruction.offset);
       }
       if (!instruction.is_wide()) continue;
-      if (slot + 1 == code.size()) fail("the last instruction is only half of one");
+      if (slot + 1 == code.size() || code[slot + 1] != Instruction{.imm = code[slot + 1].imm})
+        reject(invalid("invalid bpf_ld_imm64 insn"), "instruction {} has no valid second half",
+               slot);
       const WideKind kind = instruction.wide_kind();
+      if ((kind == kMapByFd || kind == kMapByIndex) && code[slot + 1].imm != 0)
+        reject(invalid("unrecognized bpf_ld_imm64 insn"), "instruction {} adds an offset to a map",
+               slot);
       if (kind == kKsym && program_.ksym_at(slot) == nullptr)
         name_ksym(instruction.imm, code[slot + 1].imm);
       const bool is_by_index = kind == kMapByIndex || kind == kMapValueByIndex;
@@ -235,6 +260,9 @@ class ProgramLoad {
       kind.hook = Hook::kTrampoline;
       kind.target = found->name;
     } else if (id != TypeId::kVoid) {
+      if (type() == ProgramType::kExt)
+        reject(invalid("Cannot replace kernel functions"),
+               "only a program's function can be replaced");
       const btf::Type traced = target_->types_of("").type(id);
       program_.traced = {id};
       kind.target = traced.name();
@@ -247,13 +275,19 @@ class ProgramLoad {
       kind.hook = Hook::kTrampoline;
       const std::string_view prefix = traced_prefix();
       const bool is_tracepoint = kind.attach_type == AttachType::kTraceRawTp;
-      if (!kind.target.starts_with(prefix) ||
-          !traced.is(is_tracepoint ? btf::Kind::kTypedef : btf::Kind::kFunction))
+      if (!traced.is(is_tracepoint ? btf::Kind::kTypedef : btf::Kind::kFunction))
+        reject(invalid("attach_btf_id {} is not a {}", given_.attach_btf_id,
+                       is_tracepoint ? "typedef" : "function"),
+               "this kind of program cannot be loaded for {}", traced.name());
+      if (!kind.target.starts_with(prefix))
         fail("this kind of program cannot be loaded for {}", traced.name());
       kind.target.erase(0, prefix.size());
     } else if (type() == ProgramType::kTracing || type() == ProgramType::kLsm ||
                type() == ProgramType::kExt || type() == ProgramType::kStructOps) {
-      fail("a program of type {} needs an attach_btf_id", info(type()).name);
+      reject(type() == ProgramType::kStructOps
+                 ? verifier::with_error(kNotSupported, "attach_btf_id 0 is not a supported struct")
+                 : invalid("Tracing programs must provide btf_id"),
+             "a program of type {} needs an attach_btf_id", info(type()).name);
     }
   }
 
@@ -273,8 +307,10 @@ class ProgramLoad {
       if (plan.frozen && plan.spec.type == MapType::kArray)
         plan.contents = to_bytes(map->memory().first(plan.spec.value_bytes));
     }
-    verifier::Verdict verdict = verifier::verify_program(
-        program_, plans, *target_, {.kernel = command_.kernel(), .cpus = possible_cpus()});
+    verifier::Options options{.kernel = command_.kernel(), .cpus = possible_cpus()};
+    if ((log_.level & verifier::log_level::kEveryPath) != 0)
+      options.log = [this](std::string_view line) { (text_ += line) += '\n'; };
+    verifier::Verdict verdict = verifier::verify_program(program_, plans, *target_, options);
     if (command_.tables().on_verdict) command_.tables().on_verdict(program_, plans, verdict);
     return verdict;
   }
@@ -306,16 +342,27 @@ class ProgramLoad {
     lower_indirect_jumps(program_, labels);
   }
 
+  void log(const verifier::Verdict& verdict) {
+    if (log_.level == 0) return;
+    const auto spent = std::chrono::duration_cast<std::chrono::microseconds>(
+        std::chrono::steady_clock::now() - start_);
+    text_ += verifier::format_kernel_log(program_, verdict, log_.level, spent);
+  }
+
+  int refuse(verifier::Verdict verdict) {
+    verdict.answer = verifier::Answer::kReject;
+    log(verdict);
+    return -verifier::error_number_of(verdict);
+  }
+
   int load() {
-    const verifier::Verdict verdict = verify();
+    verifier::Verdict verdict = verify();
     const std::uint32_t processed = verdict.statistics.processed;
-    text_ = verifier::describe(verdict.statistics) + "\n";
     if (verdict.answer == verifier::Answer::kReject ||
-        (verdict.answer == verifier::Answer::kUnknown && !command_.shared().options.checked)) {
-      text_ = (verdict.message.empty() ? verdict.cause : verdict.message).text() + "\n" + text_;
-      if (processed > verifier::kBudget) return -E2BIG;
-      return processed == 0 ? -EINVAL : -EACCES;
-    }
+        (verdict.answer == verifier::Answer::kUnknown && !command_.shared().options.checked))
+      return refuse(std::move(verdict));
+    verdict.answer = verifier::Answer::kAccept;
+    log(verdict);
     const std::vector<std::shared_ptr<UserMap>> given = maps_;
     use_jump_tables();
     std::vector<Map*> maps(maps_.size());
@@ -331,7 +378,8 @@ class ProgramLoad {
   }
 
   int finish(int status) const {
-    command_.reply(&uapi::prog_load_attr::log_true_size, log_.level == 0 ? 0 : text_.size() + 1);
+    if (command_.kernel().has(Feature::kRotatingLog))
+      command_.reply(&uapi::prog_load_attr::log_true_size, log_.level == 0 ? 0 : text_.size() + 1);
     if (!log_.write(command_, text_)) return -ENOSPC;
     return status == 0 ? command_.open({loaded_}) : status;
   }
@@ -345,6 +393,7 @@ class ProgramLoad {
   std::vector<std::shared_ptr<UserMap>> maps_;
   std::shared_ptr<UserProgram> traced_;
   std::size_t traced_function_ = 0;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::string text_;  // For the log.
   std::shared_ptr<UserProgram> loaded_;
 };

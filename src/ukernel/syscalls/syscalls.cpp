@@ -31,6 +31,7 @@ class OwnMemory final : public CallerMemory {
 int dispatch(uapi::bpf_cmd which, const Command& command) {
   using namespace commands;
   using enum uapi::bpf_cmd;
+  command.check_known(which);
   switch (which) {
     case BPF_MAP_CREATE: return map_create(command);
     case BPF_MAP_FREEZE: return map_freeze(command);

@@ -55,9 +55,11 @@ void check_traced_function(const Subject& subject) {
   const std::string_view function = subject.hook();
   const bool modifies = subject.is(AttachType::kModifyReturn);
   if (subject.is_sleepable() && !may_sleep_in_or_modify(subject))
-    reject("on this kernel, a program cannot sleep in {}", function);
+    reject(invalid("{} is not sleepable", function), "on this kernel, a program cannot sleep in {}",
+           function);
   if (modifies && !may_sleep_in_or_modify(subject))
-    reject("on this kernel, a program cannot change the result of {}", function);
+    reject(invalid("{}() is not modifiable", function),
+           "on this kernel, a program cannot change the result of {}", function);
   if (is_untraceable(function, subject.kernel))
     reject("{} cannot be traced, since tracing itself calls it", function);
   if (!subject.is(AttachType::kTraceFentry) && subject.has(Feature::kNoReturnTargets) &&
@@ -154,9 +156,14 @@ bool may_use_field(const Subject& subject, Special kind) {
 void check_attachment(const Subject& subject) {
   const ProgramType type = subject.type();
   if (!kind_exists(subject))
-    reject("this kernel does not have this kind of {} program", info(type).name);
+    reject(subject.is_sleepable() ? invalid("Only fentry/fexit/fmod_ret, lsm, iter, uprobe, and "
+                                            "struct_ops programs can be sleepable")
+                                  : Diagnostic{},
+           "this kernel does not have this kind of {} program", info(type).name);
   if ((type == ProgramType::kLsm || type == ProgramType::kStructOps) && !subject.is_gpl())
-    reject("a program of type {} needs a licence that allows the GPL", info(type).name);
+    reject(invalid("{} programs must have a GPL compatible license",
+                   type == ProgramType::kLsm ? "LSM" : "struct ops"),
+           "a program of type {} needs a licence that allows the GPL", info(type).name);
   if (!subject.program.traced) return;
   if (type == ProgramType::kStructOps) {
     check_operation(subject);
@@ -173,20 +180,27 @@ void check_map_suits_program(const Subject& subject, const KnownMap& map) {
   const MapSpec& spec = map.spec;
   for (const SpecialField& field : map.fields.all()) {
     if (!may_use_field(subject, field.kind))
-      reject("this program of type {} cannot use {}, whose value has a {}",
+      reject(invalid("{} progs cannot use {} yet",
+                     subject.type() == ProgramType::kSocketFilter ? "socket filter" : "tracing",
+                     name_of(field.kind)),
+             "this program of type {} cannot use {}, whose value has a {}",
              info(subject.type()).name, spec.name, name_of(field.kind));
   }
   if ((subject.type() == ProgramType::kPerfEvent || subject.is_sleepable()) && is_lazy(spec) &&
       !subject.has(Feature::kLazyMapsInSamplers))
     reject("on this kernel, such a program cannot use {}, which has BPF_F_NO_PREALLOC", spec.name);
   if (subject.is_sleepable() && !is_safe_asleep(subject, spec.type))
-    reject("a program that may sleep cannot use {}, a map of type {}", spec.name,
+    reject(invalid("Sleepable programs can only use array, hash, ringbuf and local storage maps"),
+           "a program that may sleep cannot use {}, a map of type {}", spec.name,
            name_of(spec.type));
   const bool is_single = spec.type == MapType::kArena || spec.type == MapType::kCgroupStorage ||
                          spec.type == MapType::kPercpuCgroupStorage;
   if (is_single && std::ranges::count(subject.maps, spec.type,
                                       [](const KnownMap& each) { return each.spec.type; }) > 1)
-    reject("a program can use only one map of type {}", name_of(spec.type));
+    reject(with_error(
+               EBUSY, "only one {} is allowed",
+               spec.type == MapType::kArena ? "arena per program" : "cgroup storage of each type"),
+           "a program can use only one map of type {}", name_of(spec.type));
 }
 
 bool may_interrupt(ProgramType type) {

@@ -86,13 +86,17 @@ std::vector<Register> read_prototype(const Subject& subject, std::size_t functio
   const btf::Type prototype = declaration.target();
   const btf::Type result = prototype.target().resolved();
   if (prototype.count() > kArgumentCount)
-    reject("{} has more than {} parameters", declaration.name(), kArgumentCount);
+    reject(invalid("Global function {}() with too many args. Buggy compiler.", declaration.name()),
+           "{} has more than {} parameters", declaration.name(), kArgumentCount);
   if (!is_integer(result) &&
       !(result.is(btf::Kind::kPointer) && is_in_arena(subject, result.target())) &&
       !(result.is(btf::Kind::kVoid) && subject.has(Feature::kVoidGlobalSubprogs))) {
     throw Rejection{
         .cause = fmt::format("the global function {} must return an integer", declaration.name()),
-        .advice = "make it static"};
+        .advice = "make it static",
+        .diagnostic =
+            invalid("Global function {}() doesn't return scalar. Only those are supported.",
+                    declaration.name())};
   }
   std::vector<Register> arguments;
   for (std::uint32_t i = 0; i < prototype.count(); ++i) {
@@ -169,7 +173,9 @@ void check_sections_allow(const Path& path, std::size_t function) {
         .cause = fmt::format(
             "the global function {} is called while a lock is held or preemption is disabled",
             name),
-        .advice = "make it static"};
+        .advice = "make it static",
+        .diagnostic = invalid("global function calls are not allowed while holding a lock,\nuse "
+                              "static function instead")};
   }
   const auto sleeps = [&](Instruction call) {
     const Kfunc* kfunc = find_kfunc(subject.kfunc_name(call));
@@ -228,7 +234,8 @@ void call_global_function(Path& path, std::size_t function) {
       blame(r, advice::kNone, "{} may move the packet, so it cannot be given a pointer into it",
             name);
     if (!fits(path, r, wanted[r - 1]))
-      blame(r, advice::kNone, "argument {} of {} must be {}", r, name, name_kind(wanted[r - 1]));
+      blame(invalid("Caller passes invalid args into func ('{}')", name), r, advice::kNone,
+            "argument {} of {} must be {}", r, name, name_kind(wanted[r - 1]));
   }
   check_sections_allow(path, function);
   if (path.has(Feature::kSubprogChangesPktData) && may_call(program, function, moves_packet))
@@ -257,7 +264,8 @@ void check_global_result(Path& path) {
     return;
   if (!path.read(0).is_scalar() &&
       !(path.at(0).is(Kind::kPtrToArena) && path.has(Feature::kArenaTypeTags)))
-    blame(0, advice::kNone, "a global function must return a number");
+    blame(invalid("At subprogram exit the register R0 is not a scalar value"), 0, advice::kNone,
+          "a global function must return a number");
 }
 
 }  // namespace skep::verifier

@@ -7,8 +7,45 @@
 namespace skep::verifier {
 namespace {
 
+// The kinds of register that Linux lists as fit for an argument.
+std::string_view log_expected(ArgType type) {
+  switch (type) {
+    case ArgType::kPtrToCtx: return "ctx";
+    case ArgType::kConstMapPtr: return "map_ptr";
+    case ArgType::kConstSize:
+    case ArgType::kConstSizeOrZero:
+    case ArgType::kConstAllocSizeOrZero: return "scalar";
+    case ArgType::kPtrToFunc: return "func";
+    case ArgType::kPtrToStack: return "fp";
+    case ArgType::kPtrToConstStr:
+    case ArgType::kPtrToTimer: return "map_value";
+    case ArgType::kPtrToSpinLock:
+    case ArgType::kKptrXchgDest: return "map_value, ptr_";
+    case ArgType::kPtrToSocket: return "sock";
+    case ArgType::kPtrToSockCommon: return "sock_common, sock, tcp_sock, xdp_sock";
+    case ArgType::kPtrToBtfIdSockCommon:
+      return "sock_common, sock, tcp_sock, xdp_sock, ptr_, trusted_ptr_";
+    case ArgType::kPtrToBtfId: return "ptr_, trusted_ptr_, rcu_ptr_";
+    case ArgType::kPtrToPercpuBtfId: return "percpu_ptr_, percpu_rcu_ptr_, percpu_trusted_ptr_";
+    case ArgType::kPtrToRingbufMem: return "ringbuf_mem";
+    case ArgType::kPtrToDynptr:
+    case ArgType::kPtrToUninitDynptr: return "fp, dynptr_ptr";
+    default: return "fp, pkt, pkt_meta, map_key, map_value, mem, ringbuf_mem, buf, trusted_ptr_";
+  }
+}
+
+Diagnostic diagnose_argument(const HelperCall& call, std::uint8_t r) {
+  const Register& value = call.path.at(r);
+  const ArgType type = call.proto.args[r - 1].type;
+  if (type == ArgType::kConstAllocSizeOrZero && value.is_scalar())
+    return denied("R{} is not a known constant'", r);
+  return denied("R{} type={} expected={}", r, log_type(value), log_expected(type));
+}
+
 void expect(const HelperCall& call, std::uint8_t r, bool fits, std::string_view wanted) {
-  if (!fits) blame(r, advice::kNone, "argument {} of {} must be {}", r, name_of(call.id), wanted);
+  if (!fits)
+    blame(diagnose_argument(call, r), r, advice::kNone, "argument {} of {} must be {}", r,
+          name_of(call.id), wanted);
 }
 
 bool is_kernel_struct(const Register& value) {
@@ -95,7 +132,9 @@ void take_map(HelperCall& call, std::uint8_t r) {
   expect(call, r, value.is(Kind::kConstPtrToMap), "a map");
   const bool has_timer = call.map != nullptr;
   if (has_timer && (call.map_index != value.subject || call.map_owner != value.owner))
-    blame(r, advice::kNone, "the timer is in another map than this one");
+    blame(invalid("timer pointer in R1 map_uid={} doesn't match map pointer in R2 map_uid={}",
+                  call.map_owner, value.owner),
+          r, advice::kNone, "the timer is in another map than this one");
   call.map = &call.path.map_of(value);
   call.map_index = value.subject;
   call.map_owner = value.owner;
@@ -137,12 +176,14 @@ std::string_view read_constant_string(Path& path, std::uint8_t r) {
                             ? path.map_of(value).frozen
                             : nullptr;
   if (plan == nullptr || !value.has_fixed_offset())
-    blame(r, "declare it static const", "argument {} must be a constant string", r);
+    blame(denied("R{} does not point to a readonly map'", r), r, "declare it static const",
+          "argument {} must be a constant string", r);
   check_map_access(path, {.base = r, .offset = value.offset, .bytes = 1, .is_by_helper = true});
   if (plan->contents.empty()) return "";
   const ByteView rest = ByteView(plan->contents).subspan(value.fixed_offset());
   if (as_c_string(rest).size() == rest.size())
-    blame(r, advice::kNone, "the string in argument {} has no end", r);
+    blame(invalid("string is not zero-terminated"), r, advice::kNone,
+          "the string in argument {} has no end", r);
   return as_c_string(rest);
 }
 
@@ -154,7 +195,8 @@ void check_helper_argument(HelperCall& call, std::uint8_t r) {
   const bool takes_unchecked =
       arg.type == ArgType::kKptrXchgValue || (arg.may_be_null && value.is(Kind::kPtrToBtfId));
   if (value.has(flag::kMaybeNull) && !takes_unchecked)
-    blame(r, advice::kTestForNull, "argument {} of {} may be null", r, name_of(call.id));
+    blame(diagnose_argument(call, r), r, advice::kTestForNull, "argument {} of {} may be null", r,
+          name_of(call.id));
   if (value.ref_obj_id != 0 && arg.type != ArgType::kKptrXchgDest)
     call.ref_obj_id = value.ref_obj_id;
 

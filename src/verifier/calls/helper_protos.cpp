@@ -55,6 +55,10 @@ void fit_to_kernel(const Path& path, HelperId id, HelperProto& proto) {
     args[1].may_be_null = false;
 }
 
+Diagnostic diagnose_unknown_helper(HelperId id) {
+  return invalid("invalid func unknown#{}", static_cast<int>(id));
+}
+
 bool has_packets_class(ProgramType type) {
   using enum ProgramType;
   return type == kSchedCls || type == kSchedAct || type == kLwtIn || type == kLwtOut ||
@@ -67,31 +71,41 @@ void check_helper_available(const Path& path, HelperId id) {
   const Subject& subject = path.subject;
   if (const auto unresolved = subject.program.unresolved.find(path.slot);
       unresolved != subject.program.unresolved.end())
-    throw Rejection{unresolved->second};
+    throw Rejection{.cause = unresolved->second, .diagnostic = diagnose_unknown_helper(id)};
   const std::optional<KernelVersion> since = first_kernel_with(id);
-  if (!since || find_proto(id) == nullptr) reject("there is no {}", name_of(id));
-  if (!subject.kernel.has(id)) reject("{} came in Linux {}", name_of(id), since->text());
+  if (!since || find_proto(id) == nullptr)
+    reject(diagnose_unknown_helper(id), "there is no {}", name_of(id));
+  if (!subject.kernel.has(id))
+    reject(diagnose_unknown_helper(id), "{} came in Linux {}", name_of(id), since->text());
   if (!is_allowed_on_hook(subject, id))
-    reject("on this kernel, a program of type {} cannot call {}", info(subject.type()).name,
+    reject(invalid("{} {}#{}",
+                   subject.has(Feature::kHelperRefusalNamesType)
+                       ? "program of this type cannot use helper"
+                       : "unknown func",
+                   name_of(id), static_cast<int>(id)),
+           "on this kernel, a program of type {} cannot call {}", info(subject.type()).name,
            name_of(id));
   if (subject.allowances.needs_gpl(id) && !subject.is_gpl()) {
     throw Rejection{.cause = fmt::format("{} needs a licence that allows the GPL", name_of(id)),
-                    .advice = R"(add char LICENSE[] SEC("license") = "Dual MIT/GPL";)"};
+                    .advice = R"(add char LICENSE[] SEC("license") = "Dual MIT/GPL";)",
+                    .diagnostic = invalid(
+                        "cannot call GPL-restricted function from non-GPL compatible program")};
   }
   const bool traces_stack =
       is_any(id, {helper_id("get_stack"), helper_id("get_task_stack")}) && subject.is_sleepable() &&
       subject.has(Feature::kSleepableStackTraces) &&
       (id != helper_id("get_stack") || subject.type() == ProgramType::kKprobe);
   if ((traces_stack || find_proto(id)->has(helper_flag::kMightSleep)) && !may_sleep_here(path))
-    reject("{} may sleep, which is not allowed here", name_of(id));
+    reject(invalid("helper call might sleep in a non-sleepable prog"),
+           "{} may sleep, which is not allowed here", name_of(id));
   if (subject.type() == ProgramType::kTracing &&
       is_any(id, {helper_id("sk_storage_get"), helper_id("sk_storage_delete")}) &&
       !subject.is(AttachType::kTraceIter) && subject.hook().starts_with("bpf_sk_storage")) {
     reject("{} cannot be called from the kernel's own code for it", name_of(id));
   }
   if (!is_safe_on_hook(subject, id))
-    reject("{} cannot be called from {}", name_of(id),
-           subject.hook().empty() ? "here" : subject.hook());
+    reject(invalid("helper call is not allowed in probe"), "{} cannot be called from {}",
+           name_of(id), subject.hook().empty() ? "here" : subject.hook());
 }
 
 // A few helpers take other arguments in some kinds of program.

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "verifier/calls/helper_call.h"
+#include "verifier/describe.h"
 #include "verifier/memory/memory.h"
 #include "verifier/walk/steps.h"
 
@@ -36,11 +37,13 @@ void check_map_use(const HelperCall& call) {
   if (!is_timer &&
       (!call.proto.maps.contains(spec.type) || (holds_sockets && reads_too_soon) ||
        (holds_sockets && changes && !may_change_sockets(call.path.subject, call.id)))) {
-    reject("{} cannot be used here on {}, a map of type {}", name_of(call.id), spec.name,
+    reject(invalid("cannot pass map_type {} into func {}#{}", static_cast<int>(spec.type),
+                   name_of(call.id), static_cast<int>(call.id)),
+           "{} cannot be used here on {}, a map of type {}", name_of(call.id), spec.name,
            name_of(spec.type));
   }
   if (changes && (spec.flags & map_flag::kProgramReadOnly) != 0)
-    reject("{} is read-only to programs", spec.name);
+    reject(denied("write into map forbidden"), "{} is read-only to programs", spec.name);
   if (info(spec.type).contents == MapContents::kMaps && !call.map->inner)
     give_up(Remedy::kGiveInnerMap, "the file does not describe the inner map of {}", spec.name);
 }
@@ -48,8 +51,10 @@ void check_map_use(const HelperCall& call) {
 void check_tail_call(HelperCall& call) {
   Path& path = call.path;
   if (path.subject.program.functions.size() > 1 && !path.has(Feature::kTailCallsInSubprogs)) {
-    throw Rejection{.cause = "this kernel allows no tail call in a program that has functions",
-                    .advice = "mark the functions __always_inline"};
+    throw Rejection{
+        .cause = "this kernel allows no tail call in a program that has functions",
+        .advice = "mark the functions __always_inline",
+        .diagnostic = invalid("tail_calls are not allowed in programs with bpf-to-bpf calls")};
   }
   const Register& index = path.at(3);
   if (index.is_scalar() && index.value.is_constant() &&
@@ -88,8 +93,8 @@ void check_format(Path& path) {
     conversions += is_percent ? 0 : 1;
   }
   if (!is_valid || conversions > bytes / 8)
-    blame(3, advice::kNone, "the kernel cannot fill in this format from {} bytes of arguments",
-          bytes);
+    blame(invalid("Invalid format string"), 3, advice::kNone,
+          "the kernel cannot fill in this format from {} bytes of arguments", bytes);
 }
 
 void check_particulars(HelperCall& call) {
@@ -99,10 +104,12 @@ void check_particulars(HelperCall& call) {
   } else if (call.is(helper_id("snprintf"))) {
     check_format(path);
   } else if (call.is(helper_id("get_local_storage")) && !path.at(2).is_null()) {
-    blame(2, advice::kNone, "the flags must be zero");
+    blame(invalid("get_local_storage() doesn't support non-zero flags"), 2, advice::kNone,
+          "the flags must be zero");
   } else if (call.is(helper_id("dynptr_from_mem"))) {
     if (!path.at(1).is(Kind::kPtrToMapValue))
-      blame(1, advice::kNone, "a dynptr can only be made over a map's value");
+      blame(denied("Unsupported reg type {} for bpf_dynptr_from_mem data", log_type(path.at(1))), 1,
+            advice::kNone, "a dynptr can only be made over a map's value");
     make_dynptr(path, 4, DynptrKind::kLocal);
   } else if (call.is(helper_id("ringbuf_reserve_dynptr"))) {
     make_dynptr(path, 4, DynptrKind::kRing);
@@ -116,7 +123,8 @@ void check_particulars(HelperCall& call) {
       blame(1, advice::kNone, "on this kernel, every path must bring the same map to this call");
   } else if (call.is(helper_id("set_retval")) && path.subject.is(AttachType::kLsmCgroup) &&
              find_traced_result(path.subject).is(btf::Kind::kVoid)) {
-    reject("this hook has no result to set");
+    reject(invalid("BPF_LSM_CGROUP that attach to void LSM hooks can't modify return value!"),
+           "this hook has no result to set");
   }
 }
 
@@ -238,8 +246,8 @@ void release(HelperCall& call) {
   } else if (call.dynptr) {
     release_dynptr(path, r, DynptrKind::kRing);
   } else if (!path.at(r).is_null() && !release_reference(path, ref_obj_id)) {
-    blame(r, advice::kNone, "argument {} of {} is not a reference that the program holds", r,
-          name_of(call.id));
+    blame(invalid("R{} must be referenced when passed to release function", r), r, advice::kNone,
+          "argument {} of {} is not a reference that the program holds", r, name_of(call.id));
   }
 }
 

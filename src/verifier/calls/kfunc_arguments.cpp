@@ -60,7 +60,8 @@ class ArgumentCheck {
                                               kfunc_flag::kRelease) ||
                            path_.has(Feature::kTrustedArgsByDefault);
     if (is_strict && !allows_null && (value_.is_null() || value_.has(flag::kMaybeNull)))
-      blame(r_, advice::kTestForNull, "argument {} of {} may be null", r_, call_.function.name);
+      blame(denied("Possibly NULL pointer passed to trusted arg{}", r_ - 1), r_,
+            advice::kTestForNull, "argument {} of {} may be null", r_, call_.function.name);
     const bool may_be_released = r_ == 1 || !call_.function.has(kfunc_flag::kRelease);
     if (value_.ref_obj_id != 0 && may_be_released) call_.ref_obj_id = value_.ref_obj_id;
     if (is_followed_by_size()) {
@@ -78,7 +79,8 @@ class ArgumentCheck {
 
   void expect(bool fits, std::string_view wanted) const {
     if (!fits)
-      blame(r_, advice::kNone, "argument {} of {} must be {}", r_, call_.function.name, wanted);
+      blame(invalid("arg#{} of kernel function {} must be {}", r_ - 1, call_.function.name, wanted),
+            r_, advice::kNone, "argument {} of {} must be {}", r_, call_.function.name, wanted);
   }
 
   bool is_followed_by_size() const {
@@ -90,7 +92,8 @@ class ArgumentCheck {
   void take_constant(std::uint8_t r) {
     const Register& scalar = path_.at(r);
     if (!scalar.is_scalar() || !scalar.value.is_constant())
-      blame(r, advice::kNone, "argument {} of {} must be a constant", r, call_.function.name);
+      blame(invalid("R{} must be a known constant", r), r, advice::kNone,
+            "argument {} of {} must be a constant", r, call_.function.name);
     path_.mark_precise(r);
     call_.constant = scalar.value.constant();
   }
@@ -345,7 +348,9 @@ void check_kfunc_arguments(KfuncCall& call) {
     give_up("{} takes arguments on the stack", call.function.name);
   for (std::uint32_t r = 1; r <= call.prototype.count();) r += ArgumentCheck(call, r).check();
   if (call.function.has(kfunc_flag::kRelease) && call.ref_obj_id == 0 && !call.dynptr)
-    blame(1, advice::kNone, "{} needs a reference that the program holds", call.function.name);
+    blame(
+        invalid("release kernel function {} expects refcounted PTR_TO_BTF_ID", call.function.name),
+        1, advice::kNone, "{} needs a reference that the program holds", call.function.name);
 }
 
 }  // namespace skep::verifier

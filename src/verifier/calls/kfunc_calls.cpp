@@ -32,15 +32,20 @@ void check_available(const Path& path, const Kfunc& function) {
   const Subject& subject = path.subject;
   const std::optional<bool> is_allowed = is_kfunc_allowed(subject, function);
   if (!is_allowed) give_up("which programs may call {} is not known", function.name);
-  if (!*is_allowed) reject("on this kernel, this kind of program cannot call {}", function.name);
+  if (!*is_allowed)
+    reject(denied("calling kernel function {} is not allowed", function.name),
+           "on this kernel, this kind of program cannot call {}", function.name);
   if (function.name == "__bpf_trap")
     reject("the compiler found that this cannot be reached without undefined behaviour");
   if (function.may_sleep(subject.kernel) && !may_sleep_here(path))
-    reject("{} may sleep, which is not allowed here", function.name);
+    reject(denied("program must be sleepable to call sleepable kfunc {}", function.name),
+           "{} may sleep, which is not allowed here", function.name);
   if (function.has(kfunc_flag::kRcuProtected) && !function.has(kfunc_flag::kIterNew) &&
       !is_in_rcu_section(path))
     throw Rejection{.cause = fmt::format("{} works only inside an RCU section", function.name),
-                    .advice = "call bpf_rcu_read_lock() first"};
+                    .advice = "call bpf_rcu_read_lock() first",
+                    .diagnostic = denied("kernel func {} requires RCU critical section protection",
+                                         function.name)};
 }
 
 // The table has no row for it.
@@ -49,7 +54,8 @@ Kfunc guess_kfunc(const Subject& subject, btf::Type declaration) {
       subject.find_kernel_type(btf::Kind::kFunction, "bpf_rcu_read_lock").value_or(declaration);
   // Newer BTF tags every kfunc, and so shows that any other function is none.
   if (!find_tags(known).empty() && find_tags(declaration).empty())
-    reject("{} is a function of the kernel's, but not one that programs may call",
+    reject(denied("calling kernel function {} is not allowed", declaration.name()),
+           "{} is a function of the kernel's, but not one that programs may call",
            declaration.name());
   if (declaration.target().target().resolved().is(btf::Kind::kPointer))
     give_up("the kernel function {} is not modelled", declaration.name());
@@ -60,14 +66,19 @@ void change_sections(const KfuncCall& call) {
   State& now = call.path.now;
   if (call.is("bpf_rcu_read_lock") && now.rcu_sections++ != 0 &&
       !call.path.has(Feature::kNestedRcu))
-    reject("on this kernel, RCU sections cannot nest");
+    reject(invalid("nested rcu read lock (kernel function bpf_rcu_read_lock)"),
+           "on this kernel, RCU sections cannot nest");
   if (call.is("bpf_rcu_read_unlock")) {
-    if (now.rcu_sections-- == 0) reject("this leaves an RCU section, but none is open");
+    if (now.rcu_sections-- == 0)
+      reject(invalid("unmatched rcu read unlock (kernel function bpf_rcu_read_unlock)"),
+             "this leaves an RCU section, but none is open");
     end_rcu_protection(call.path, true);
   }
   if (call.is("bpf_preempt_disable")) ++now.preemption_guards;
   if (call.is("bpf_preempt_enable")) {
-    if (now.preemption_guards-- == 0) reject("this enables preemption, but it is not disabled");
+    if (now.preemption_guards-- == 0)
+      reject(invalid("unmatched attempt to enable preemption (kernel function bpf_preempt_enable)"),
+             "this enables preemption, but it is not disabled");
     end_rcu_protection(call.path, false);
   }
 }
@@ -123,7 +134,8 @@ Register slice(const KfuncCall& call) {
       kind == DynptrKind::kSkb || kind == DynptrKind::kXdp || kind == DynptrKind::kSkbMeta;
   const bool writes = call.is("bpf_dynptr_slice_rdwr");
   if (writes && !info(call.path.subject.type()).writes_packet)
-    reject("a program of this type cannot write to the packet");
+    reject(invalid("the prog does not allow writes to packet data"),
+           "a program of this type cannot write to the packet");
   Register memory =
       Register::pointer(Kind::kPtrToMem, call.constant.value_or(0),
                         (writes ? 0 : flag::kReadOnly) | (is_packet ? flag::kPacketSlice : 0));

@@ -28,17 +28,23 @@ const SpecialField& find_field(Path& path, std::uint8_t r, std::initializer_list
   const Register& pointer = path.at(r);
   const std::string_view name = name_of(*kinds.begin());
   const bool is_object = pointer.is(Kind::kPtrToBtfId) && pointer.has(flag::kAllocated);
-  if (pointer.has(flag::kMaybeNull)) blame(r, advice::kTestForNull, "argument {} may be null", r);
+  if (pointer.has(flag::kMaybeNull))
+    blame(denied("R{} type={} expected=map_value", r, log_type(pointer)), r, advice::kTestForNull,
+          "argument {} may be null", r);
   if (!is_object && !pointer.is(Kind::kPtrToMapValue))
-    blame(r, advice::kNone,
+    blame(denied("R{} type={} expected=map_value", r, log_type(pointer)), r, advice::kNone,
           "argument {} must point to a {} in a map's value or an allocated object", r, name);
   if (!pointer.has_fixed_offset())
-    blame(r, advice::kNone, "a {} must be at a constant offset", name);
+    blame(invalid("R{} doesn't have constant offset. {} has to be at the constant offset", r, name),
+          r, advice::kNone, "a {} must be at a constant offset", name);
   const SpecialField* field =
       (is_object ? path.subject.fields_of(pointer.type()) : path.map_of(pointer).fields)
           .at(pointer.fixed_offset());
   if (field == nullptr || std::ranges::find(kinds, field->kind) == kinds.end())
-    blame(r, "declare the map's value with __type(), and compile with -g",
+    blame(name == "kptr"
+              ? denied("off={} kptr isn't referenced kptr", pointer.fixed_offset())
+              : invalid("off {} doesn't point to 'struct {}'", pointer.fixed_offset(), name),
+          r, "declare the map's value with __type(), and compile with -g",
           "there is no {} at offset {}", name, pointer.fixed_offset());
   return *field;
 }
@@ -50,7 +56,9 @@ bool holds_lock_in(const Path& path, const Register& holder) {
 
 void take_lock(Path& path, std::uint8_t r, LockKind kind) {
   find_field(path, r, {field_for(kind)});
-  if (holds_lock_in(path, path.at(r))) blame(r, advice::kNone, "this spin lock is held already");
+  if (holds_lock_in(path, path.at(r)))
+    blame(invalid("Locking two bpf_spin_locks are not allowed"), r, advice::kNone,
+          "this spin lock is held already");
   if (path.now.lock.is_held) path.now.outer_locks.push_back(path.now.lock);
   path.now.lock = lock_in(path, path.at(r), kind);
 }
@@ -58,9 +66,12 @@ void take_lock(Path& path, std::uint8_t r, LockKind kind) {
 void drop_lock(Path& path, std::uint8_t r, LockKind kind) {
   State& now = path.now;
   find_field(path, r, {field_for(kind)});
-  if (!now.lock.is_held) reject("this unlocks a spin lock, but none is held");
+  if (!now.lock.is_held)
+    reject(invalid("bpf_spin_unlock without taking a lock"),
+           "this unlocks a spin lock, but none is held");
   if (now.lock != lock_in(path, path.at(r), kind))
-    blame(r, "unlock through the same pointer that was locked",
+    blame(invalid("bpf_spin_unlock of different lock"), r,
+          "unlock through the same pointer that was locked",
           "this may not be the spin lock that was taken last, or not in the same way");
   now.lock = now.outer_locks.empty() ? Lock{} : now.outer_locks.back();
   if (!now.outer_locks.empty()) now.outer_locks.pop_back();
@@ -81,7 +92,8 @@ void check_call_under_lock(const Path& path, Instruction call) {
   }
   if (!is_allowed) {
     throw Rejection{.cause = "this call comes while a spin lock is held",
-                    .advice = "move it before the lock is taken, or after it is released"};
+                    .advice = "move it before the lock is taken, or after it is released",
+                    .diagnostic = invalid("function calls are not allowed while holding a lock")};
   }
 }
 

@@ -7,26 +7,36 @@
 namespace skep::verifier {
 namespace {
 
-[[noreturn]] void refuse_while(std::string_view action, std::string_view held) {
+[[noreturn]] void refuse_while(std::string_view action, std::string_view held, Diagnostic said) {
   throw Rejection{.cause = fmt::format("{} comes while {}", action, held),
-                  .advice = advice::kRelease};
+                  .advice = advice::kRelease,
+                  .diagnostic = std::move(said)};
 }
 
 [[noreturn]] void refuse_leak(const Path& path, std::string_view action, const Reference& held) {
   const Program& program = path.subject.program;
+  const Diagnostic said = invalid("Unreleased reference id={} alloc_insn={}", held.id, held.slot);
   if (held.slot >= program.code.size())
-    refuse_while(action, "the reference in an argument is still held");
+    refuse_while(action, "the reference in an argument is still held", said);
   const std::optional<SourceLine> source = program.source_of(held.slot);
   refuse_while(action,
                fmt::format("the reference that was taken at {} is still held",
-                           source ? source->place() : fmt::format("instruction {}", held.slot)));
+                           source ? source->place() : fmt::format("instruction {}", held.slot)),
+               said);
 }
 
 void check_no_section(const State& now, std::string_view action) {
-  if (now.lock.is_held) refuse_while(action, "a spin lock is held");
-  if (now.rcu_sections != 0) refuse_while(action, "an RCU section is open");
-  if (now.preemption_guards != 0) refuse_while(action, "preemption is disabled");
-  if (now.irq_sections != 0) refuse_while(action, "interrupts are disabled");
+  if (now.lock.is_held)
+    refuse_while(action, "a spin lock is held", invalid("bpf_spin_unlock is missing"));
+  if (now.rcu_sections != 0)
+    refuse_while(action, "an RCU section is open", invalid("bpf_rcu_read_unlock is missing"));
+  if (now.preemption_guards != 0)
+    refuse_while(action, "preemption is disabled",
+                 invalid("{} bpf_preempt_enable is missing", now.preemption_guards));
+  if (now.irq_sections != 0)
+    refuse_while(
+        action, "interrupts are disabled",
+        invalid("BPF_EXIT instruction cannot be used inside bpf_local_irq_save-ed region"));
 }
 
 std::uint32_t find_callback_frame(const Path& path) {

@@ -5,6 +5,7 @@
 
 #include "linux/hooks.h"
 #include "verifier/calls/calls.h"
+#include "verifier/describe.h"
 #include "verifier/memory/memory.h"
 
 namespace skep::verifier {
@@ -94,7 +95,12 @@ void check_program_result(Path& path, std::uint8_t r) {
                             ? Results{result.value.low.sign.min, result.value.low.sign.max}
                             : result.value.whole.sign;
   if (!result.is_scalar() || !allowed->covers(found)) {
-    blame(r, "test the value, and return the constant that each outcome calls for",
+    blame(result.is_scalar() ? invalid("At program exit the register R{} has smin={} smax={} "
+                                       "should have been in [{}, {}]",
+                                       r, found.min, found.max, allowed->min, allowed->max)
+                             : invalid("At program exit the register R{} is not a known value ({})",
+                                       r, log_type(result)),
+          r, "test the value, and return the constant that each outcome calls for",
           "a program of this kind must return {}",
           allowed->min == allowed->max
               ? std::to_string(allowed->min)

@@ -107,7 +107,8 @@ void overwrite_dynptr(Path& path, std::size_t frame, std::size_t slot) {
   });
   if (hit.held.ref_obj_id != 0 && (holders == 1 || !path.has(Feature::kClonesKeepRecords)))
     throw Rejection{.cause = "this overwrites a dynptr that holds a ring buffer record or a file",
-                    .advice = "submit or discard it first"};
+                    .advice = "submit or discard it first",
+                    .diagnostic = invalid("cannot overwrite referenced dynptr")};
   end_dynptr(path,
              {static_cast<std::uint8_t>(frame),
               static_cast<std::uint8_t>(kRegisterCount + slot + (hit.held.range == 1 ? 0 : 1))},
@@ -120,7 +121,8 @@ void check_room_for_dynptr(Path& path, std::uint8_t r) {
   for (std::size_t part = 0; part < kDynptrSlots; ++part) {
     overwrite_dynptr(path, first.frame, first.index - kRegisterCount - part);
     if (slot_of(path, first, part).is(Byte::kDynptr))
-      blame(r, advice::kNone, "on this kernel, a dynptr cannot be made over another");
+      blame(invalid("Dynptr has to be an uninitialized dynptr"), r, advice::kNone,
+            "on this kernel, a dynptr cannot be made over another");
   }
 }
 
@@ -141,12 +143,15 @@ void make_dynptr(Path& path, std::uint8_t r, DynptrKind kind, const Register& so
 Register use_dynptr(Path& path, std::uint8_t r, bool changes_it) {
   if (path.at(r).is(Kind::kConstPtrToDynptr)) {
     check_unmoved(path, r);
-    if (changes_it) blame(r, advice::kNone, "a dynptr that was passed in cannot be changed");
+    if (changes_it)
+      blame(invalid("cannot pass pointer to const bpf_dynptr, the helper mutates it"), r,
+            advice::kNone, "a dynptr that was passed in cannot be changed");
     return path.at(r);
   }
   const Place first = find_dynptr(path, r, "a dynptr");
   if (!is_whole(path, first, kDynptrSlots, Byte::kDynptr))
-    blame(r, "use it only after it is made, and before it is released or overwritten",
+    blame(invalid("Expected an initialized dynptr as arg #{}", r), r,
+          "use it only after it is made, and before it is released or overwritten",
           "argument {} is not an initialised dynptr", r);
   return slot_of(path, first).held;
 }
@@ -156,7 +161,8 @@ void release_dynptr(Path& path, std::uint8_t r, DynptrKind kind) {
   const Register dynptr = use_dynptr(path, r, true);
   if (dynptr.subject != static_cast<std::uint32_t>(kind) ||
       !release_reference(path, dynptr.ref_obj_id))
-    blame(r, advice::kNone, "this dynptr holds nothing to release in this way");
+    blame(invalid("arg {} is an unacquired reference", r), r, advice::kNone,
+          "this dynptr holds nothing to release in this way");
   for_each_dynptr(path, [&](Place first, const Register& each) {
     if (each.ref_obj_id == dynptr.ref_obj_id) end_dynptr(path, first, each.id);
   });
@@ -198,7 +204,8 @@ void start_iterator(Path& path, std::uint8_t r, btf::Type type, bool needs_rcu) 
   const Place first = find_stack_object(path, r, slots, "room for an iterator");
   for (std::size_t part = 0; part < slots; ++part) {
     if (slot_of(path, first, part).is(Byte::kIterator))
-      blame(r, "destroy it first", "there is an iterator here already");
+      blame(invalid("expected uninitialized iter as arg #{}", r), r, "destroy it first",
+            "there is an iterator here already");
     overwrite_dynptr(path, first.frame, first.index - kRegisterCount - part);
   }
   const Flags protection = is_in_rcu_section(path) ? flag::kRcu : flag::kUntrusted;
@@ -213,9 +220,11 @@ Register& use_iterator(Path& path, std::uint8_t r, btf::Type type) {
   Register& iterator = slot_of(path, first).held;
   if (!is_whole(path, first, type.size_bytes() / 8, Byte::kIterator) ||
       iterator.subject != index_of(type.id()))
-    blame(r, advice::kNone, "argument {} is not an initialised {}", r, type.name());
+    blame(invalid("expected an initialized {} as arg #{}", type.name().substr(4), r), r,
+          advice::kNone, "argument {} is not an initialised {}", r, type.name());
   if (iterator.has(flag::kUntrusted))
-    blame(r, "call bpf_rcu_read_lock() first", "this iterator works only inside one RCU section");
+    blame(invalid("expected an RCU CS when using this iterator"), r,
+          "call bpf_rcu_read_lock() first", "this iterator works only inside one RCU section");
   return iterator;
 }
 

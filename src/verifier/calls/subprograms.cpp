@@ -19,8 +19,10 @@ namespace {
 Frame& push_frame(const Path& path, State& state, std::uint32_t function) {
   const std::size_t most = path.has(Feature::kSixteenCallFrames) ? 16 : 8;
   if (state.frames.size() == most)
-    throw Rejection{.cause = fmt::format("calls nest more than {} deep", most),
-                    .advice = "inline some of them; recursion is not allowed"};
+    throw Rejection{
+        .cause = fmt::format("calls nest more than {} deep", most),
+        .advice = "inline some of them; recursion is not allowed",
+        .diagnostic = with_error(E2BIG, "the call stack of {} frames is too deep", most + 1)};
   return state.frames.emplace_back(make_frame(function, state.frames.size(), path.slot));
 }
 
@@ -34,10 +36,12 @@ void check_callback_result(Path& path) {
   const Interval<std::int64_t> allowed = path.now.top().results;
   const Register& result = path.read(0);
   if (!path.has(Feature::kIteratingCallbacks) && !result.is_scalar())
-    blame(0, advice::kNone, "a callback must return a number");
+    blame(denied("R0 not a scalar value"), 0, advice::kNone, "a callback must return a number");
   if (path.has(Feature::kPreciseCallbackRetval)) path.mark_precise(0);
   if (!result.is_scalar() || !allowed.covers(result.value.whole.sign))
-    blame(0, advice::kNone, "this callback must return a number from {} to {}", allowed.min,
+    blame(invalid("At callback return the register R0 should have been in [{}, {}]", allowed.min,
+                  allowed.max),
+          0, advice::kNone, "this callback must return a number from {} to {}", allowed.min,
           allowed.max);
 }
 
@@ -120,7 +124,8 @@ void step_exit(Path& path, Pruner& pruner) {
       check_global_result(path);
     }
   } else if (path.at(0).is(Kind::kPtrToStack)) {
-    blame(0, advice::kNone, "a function cannot return a pointer to the stack");
+    blame(invalid("cannot return stack pointer to the caller"), 0, advice::kNone,
+          "a function cannot return a pointer to the stack");
   } else if (frame.role == Role::kCallback) {
     exit_callback(path, pruner);
   } else {

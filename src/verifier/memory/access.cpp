@@ -18,17 +18,74 @@ namespace {
 constexpr std::uint64_t kFarthestOffset = 1 << 29;
 constexpr std::uint32_t kFlowKeysBytes = 56;
 
+std::string_view log_region(const Register& pointer) {
+  switch (pointer.kind) {
+    case Kind::kPtrToStack: return "stack ";
+    case Kind::kPtrToCtx: return "context ";
+    case Kind::kPtrToMapKey: return "key ";
+    case Kind::kPtrToMapValue: return "value ";
+    case Kind::kPtrToSocket: return "sock ";
+    default: return pointer.is_in_packet() ? "packet " : "";
+  }
+}
+
+Diagnostic diagnose_not_memory(const Register& pointer, const Access& access) {
+  if (access.is_by_helper) return denied("R{} type={} expected=fp", access.base, log_type(pointer));
+  return denied("R{} invalid mem access '{}'", access.base, log_type(pointer));
+}
+
+Diagnostic diagnose_moved(const Register& pointer, std::uint8_t r, bool allows_constant) {
+  const std::string type = log_type(pointer);
+  if (pointer.offset < 0)
+    return denied("negative offset {} ptr R{} off={} disallowed", type, r, pointer.offset);
+  if (pointer.offset != 0 && !allows_constant)
+    return denied("dereference of modified {} ptr R{} off={} disallowed", type, r, pointer.offset);
+  return denied("variable {} access var_off={} disallowed", type, log_bits(pointer));
+}
+
+Diagnostic diagnose_outside(const Register& pointer, const Access& access, std::uint32_t size) {
+  const Scalar& index = pointer.value;
+  if (pointer.is(Kind::kPtrToFlowKeys))
+    return denied("invalid access to flow keys off={} size={}", access.offset, access.bytes);
+  if (index.least() < 0 && index.least() < -access.offset)
+    return denied(
+        "R{} min value is negative, either use unsigned index or do a if (index >=0) check.",
+        access.base);
+  const std::int64_t first = access.offset + std::min<std::int64_t>(index.least(), kFarthestOffset);
+  const bool is_first_outside = first < 0 || first + access.bytes > size;
+  if (!is_first_outside && index.whole.plain.max >= kFarthestOffset)
+    return denied("R{} unbounded memory access, make sure to bounds check any such access",
+                  access.base);
+  std::string_view region = "memory, mem";
+  if (pointer.is(Kind::kPtrToMapKey)) region = "map key, key";
+  if (pointer.is(Kind::kPtrToMapValue)) region = "map value, value";
+  return denied(
+      "invalid access to {}_size={} off={} size={}\nR{} {} value is outside of the allowed memory "
+      "range",
+      region, size, is_first_outside ? first : access.offset + index.greatest(), access.bytes,
+      access.base, is_first_outside ? "min" : "max");
+}
+
 void check_alignment(const Register& pointer, const Access& access) {
   const Tnum address = pointer.value.var_off + Tnum::exactly(access.offset);
   if ((address.possible() & (access.bytes - 1)) != 0)
-    blame(access.base, advice::kNone, "this access of {} is not aligned to its size",
+    blame(denied("misaligned {}access off {}+{}+{} size {}", log_region(pointer),
+                 pointer.has_fixed_offset() ? std::to_string(pointer.value.least())
+                                            : log_bits(pointer),
+                 pointer.offset, access.offset - pointer.offset, access.bytes),
+          access.base, advice::kNone, "this access of {} is not aligned to its size",
           count_of(access.bytes, "byte"));
 }
+
+// BPF_F_STRICT_ALIGNMENT, without BPF_F_ANY_ALIGNMENT.
+bool is_strictly_aligned(const Subject& subject) { return (subject.program.kind.flags & 3) == 1; }
 
 void check_buffer(Path& path, const Access& access) {
   const Register& pointer = path.at(access.base);
   if (access.offset < 0 || !pointer.value.is_zero())
-    blame(access.base, advice::kNone, "{} can only be accessed at constant offsets from its start",
+    blame(denied("R{} invalid variable buffer offset: off={}, var_off={}", access.base,
+                 access.offset, log_bits(pointer)),
+          access.base, advice::kNone, "{} can only be accessed at constant offsets from its start",
           name_kind(pointer));
 }
 
@@ -36,10 +93,11 @@ void check_buffer(Path& path, const Access& access) {
 bool check_plain(Path& path, const Access& access) {
   const Register& pointer = path.at(access.base);
   if (pointer.has(flag::kMaybeNull))
-    blame(access.base, advice::kTestForNull, "this {} through a pointer that may be null",
-          access.verb());
+    blame(diagnose_not_memory(pointer, access), access.base, advice::kTestForNull,
+          "this {} through a pointer that may be null", access.verb());
   if (access.writes && (pointer.has(flag::kReadOnly) || pointer.is(Kind::kPtrToMapKey)))
-    blame(access.base, advice::kNone, "this writes to memory that is read-only");
+    blame(denied("R{} cannot write into {}", access.base, log_type(pointer)), access.base,
+          advice::kNone, "this writes to memory that is read-only");
   switch (pointer.kind) {
     case Kind::kPtrToMapKey:
       check_inside(path, access, path.map_of(pointer).spec.key_bytes, "a key");
@@ -72,7 +130,8 @@ void check_same_usage(Path& path, const Register& pointer, bool writes) {
   };
   if ((is_rewritten(first.kind) || is_rewritten(now.kind)) &&
       !(can_be_guarded(first.kind) && can_be_guarded(now.kind)))
-    reject("this is reached with {}, and on another path with another kind of pointer",
+    reject(invalid("same insn cannot be used with different pointers"),
+           "this is reached with {}, and on another path with another kind of pointer",
            name_kind(pointer));
 }
 
@@ -114,7 +173,8 @@ void step_atomic(Path& path, Instruction instruction) {
   if (op == AtomicOp::kCompareExchange) path.read(0);
   if (pointer.is(Kind::kPtrToCtx) || pointer.is_in_packet() || pointer.is(Kind::kPtrToFlowKeys) ||
       pointer.is_socket()) {
-    blame(base, advice::kNone, "an atomic operation cannot be used on {}", name_kind(pointer));
+    blame(denied("BPF_ATOMIC stores into R{} {} is not allowed", base, log_type(pointer)), base,
+          advice::kNone, "an atomic operation cannot be used on {}", name_kind(pointer));
   }
   if (pointer.is_pointer() && !pointer.is(Kind::kPtrToArena))
     check_alignment(pointer, {base, std::int64_t{pointer.offset} + instruction.offset,
@@ -137,7 +197,8 @@ void step_atomic(Path& path, Instruction instruction) {
 void check_unmoved(Path& path, std::uint8_t r, bool allows_constant) {
   const Register& pointer = path.at(r);
   if (pointer.offset < 0 || (pointer.offset != 0 && !allows_constant) || !pointer.value.is_zero()) {
-    blame(r, advice::kKeepPointer, "{} cannot be used once it has been moved", name_kind(pointer));
+    blame(diagnose_moved(pointer, r, allows_constant), r, advice::kKeepPointer,
+          "{} cannot be used once it has been moved", name_kind(pointer));
   }
 }
 
@@ -154,7 +215,8 @@ void check_inside(Path& path, const Access& access, std::uint32_t size, std::str
   std::string where = fmt::format("up to offset {}", end);
   if (!is_bounded) where = "at an offset that has no bound";
   if (starts_before) where = "before the start";
-  blame(access.base, index.is_constant() && !access.is_by_helper ? advice::kNone : advice::kBound,
+  blame(diagnose_outside(path.at(access.base), access, size), access.base,
+        index.is_constant() && !access.is_by_helper ? advice::kNone : advice::kBound,
         "this {} {} {}, in {} of {}", access.verb(), count_of(access.bytes, "byte"), where, what,
         count_of(size, "byte"));
 }
@@ -162,17 +224,24 @@ void check_inside(Path& path, const Access& access, std::uint32_t size, std::str
 void check_packet_access(Path& path, const Access& access) {
   const Register& pointer = path.at(access.base);
   if (access.writes && !access.is_by_helper && !info(path.subject.type()).writes_packet)
-    reject("a program of type {} cannot write to the packet", info(path.subject.type()).name);
+    reject(denied("cannot write into packet"), "a program of type {} cannot write to the packet",
+           info(path.subject.type()).name);
   if (pointer.value.least() < 0)
-    blame(access.base, advice::kBound, "this {} the packet at an offset that may be negative",
-          access.verb());
+    blame(
+        denied("R{} min value is negative, either use unsigned index or do a if (index >=0) check.",
+               access.base),
+        access.base, advice::kBound, "this {} the packet at an offset that may be negative",
+        access.verb());
   const bool counts_from_start = path.has(Feature::kPtrOffsetInVarOff);
   const std::int64_t first = access.offset + (counts_from_start ? pointer.value.least() : 0);
   const std::int64_t last =
       access.offset +
       (counts_from_start ? std::min<std::int64_t>(pointer.value.greatest(), INT32_MAX) : 0);
   if (first < 0 || pointer.range < 0 || last + access.bytes > pointer.range) {
-    blame(access.base, advice::kTestPacketEnd,
+    blame(denied("invalid access to packet, off={0} size={1}, R{2}(id={3},off={0},r={4})\nR{2} "
+                 "offset is outside of the packet",
+                 access.offset, access.bytes, access.base, pointer.id, pointer.range),
+          access.base, advice::kTestPacketEnd,
           "this {} {} at offset {} of the packet, which may not be that long", access.verb(),
           count_of(access.bytes, "byte"), access.offset);
   }
@@ -180,6 +249,11 @@ void check_packet_access(Path& path, const Access& access) {
 
 Register access_memory(Path& path, const Access& access) {
   const Register& pointer = path.at(access.base);
+  if (is_strictly_aligned(path.subject) && pointer.is_pointer() && !pointer.is(Kind::kPtrToArena)) {
+    Access shifted = access;
+    if (pointer.is_in_packet()) shifted.offset += 2;  // So that the IP header is aligned.
+    check_alignment(pointer, shifted);
+  }
   if (check_plain(path, access) || pointer.is(Kind::kPtrToArena)) return path.make_scalar();
   switch (pointer.kind) {
     case Kind::kPtrToStack:
@@ -198,7 +272,8 @@ Register access_memory(Path& path, const Access& access) {
     default: break;
   }
   if (!pointer.is_socket())
-    blame(access.base, pointer.is_scalar() ? advice::kProbeRead : advice::kNone,
+    blame(diagnose_not_memory(pointer, access), access.base,
+          pointer.is_scalar() ? advice::kProbeRead : advice::kNone,
           "this {} through {}, which is not a pointer to memory", access.verb(),
           name_kind(pointer));
   check_socket_access(path, access);
@@ -211,8 +286,8 @@ void lend_memory(Path& path, Access access, bool may_be_in_packet, bool may_be_u
   access.is_by_helper = true;
   if (pointer.is_null() && access.bytes == 0 && access.may_be_empty) return;
   if (pointer.is_in_packet() && !may_be_in_packet)
-    blame(access.base, "copy it to the stack first",
-          "this helper cannot be given a pointer to the packet");
+    blame(denied("helper access to the packet is not allowed"), access.base,
+          "copy it to the stack first", "this helper cannot be given a pointer to the packet");
   if (check_plain(path, access)) return;
   if (pointer.is(Kind::kPtrToStack)) {
     lend_stack(path, access, may_be_unwritten);
@@ -224,8 +299,9 @@ void lend_memory(Path& path, Access access, bool may_be_in_packet, bool may_be_u
              path.has(Feature::kBtfIdAsHelperMem)) {
     access_btf_id(path, access);
   } else if (!pointer.is(Kind::kPtrToCtx) || path.subject.type() != ProgramType::kSyscall) {
-    blame(access.base, advice::kNone, "argument {} must point to memory that can be {}",
-          access.base, access.writes ? "written" : "read");
+    blame(diagnose_not_memory(pointer, access), access.base, advice::kNone,
+          "argument {} must point to memory that can be {}", access.base,
+          access.writes ? "written" : "read");
   }
 }
 
@@ -233,12 +309,18 @@ std::uint32_t lend_sized_memory(Path& path, Access access, bool may_be_in_packet
                                 bool may_be_unwritten) {
   const std::uint8_t r = access.base + 1;
   const Register& size = path.at(r);
-  if (!size.is_scalar()) blame(r, advice::kNone, "argument {} must be a size", r);
-  if (size.value.least() < 0) blame(r, advice::kBound, "the size may be negative");
+  if (!size.is_scalar())
+    blame(denied("R{} type={} expected=scalar", r, log_type(size)), r, advice::kNone,
+          "argument {} must be a size", r);
+  if (size.value.least() < 0)
+    blame(denied("R{} min value is negative, either use unsigned or 'var &= const'", r), r,
+          advice::kBound, "the size may be negative");
   if (size.value.whole.plain.min == 0 && !access.may_be_empty)
-    blame(r, "test that it is not zero first", "the size may be zero");
+    blame(denied("R{} invalid zero-sized read: u64=[0,{}]", r, size.value.whole.plain.max), r,
+          "test that it is not zero first", "the size may be zero");
   if (size.value.whole.plain.max >= kFarthestOffset)
-    blame(r, advice::kBound, "the size has no bound");
+    blame(denied("R{} unbounded memory access, use 'var &= const' or 'if (var < const)'", r), r,
+          advice::kBound, "the size has no bound");
   access.bytes = size.value.whole.plain.max;
   lend_memory(path, access, may_be_in_packet, may_be_unwritten && size.value.is_constant());
   path.mark_precise(r);
@@ -264,11 +346,13 @@ void step_ld_abs(Path& path, Instruction instruction) {
   const ProgramType type = path.subject.type();
   if (type != ProgramType::kSocketFilter && type != ProgramType::kSchedCls &&
       type != ProgramType::kSchedAct)
-    reject("a program of type {} cannot load from the packet this way", info(type).name);
+    reject(invalid("BPF_LD_[ABS|IND] instructions not allowed for this program type"),
+           "a program of type {} cannot load from the packet this way", info(type).name);
   const Register& context = path.read(kContextRegister);
   check_nothing_held(path, "a load that may end the program");
   if (!context.is(Kind::kPtrToCtx))
-    blame(kContextRegister, advice::kNone, "this load needs the context in r6");
+    blame(invalid("at the time of BPF_LD_ABS|IND R6 != pointer to skb"), kContextRegister,
+          advice::kNone, "this load needs the context in r6");
   if (instruction.mode() == MemoryMode::kIndirect) path.read(instruction.src);
   check_unmoved(path, kContextRegister);
   path.forget_caller_saved();

@@ -85,27 +85,39 @@ bool may_write(const Subject& subject, const Register& pointer, const Access& ac
 void check_usable(Path& path, const Access& access, const Register& pointer) {
   const bool is_own = &pointer.type().btf() == path.subject.program.btf.get();
   if (!is_own && !path.subject.is_gpl() && path.has(Feature::kGplForKernelStructs))
-    reject("reading the kernel's {} needs a licence that allows the GPL",
+    reject(invalid("Cannot access kernel 'struct {}' from non-GPL compatible program",
+                   pointer.type().name()),
+           "reading the kernel's {} needs a licence that allows the GPL",
            btf::declare(pointer.type()));
   if (access.offset < 0 || !pointer.value.is_zero())
-    blame(access.base, advice::kProbeRead,
+    blame(access.offset < 0
+              ? denied("R{} is ptr_{} invalid negative access: off={}", access.base,
+                       pointer.type().name(), access.offset)
+              : denied("R{} is ptr_{} invalid variable offset: off={}, var_off={}", access.base,
+                       pointer.type().name(), access.offset, log_bits(pointer)),
+          access.base, advice::kProbeRead,
           "a struct can only be accessed at constant offsets from its start");
   if (pointer.has(flag::kUser))
-    blame(access.base, advice::kProbeRead, "this {} user space's memory directly", access.verb());
+    blame(denied("R{} is ptr_{} access user memory: off={}", access.base, pointer.type().name(),
+                 access.offset),
+          access.base, advice::kProbeRead, "this {} user space's memory directly", access.verb());
   if (pointer.has(flag::kPerCpu))
-    blame(access.base, "call bpf_this_cpu_ptr() or bpf_per_cpu_ptr() first",
+    blame(denied("R{} is ptr_{} access percpu memory: off={}", access.base, pointer.type().name(),
+                 access.offset),
+          access.base, "call bpf_this_cpu_ptr() or bpf_per_cpu_ptr() first",
           "this accesses a per-CPU pointer directly");
   if (access.writes &&
       (pointer.has(flag::kUntrusted) ||
        (!pointer.has(flag::kAllocated) && !may_write(path.subject, pointer, access))))
-    blame(access.base, advice::kNone,
+    blame(denied("only read is supported"), access.base, advice::kNone,
           "this writes to {} at offset {}, which a program can only read",
           btf::declare(pointer.type()), access.offset);
   if (!pointer.has(flag::kAllocated)) return;
   for (const SpecialField& field : path.subject.fields_of(pointer.type()).all()) {
     if (access.offset < field.offset + field.bytes && access.offset + access.bytes > field.offset)
-      blame(access.base, "use its helpers or kernel functions", "this {} the object's {}",
-            access.verb(), name_of(field.kind));
+      blame(denied("direct access to {} is disallowed", name_of(field.kind)), access.base,
+            "use its helpers or kernel functions", "this {} the object's {}", access.verb(),
+            name_of(field.kind));
   }
 }
 
@@ -127,12 +139,21 @@ Register read_member(Path& path, const Access& access, const Register& pointer) 
       find_member(pointer.type(), access.offset, access.bytes,
                   pointer.has(flag::kAllocated) && path.has(Feature::kAllocatedStructsEnd));
   if (member.outcome == kNoMember)
-    blame(access.base, advice::kProbeRead, "{} has no member of {} at offset {}",
+    blame(access.offset + access.bytes > pointer.type().size_bytes()
+              ? denied("access beyond struct {} at off {} size {}", pointer.type().name(),
+                       access.offset, access.bytes)
+              : invalid("struct {} doesn't have field at offset {}", pointer.type().name(),
+                        access.offset),
+          access.base, advice::kProbeRead, "{} has no member of {} at offset {}",
           btf::declare(pointer.type()), count_of(access.bytes, "byte"), access.offset);
   if (member.outcome == kPartOfPointer)
-    blame(access.base, advice::kNone, "this {} part of the pointer {}", access.verb(), member.name);
+    blame(denied("cannot access ptr member {} with off {} size {}", member.name, access.offset,
+                 access.bytes),
+          access.base, advice::kNone, "this {} part of the pointer {}", access.verb(), member.name);
   if (member.outcome == kPastMember && !(member.is_in_union && path.has(Feature::kUnionAccess))) {
-    blame(access.base, advice::kProbeRead, "this {} {}, past the end of the member {}",
+    blame(denied("access beyond the end of member {} with off {} size {}", member.name,
+                 access.offset, access.bytes),
+          access.base, advice::kProbeRead, "this {} {}, past the end of the member {}",
           access.verb(), count_of(access.bytes, "byte"), member.name);
   }
   return member.outcome == kPointer ? follow(path, pointer, member) : path.make_scalar();
@@ -194,9 +215,13 @@ Register access_map_struct(Path& path, const Access& access) {
     default: name = "bpf_local_storage_map"; break;
   }
   if (!path.has(Feature::kMapPtrAccess))
-    blame(access.base, advice::kNone, "this kernel lets no program look inside a map");
+    blame(denied("R{} invalid mem access 'map_ptr'", access.base), access.base, advice::kNone,
+          "this kernel lets no program look inside a map");
   if (access.offset < 0 || access.writes)
-    blame(access.base, advice::kNone, "a map's own struct can only be read, from its start on");
+    blame(access.writes ? denied("only read from bpf_array is supported")
+                        : denied("R{} is bpf_array invalid negative access: off={}", access.base,
+                                 access.offset),
+          access.base, advice::kNone, "a map's own struct can only be read, from its start on");
   return read_member(path, access,
                      Register::btf_id(path.subject.kernel_struct(name),
                                       path.has(Feature::kTrustedPointers) ? flag::kTrusted : 0));

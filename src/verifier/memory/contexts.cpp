@@ -70,6 +70,10 @@ bool is_socket_field(Kind kind, std::int64_t offset, std::uint32_t bytes) {
 
 }  // namespace
 
+Diagnostic diagnose_context_access(const Access& access) {
+  return denied("invalid bpf_context access off={} size={}", access.offset, access.bytes);
+}
+
 Register access_context(Path& path, const Access& access) {
   const ProgramType type = path.subject.type();
   const bool may_move = path.has(Feature::kMovedContexts) && is_context_plain(type);
@@ -81,9 +85,11 @@ Register access_context(Path& path, const Access& access) {
   if (type == kTracing || type == kLsm || type == kStructOps)
     return access_traced_argument(path, access);
   if (path.instruction().type() == InstructionClass::kSt && !path.has(Feature::kStImmToContext))
-    reject("on this kernel, only a register can be stored into the context");
+    reject(denied("BPF_ST stores into R{} ctx is not allowed", access.base),
+           "on this kernel, only a register can be stored into the context");
   if (!is_allowed(path.subject, access)) {
-    reject("a program of type {} cannot {} {} at offset {} of its context", info(type).name,
+    reject(diagnose_context_access(access),
+           "a program of type {} cannot {} {} at offset {} of its context", info(type).name,
            access.writes ? "write" : "read", count_of(access.bytes, "byte"), access.offset);
   }
   for (const ContextPointer& field : info(type).layout.pointers) {
@@ -97,7 +103,10 @@ void check_socket_access(Path& path, const Access& access) {
   const bool splits_port = socket.kind <= Kind::kPtrToSockCommon && access.offset / 4 == 12 &&
                            access.bytes < 4 && !path.has(Feature::kNarrowDstPort);
   if (access.writes || splits_port || !is_socket_field(socket.kind, access.offset, access.bytes)) {
-    blame(access.base,
+    blame(access.writes ? denied("R{} cannot write into {}", access.base, log_type(socket))
+                        : denied("R{} invalid {} access off={} size={}", access.base,
+                                 log_type(socket), access.offset, access.bytes),
+          access.base,
           socket.is(Kind::kPtrToSockCommon) ? "get the full socket with bpf_sk_fullsock()"
                                             : advice::kNone,
           "a program cannot {} {} at offset {} of {}", access.writes ? "write" : "read",

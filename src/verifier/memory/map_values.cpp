@@ -12,13 +12,27 @@ Register read_frozen(Path& path, const MapPlan& plan, std::int64_t offset, std::
   return path.make_constant(value);
 }
 
+Diagnostic diagnose_field_access(const Register& pointer, const Access& access,
+                                 const SpecialField& field) {
+  if (!field.is_kptr())
+    return denied("{} cannot be accessed directly by load/store", name_of(field.kind));
+  if (access.is_by_helper) return denied("kptr cannot be accessed indirectly by helper");
+  if (!pointer.has_fixed_offset()) return denied("kptr access cannot have variable offset");
+  const std::int64_t offset = access.offset + pointer.value.least();
+  if (offset == field.offset) return denied("kptr access size must be BPF_DW");
+  return denied("kptr access misaligned expected={} off={}", field.offset, offset);
+}
+
 Register access_kptr(Path& path, const Access& access, const btf::Btf& types,
                      const SpecialField& field) {
   const Instruction instruction = path.instruction();
   if (instruction.mode() != MemoryMode::kMemory)
-    reject("a kptr can only be loaded or stored plainly");
+    reject(denied("kptr in map can only be accessed using BPF_MEM instruction mode"),
+           "a kptr can only be loaded or stored plainly");
   if (field.kind == Special::kUptr) {
-    if (access.writes) blame(access.base, advice::kNone, "only user space can store to a uptr");
+    if (access.writes)
+      blame(denied("store to uptr disallowed"), access.base, advice::kNone,
+            "only user space can store to a uptr");
     Register shared =
         Register::pointer(Kind::kPtrToMem, types.type(field.target).size_bytes(), flag::kMaybeNull);
     shared.id = path.make_id();
@@ -26,10 +40,11 @@ Register access_kptr(Path& path, const Access& access, const btf::Btf& types,
   }
   if (access.writes) {
     if (field.kind != Special::kUntrustedKptr)
-      blame(access.base, "use bpf_kptr_xchg()",
+      blame(denied("store to referenced kptr disallowed"), access.base, "use bpf_kptr_xchg()",
             "a kptr that holds a reference cannot be stored to");
     if (!access.value && instruction.imm != 0)
-      reject("the only constant that a kptr can hold is null");
+      reject(denied("BPF_ST imm must be 0 when storing to kptr at off={}", field.offset),
+             "the only constant that a kptr can hold is null");
     if (access.value && !path.at(*access.value).is_null())
       check_kptr_value(path, *access.value, types, field);
     return {};
@@ -78,7 +93,9 @@ void check_kptr_value(Path& path, std::uint8_t r, const btf::Btf& types,
   if (!value.is(Kind::kPtrToBtfId) || !has_fitting_flags ||
       !starts_with_type(value.type(), value.offset, wanted.type(),
                         field.kind != Special::kUntrustedKptr)) {
-    blame(r, advice::kNone, "this kptr holds a pointer to {}", btf::declare(wanted.type()));
+    blame(invalid("invalid kptr access, R{} type={} expected=ptr_{}", r, log_full_type(value),
+                  wanted.type().name()),
+          r, advice::kNone, "this kptr holds a pointer to {}", btf::declare(wanted.type()));
   }
 }
 
@@ -89,7 +106,10 @@ void check_map_access(Path& path, const Access& access) {
       map.spec.type == MapType::kDevmap || map.spec.type == MapType::kDevmapHash;
   if (access.writes ? (map.spec.flags & map_flag::kProgramReadOnly) != 0 || is_device_map
                     : (map.spec.flags & map_flag::kProgramWriteOnly) != 0) {
-    blame(access.base, advice::kNone, "this {} {}, which is {} to programs", access.verb(),
+    blame(denied("{} map forbidden, value_size={} off={} size={}",
+                 access.writes ? "write into" : "read from", map.spec.value_bytes, access.offset,
+                 access.bytes),
+          access.base, advice::kNone, "this {} {}, which is {} to programs", access.verb(),
           map.spec.name, access.writes ? "read-only" : "write-only");
   }
   check_inside(path, access, map.spec.value_bytes, "a value");
@@ -100,9 +120,9 @@ void check_map_access(Path& path, const Access& access) {
     const bool is_exact = field.is_kptr() && !access.is_by_helper && first == field.offset &&
                           end == first + field.bytes;
     if (!is_exact)
-      blame(access.base, "use its helpers or kernel functions",
-            "this {} the {} at offset {} of the value", access.verb(), name_of(field.kind),
-            field.offset);
+      blame(diagnose_field_access(pointer, access, field), access.base,
+            "use its helpers or kernel functions", "this {} the {} at offset {} of the value",
+            access.verb(), name_of(field.kind), field.offset);
   }
 }
 

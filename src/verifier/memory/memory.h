@@ -34,6 +34,8 @@ void lend_memory(Path& path, Access access, bool may_be_in_packet, bool may_be_u
 std::uint32_t lend_sized_memory(Path& path, Access access, bool may_be_in_packet,
                                 bool may_be_unwritten);
 
+Diagnostic diagnose_context_access(const Access& access);
+
 void check_inside(Path& path, const Access& access, std::uint32_t size, std::string_view what);
 void check_packet_access(Path& path, const Access& access);
 void check_unmoved(Path& path, std::uint8_t r, bool allows_constant = false);

@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "verifier/calls/calls.h"
+#include "verifier/describe.h"
 #include "verifier/memory/memory.h"
 
 namespace skep::verifier {
@@ -43,8 +44,16 @@ Place place_of(const Register& pointer, std::size_t slot) {
           static_cast<std::uint8_t>(kRegisterCount + slot)};
 }
 
+std::string_view log_direction(const Access& access) {
+  if (access.is_by_helper) return "indirect access to";
+  return access.writes ? "write to" : "read from";
+}
+
 [[noreturn]] void reject_unwritten(const Access& access, std::int64_t offset) {
-  blame(access.base, advice::kInitialise,
+  blame(denied("invalid {}read from stack R{} off {}+{} size {}",
+               access.is_by_helper ? "indirect " : "", access.base, access.offset,
+               offset - access.offset, access.bytes),
+        access.base, advice::kInitialise,
         "this reads the stack at r10{}, which may not have been written", offset);
 }
 
@@ -95,10 +104,11 @@ void write_fixed(Path& path, const Access& access) {
     std::fill_n(&slot.bytes[offset & 7], access.bytes, byte_for(path, access));
   } else if (value->is_pointer()) {
     if (access.bytes != 8)
-      blame(*access.value, advice::kNone, "a pointer must be stored on the stack whole");
+      blame(denied("invalid size of register spill"), *access.value, advice::kNone,
+            "a pointer must be stored on the stack whole");
     if (value->is(Kind::kPtrToStack) && pointer.subject != path.frame_index())
-      blame(*access.value, advice::kNone,
-            "a pointer to the stack cannot be stored in a caller's frame");
+      blame(invalid("cannot spill pointers to stack into stack frame of the caller"), *access.value,
+            advice::kNone, "a pointer to the stack cannot be stored in a caller's frame");
     spill(path, slot, *value, access);
   } else {
     const bool fits = value->value.width() <= access.bytes * 8;
@@ -146,7 +156,8 @@ Register fill(Path& path, const Access& access, Slot& slot, std::int64_t offset)
   const std::int64_t spilled_bytes = std::ranges::count(slot.bytes, Byte::kSpill);
   const bool is_whole = access.bytes == 8 && spilled_bytes == 8;
   if (!is_whole && !slot.held.is_scalar())
-    blame(access.base, advice::kNone, "this reads part of a pointer that is stored on the stack");
+    blame(denied("invalid size of register fill"), access.base, advice::kNone,
+          "this reads part of a pointer that is stored on the stack");
   const bool is_inside = (offset & 7) + access.bytes <= spilled_bytes;
   const bool reads_start = offset % 8 == 0 && (access.bytes == spilled_bytes ||
                                                (is_inside && path.has(Feature::kNarrowingFills)));
@@ -170,15 +181,25 @@ void check_stack_bounds(Path& path, const Access& access) {
   const Register& pointer = path.at(access.base);
   if (!pointer.has_fixed_offset() && !access.is_by_helper &&
       !path.has(Feature::kVarOffStackAccess)) {
-    blame(access.base, "keep the array in a per-CPU map",
+    blame(denied("variable stack access var_off={} off={} size={}", log_bits(pointer),
+                 access.offset, access.bytes),
+          access.base, "keep the array in a per-CPU map",
           "this kernel accesses the stack only at constant offsets");
   }
   if (pointer.value.greatest() >= kFarthestStackOffset)
-    blame(access.base, advice::kBound, "this {} the stack at an offset that has no bound",
+    blame(denied("invalid unbounded variable-offset {} stack R{}", log_direction(access),
+                 access.base),
+          access.base, advice::kBound, "this {} the stack at an offset that has no bound",
           access.verb());
   const Span span = span_of(pointer, access);
   if (span.first < -kFrameBytes || span.first >= 0 || span.end > 0) {
-    blame(access.base, pointer.has_fixed_offset() ? advice::kNone : advice::kBound,
+    blame(pointer.has_fixed_offset()
+              ? denied("invalid {} stack R{} off={} size={}", log_direction(access), access.base,
+                       span.first, access.bytes)
+              : denied("invalid variable-offset {} stack R{} var_off={} off={} size={}",
+                       log_direction(access), access.base, log_bits(pointer), access.offset,
+                       access.bytes),
+          access.base, pointer.has_fixed_offset() ? advice::kNone : advice::kBound,
           "this {} the stack from r10{:+} to r10{:+}, outside its {} bytes", access.verb(),
           span.first, span.end, kFrameBytes);
   }
@@ -212,7 +233,9 @@ Register read_stack(Path& path, const Access& access) {
   Slot& slot = frame.stack[slot_at(span.first)];
   for (std::int64_t at = span.first; at < span.end; ++at) {
     if (slot.bytes[at & 7] > Byte::kSpill)
-      blame(access.base, "use its helpers or kernel functions",
+      blame(denied("invalid read from stack off {}+{} size {}", span.first, at - span.first,
+                   access.bytes),
+            access.base, "use its helpers or kernel functions",
             "this reads the inside of a dynptr or an iterator");
     if (slot.bytes[at & 7] == Byte::kInvalid && !path.has(Feature::kUninitStackReads))
       reject_unwritten(access, at);
@@ -224,7 +247,7 @@ Register read_stack(Path& path, const Access& access) {
 
 void lend_stack(Path& path, const Access& access, bool may_be_unwritten) {
   if (access.bytes == 0 && !access.may_be_empty)
-    blame(access.base, advice::kNone, "the size may be zero");
+    blame(denied("invalid zero-sized read"), access.base, advice::kNone, "the size may be zero");
   check_stack_bounds(path, access);
   const Register& pointer = path.at(access.base);
   Frame& frame = path.now.frames[pointer.subject];
@@ -236,7 +259,9 @@ void lend_stack(Path& path, const Access& access, bool may_be_unwritten) {
     Slot& slot = frame.stack[slot_at(at)];
     Byte& byte = slot.bytes[at & 7];
     if (byte == Byte::kDynptr || (byte >= Byte::kIterator && !is_filled))
-      blame(access.base, advice::kNone, "this {} the inside of a dynptr or an iterator, at r10{}",
+      blame(denied("invalid indirect read from stack R{} off {}+{} size {}", access.base,
+                   span.first, at - span.first, access.bytes),
+            access.base, advice::kNone, "this {} the inside of a dynptr or an iterator, at r10{}",
             access.verb(), at);
     if (byte == Byte::kInvalid && !is_filled && !path.has(Feature::kUninitStackReads))
       reject_unwritten(access, at);

@@ -114,7 +114,8 @@ Register access_traced_argument(Path& path, const Access& access) {
   const Subject& subject = path.subject;
   const btf::Type prototype = subject.traced_prototype();
   if (access.writes || access.offset < 0 || access.offset % 8 != 0)
-    reject("the traced function's arguments can only be read, each from its start");
+    reject(diagnose_context_access(access),
+           "the traced function's arguments can only be read, each from its start");
   // A tracepoint's first parameter is the kernel's own affair.
   const std::uint32_t hidden = subject.is(AttachType::kTraceRawTp) ? 1 : 0;
   std::uint32_t index = hidden;
@@ -132,7 +133,8 @@ Register access_traced_argument(Path& path, const Access& access) {
       (is_result ? prototype.target() : prototype.btf().type(prototype.parameter(index).type))
           .resolved();
   if (is_result && (!sees_result || access.offset > end || type.is(btf::Kind::kVoid)))
-    reject("the traced function has only {}", count_of(prototype.count() - hidden, "argument"));
+    reject(diagnose_context_access(access), "the traced function has only {}",
+           count_of(prototype.count() - hidden, "argument"));
   if (is_result && subject.is(AttachType::kLsmMac) && path.has(Feature::kLsmRetvalRange)) {
     const Interval<std::int64_t> results =
         find_allowed_results(subject).value_or(Interval<std::int64_t>{});
@@ -142,10 +144,12 @@ Register access_traced_argument(Path& path, const Access& access) {
                              : is_result
                                  ? subject.is(AttachType::kModifyReturn)
                                  : type.is_composite() && !path.has(Feature::kTracedStructArgs);
-  if (is_unreadable) reject("a program cannot read this argument or result, for its type");
+  if (is_unreadable)
+    reject(diagnose_context_access(access),
+           "a program cannot read this argument or result, for its type");
   if (!type.is(btf::Kind::kPointer)) return path.make_scalar();
   if (access.bytes != 8 && path.has(Feature::kCtxPointerLoadSize))
-    reject("this reads part of a pointer");
+    reject(diagnose_context_access(access), "this reads part of a pointer");
   Register value = point_at_argument(path, type.target(), index - hidden);
   if (value.has(flag::kMaybeNull)) value.id = path.make_id();
   return value;

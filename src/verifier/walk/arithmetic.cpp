@@ -25,7 +25,9 @@ bool is_wide(Instruction instruction) { return instruction.type() == Instruction
 void cast_arena(Path& path, Instruction instruction) {
   if (std::ranges::none_of(path.subject.maps,
                            [](const KnownMap& map) { return map.spec.type == MapType::kArena; }))
-    reject("this casts an arena pointer, but the program uses no arena");
+    reject(
+        invalid("addr_space_cast insn can only be used in a program that has an associated arena"),
+        "this casts an arena pointer, but the program uses no arena");
   path.read(instruction.src);
   path.write(instruction.dst,
              instruction.imm == 1 ? Register{.kind = Kind::kPtrToArena} : path.make_scalar());
@@ -62,12 +64,25 @@ void move(Path& path, Instruction instruction) {
   path.write(instruction.dst, copy);
 }
 
+Diagnostic diagnose_far_offset(const Register& offset, const Register& pointer) {
+  const std::int64_t least = offset.value.least();
+  if (offset.is_pointer() && offset.offset != 0)
+    return invalid("{} pointer offset {} is not allowed", log_type(pointer), offset.offset);
+  if (offset.value.is_constant())
+    return invalid("math between {} pointer and {} is not allowed", log_type(pointer), least);
+  if (least == INT64_MIN)
+    return invalid("math between {} pointer and register with unbounded min value is not allowed",
+                   log_type(pointer));
+  return invalid("value {} makes {} pointer be out of bounds", least, log_type(pointer));
+}
+
 void check_offset(std::uint8_t r, const Register& offset, const Register& pointer) {
   const auto is_far = [](std::int64_t value) {
     return value >= kFarthestOffset || value <= -kFarthestOffset;
   };
   if (is_far(offset.value.least()) || (offset.is_pointer() && is_far(offset.offset))) {
-    blame(r, advice::kBound, "the offset that is added to {} may be {}", name_kind(pointer),
+    blame(diagnose_far_offset(offset, pointer), r, advice::kBound,
+          "the offset that is added to {} may be {}", name_kind(pointer),
           offset.value.least() == INT64_MIN ? "any negative number" : "too far from zero");
   }
 }
@@ -75,13 +90,18 @@ void check_offset(std::uint8_t r, const Register& offset, const Register& pointe
 void check_movable(const Path& path, std::uint8_t r, const Register& pointer,
                    const Register& offset) {
   if (pointer.has(flag::kMaybeNull))
-    blame(r, advice::kTestForNull, "this does arithmetic on a pointer that may be null");
+    blame(denied("R{} pointer arithmetic on {} prohibited, null-check it first",
+                 +path.instruction().dst, log_type(pointer)),
+          r, advice::kTestForNull, "this does arithmetic on a pointer that may be null");
   const bool is_fixed = pointer.is_socket() || pointer.is(Kind::kPtrToPacketEnd) ||
                         pointer.is(Kind::kPtrToFunc) ||
                         (pointer.is(Kind::kConstPtrToMap) && !offset.is_null()) ||
                         (pointer.is(Kind::kPtrToFlowKeys) && !offset.value.is_constant() &&
                          path.has(Feature::kFlowKeysFixedOffset));
-  if (is_fixed) blame(r, advice::kNone, "no arithmetic is allowed on {}", name_kind(pointer));
+  if (is_fixed)
+    blame(denied("R{} pointer arithmetic on {} prohibited", +path.instruction().dst,
+                 log_type(pointer)),
+          r, advice::kNone, "no arithmetic is allowed on {}", name_kind(pointer));
 }
 
 void add_to_pointer(Path& path, Register& pointer, const Register& offset, bool subtracts) {
@@ -120,7 +140,8 @@ void move_pointer(Path& path, Instruction instruction, Register pointer, const R
   }
   if (!is_wide(instruction)) {
     if (op != AluOp::kSub)
-      blame(pointer_register, "cast the pointer to long, not to int",
+      blame(denied("R{} 32-bit pointer arithmetic prohibited", +path.instruction().dst),
+            pointer_register, "cast the pointer to long, not to int",
             "this does 32-bit arithmetic on a pointer");
     path.write(instruction.dst, path.make_scalar());
     return;
@@ -135,11 +156,14 @@ void move_pointer(Path& path, Instruction instruction, Register pointer, const R
       pointer_is_target && instruction.has_register_source() ? instruction.src : instruction.dst,
       offset, pointer);
   if (op != AluOp::kAdd && op != AluOp::kSub)
-    blame(pointer_register, advice::kNone, "a pointer can only be added to or subtracted from");
+    blame(denied("R{} pointer arithmetic with this operator prohibited", +path.instruction().dst),
+          pointer_register, advice::kNone, "a pointer can only be added to or subtracted from");
   if (op == AluOp::kSub && !pointer_is_target)
-    blame(pointer_register, advice::kNone, "this subtracts a pointer from a number");
+    blame(denied("R{} tried to subtract pointer from scalar", +path.instruction().dst),
+          pointer_register, advice::kNone, "this subtracts a pointer from a number");
   if (op == AluOp::kSub && pointer.is(Kind::kPtrToStack))
-    blame(pointer_register, "add a negative number instead",
+    blame(denied("R{} subtraction from stack pointer prohibited", +path.instruction().dst),
+          pointer_register, "add a negative number instead",
           "this subtracts from a pointer to the stack");
 
   add_to_pointer(path, pointer, offset, op == AluOp::kSub);
@@ -211,10 +235,10 @@ void check_same_width(Path& path, bool is_in_arena) {
 void check_immediate(Instruction instruction) {
   const AluOp op = instruction.alu_op();
   if ((op == AluOp::kDiv || op == AluOp::kMod) && instruction.imm == 0)
-    reject("this divides by the constant zero");
+    reject(invalid("div by zero"), "this divides by the constant zero");
   const bool shifts = op == AluOp::kLsh || op == AluOp::kRsh || op == AluOp::kArsh;
   if (shifts && (instruction.imm < 0 || instruction.imm >= (is_wide(instruction) ? 64 : 32)))
-    reject("this shifts by {} bits", instruction.imm);
+    reject(invalid("invalid shift {}", instruction.imm), "this shifts by {} bits", instruction.imm);
 }
 
 }  // namespace
@@ -242,7 +266,8 @@ void step_arithmetic(Path& path, Instruction instruction) {
                                      (operand.is_pointer() && op == AluOp::kSub))) {
     path.write(instruction.dst, path.make_scalar());
   } else if (target.is_pointer() && operand.is_pointer()) {
-    blame(instruction.dst, advice::kNone, "two pointers can only be subtracted");
+    blame(denied("R{} pointer += pointer prohibited", +instruction.dst), instruction.dst,
+          advice::kNone, "two pointers can only be subtracted");
   } else if (target.is_pointer()) {
     if (has_source) path.mark_precise(instruction.src);
     move_pointer(path, instruction, target, operand, true);

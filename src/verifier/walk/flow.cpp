@@ -19,6 +19,7 @@
 #include "verifier/analysis/blocks.h"
 #include "verifier/analysis/sccs.h"
 #include "verifier/helper_calls.h"
+#include "verifier/malformed.h"
 #include "verifier/rejection.h"
 
 namespace skep::verifier {
@@ -68,8 +69,12 @@ void check_shape(const Subject& subject) {
   const Program& program = subject.program;
   for (const Subprogram& function : program.functions) {
     const std::optional<Flaw> flaw = find_flaw_in_shape(program.code_of(function));
-    if (flaw && flaw->is_unsupported) give_up("{}", flaw->cause);
-    if (flaw) reject_at(function.first_slot + flaw->slot, "{}", flaw->cause);
+    if (!flaw) continue;
+    // No kernel had such instructions before it had jump tables.
+    if (flaw->is_unsupported && subject.kernel.has(MapType::kInsnArray)) give_up("{}", flaw->cause);
+    const std::uint32_t slot = function.first_slot + flaw->slot;
+    reject_at(diagnose_malformed(program, slot), slot, "{}",
+              flaw->is_unsupported ? "this kernel has no such instruction" : flaw->cause);
   }
   std::vector<bool> reached(program.code.size());
   std::vector<std::uint32_t> waiting;
@@ -84,10 +89,12 @@ void check_shape(const Subject& subject) {
   }
   for (std::uint32_t slot = 0; slot < program.code.size(); slot += program.code[slot].slots()) {
     const Instruction instruction = program.code[slot];
-    if (!reached[slot]) reject_at(slot, "no path reaches this instruction");
+    if (!reached[slot])
+      reject_at(invalid("unreachable insn {}", slot), slot, "no path reaches this instruction");
     const std::int64_t callee = instruction.names_function() ? instruction.target(slot) : 0;
     if (callee < 0 || program.functions[program.function_at(callee)].first_slot != callee)
-      reject_at(slot, "this does not lead to the start of a function");
+      reject_at(invalid("call to invalid destination"), slot,
+                "this does not lead to the start of a function");
   }
 }
 
@@ -106,7 +113,8 @@ void check_loop_entries(const Code& code, std::uint32_t start) {
     }
     const std::uint32_t target = next.slots[edge++];
     if (visits[target] == Visit::kOpen && !code[slot].is_jump())
-      reject_at(slot, "this kernel allows no loop that is entered in its middle");
+      reject_at(invalid("back-edge from insn {} to {}", slot, target), slot,
+                "this kernel allows no loop that is entered in its middle");
     if (visits[target] == Visit::kNever) open.emplace_back(target, 0);
   }
 }

@@ -33,9 +33,11 @@ Register load(Path& path, Instruction instruction) {
           path.subject.kernel_type({TypeId{index}, static_cast<std::uint32_t>(immediate >> 32)}));
     case WideKind::kSubprogram: {
       const std::size_t function = program.function_at(instruction.target(path.slot));
-      if (!program.functions[function].declaration) reject("a callback needs BTF; compile with -g");
+      if (!program.functions[function].declaration)
+        reject(invalid("missing btf func_info"), "a callback needs BTF; compile with -g");
       if (path.subject.is_global(function))
-        reject("{} is used as a callback, so it must be static", program.functions[function].name);
+        reject(invalid("callback function not static"),
+               "{} is used as a callback, so it must be static", program.functions[function].name);
       return Register::pointer(Kind::kPtrToFunc, function);
     }
     case WideKind::kMapByIndex: return Register::pointer(Kind::kConstPtrToMap, index);

@@ -26,14 +26,16 @@ Register& Path::read(std::uint8_t r) {
     const std::string_view why =
         r == 0 ? "a function must return a value on every path"
                : "a call leaves r1 to r5 unset; does a prototype lack an argument?";
-    blame(r, r <= kArgumentCount ? why : advice::kNone, "r{} is read before it is set", r);
+    blame(denied("R{} !read_ok", r), r, r <= kArgumentCount ? why : advice::kNone,
+          "r{} is read before it is set", r);
   }
   if (r != kFrameRegister) liveness.read(now.top().marks[r]);
   return at(r);
 }
 
 Register& Path::write(std::uint8_t r, const Register& value) {
-  if (r == kFrameRegister) reject("r10, the frame pointer, is read-only");
+  if (r == kFrameRegister)
+    reject(denied("frame pointer is read only"), "r10, the frame pointer, is read-only");
   now.top().marks[r].written = true;
   Register& written = at(r) = value;
   if (written.origin == kNoSlot) written.origin = slot;
@@ -89,7 +91,9 @@ Path::Branch& Path::add_branch(std::uint32_t target) {
   if (waiting_ == kMostWaiting) {
     throw Rejection{
         .cause = fmt::format("more than {} branches wait to be walked", kMostWaiting),
-        .advice = "a loop with a branch in it runs too often; lower its bound, or use bpf_loop()"};
+        .advice = "a loop with a branch in it runs too often; lower its bound, or use bpf_loop()",
+        .diagnostic =
+            with_error(EFAULT, "The sequence of {} jumps is too complex.", kMostWaiting + 1)};
   }
   if (waiting_ == branches_.size()) branches_.emplace_back();
   Branch& branch = branches_[waiting_++];

@@ -126,7 +126,8 @@ bool Pruner::closes_loop(Checkpoint& saved) {
     throw Rejection{
         .cause =
             "this loop may never end: it comes round with nothing changed that the verifier tracks",
-        .advice = "count its rounds up to a constant, or use bpf_loop()"};
+        .advice = "count its rounds up to a constant, or use bpf_loop()",
+        .diagnostic = invalid("infinite loop detected at insn {}", path_.slot)};
   }
   return false;
 }

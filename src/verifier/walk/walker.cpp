@@ -100,7 +100,9 @@ void Walker::visit() {
         .cause = fmt::format("the verifier gives up after processing {} instructions, which it "
                              "reports as \"BPF program is too large\"; the program itself has {}",
                              kBudget + 1, path_.sites.size()),
-        .advice = "see what uses the budget" + Message(Remedy::kExplainBudget)};
+        .advice = "see what uses the budget" + Message(Remedy::kExplainBudget),
+        .diagnostic =
+            with_error(E2BIG, "BPF program is too large. Processed {} insn", kBudget + 1)};
   }
   if (options_.ends_paths_at_prints && is_print(path_.instruction())) {
     path_.has_ended = true;
@@ -147,7 +149,8 @@ void Walker::execute(Instruction instruction) {
 
 void Walker::call(Instruction instruction) {
   if (instruction.opcode == kCallRegisterOpcode)
-    reject("the kernel has no calls through a register");
+    reject(invalid("unknown opcode {:02x}", instruction.opcode),
+           "the kernel has no calls through a register");
   if (path_.now.lock.is_held) check_call_under_lock(path_, instruction);
   if (instruction.is_call(CallKind::kHelper)) {
     step_helper_call(path_, instruction);
@@ -193,8 +196,7 @@ void Walker::note_miss(Checkpoint& saved, Place difference) {
 void Walker::log_instruction() {
   const Program& program = path_.subject.program;
   if (const std::optional<SourceLine> source = program.source_of(path_.slot)) {
-    const std::string line =
-        fmt::format("; {} @ {}:{}", trim(source->text), file_name(source->file), source->line);
+    const std::string line = log_source_line(*source);
     if (line != std::exchange(last_line_, line)) options_.log(line);
   }
   options_.log(fmt::format("{}: ({:02x}) {:<32} ; {}", path_.slot, path_.instruction().opcode,
