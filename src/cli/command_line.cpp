@@ -26,6 +26,7 @@ int parse_and_execute(int argc, char** argv) {
   add_kernel_command(app);
   add_run_command(app);
   add_test_command(app);
+  add_exec_command(app);
   add_attach_command(app);
   add_profile_command(app, status);
   add_diff_command(app);
@@ -34,8 +35,8 @@ int parse_and_execute(int argc, char** argv) {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
       fail(
-          "name a command: inspect, link, verify, kernel, run, test, attach, profile or diff (see "
-          "--help)");
+          "name a command: inspect, link, verify, kernel, run, test, exec, attach, profile or diff "
+          "(see --help)");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) fail("{} (see --help)", error.what());
     app.exit(error);

@@ -12,6 +12,7 @@ void add_verify_command(CLI::App& app);
 void add_kernel_command(CLI::App& app);
 void add_run_command(CLI::App& app);
 void add_test_command(CLI::App& app);
+void add_exec_command(CLI::App& app);
 void add_attach_command(CLI::App& app);
 void add_profile_command(CLI::App& app, int& status);  // That of the command that it profiled.
 void add_diff_command(CLI::App& app);

@@ -1,6 +1,9 @@
 #include "linux/sections.h"
 
+#include <algorithm>
 #include <array>
+
+#include "linux/section_names.h"
 
 namespace skep {
 namespace {
@@ -134,6 +137,14 @@ constexpr auto kConventions = std::to_array<Convention>({
 });
 
 }  // namespace
+
+std::string name_section(const ProgramKind& kind) {
+  const Convention& nearest = *std::ranges::max_element(kConventions, {}, [&](const Convention& row) {
+    return std::tuple(row.type == kind.type, row.attach_type == kind.attach_type,
+                      row.flags == (kind.flags & (kSleepable | kXdpFragments)));
+  });
+  return std::string(nearest.prefix) + (kind.target.empty() ? "" : "/") + kind.target;
+}
 
 std::optional<ProgramKind> classify_section(std::string_view name) {
   if (name.starts_with('?')) name.remove_prefix(1);

@@ -15,6 +15,11 @@ void Coverage::add(const Object& object) {
   }
 }
 
+void Coverage::add(const Program& program) {
+  counts_[&program].resize(program.code.size());
+  collect();
+}
+
 void Coverage::count(const StepSight& step) {
   std::vector<Count>& counts = counts_[&step.program];
   counts.resize(step.program.code.size());

@@ -15,6 +15,7 @@ class Coverage : Pinned {
  public:
   // All its functions count, whether or not anything loads them.
   void add(const Object& object);
+  void add(const Program& program);
 
   void count(const StepSight& step);
 

@@ -283,7 +283,7 @@ std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t byt
 // `given` is an index, or all ones for this CPU's.
 std::int64_t output_to_perf(Thread& thread, PerfEventArray& events, std::uint32_t given,
                             ByteView data, ByteView packet);
-void commit_record(Thread& thread, Address record, bool discard);
+void commit_record(Thread& thread, Address record, bool discard, std::uint64_t flags);
 
 // One for each file of helpers and kfuncs.
 std::vector<Helper> map_helpers();

@@ -17,7 +17,7 @@ std::int64_t ring_output(Thread& /*thread*/, Ring ring, Input data, std::uint32_
   std::uint8_t* record = ring->reserve(bytes);
   if (record == nullptr) return -EAGAIN;
   std::copy_n(data.bytes, bytes, record);
-  ring->commit(record, false);
+  ring->commit(record, false, flags);
   return 0;
 }
 
@@ -26,8 +26,8 @@ std::uint64_t ring_reserve(Thread& thread, Ring ring, std::uint64_t bytes, std::
 }
 
 template <bool kDiscard>
-std::int64_t ring_commit(Thread& thread, Address record) {
-  commit_record(thread, record, kDiscard);
+std::int64_t ring_commit(Thread& thread, Address record, std::uint64_t flags) {
+  commit_record(thread, record, kDiscard, flags);
   return 0;
 }
 
@@ -65,7 +65,7 @@ std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t byt
   return record;
 }
 
-void commit_record(Thread& thread, Address record, bool discard) {
+void commit_record(Thread& thread, Address record, bool discard, std::uint64_t flags) {
   const auto held =
       std::ranges::find(thread.reservations, record.value,
                         [](const vm::Reservation& each) { return each.record.begin; });
@@ -73,7 +73,7 @@ void commit_record(Thread& thread, Address record, bool discard) {
       (thread.checked() && record.provenance != record.value)) {
     return thread.fault("this is not a ring buffer record that the program still holds");
   }
-  static_cast<RingBuffer*>(held->ring)->commit(pointer_to(record.value), discard);
+  static_cast<RingBuffer*>(held->ring)->commit(pointer_to(record.value), discard, flags);
   thread.reservations.erase(held);
 }
 

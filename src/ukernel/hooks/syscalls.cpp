@@ -14,11 +14,6 @@
 namespace skep::ukernel {
 namespace {
 
-struct SyscallNumber {
-  std::string_view name;
-  std::uint64_t number;
-};
-
 constexpr auto kSyscallNumbers = std::to_array<SyscallNumber>({
 #include "syscall_numbers.inc"
 });
@@ -123,6 +118,8 @@ std::size_t choose_parameter(const std::vector<SyscallParameter>& parameters, co
 
 }  // namespace
 
+std::span<const SyscallNumber> list_syscalls() { return kSyscallNumbers; }
+
 void check_syscall_name(std::string_view name) {
   if (std::ranges::count(kSyscallNumbers, name, &SyscallNumber::name) == 0)
     fail("there is no system call {}", name);
@@ -158,12 +155,14 @@ std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view sys
   if (kind.type == ProgramType::kTracepoint || kind.hook == Hook::kRawTracepoint ||
       kind.attach_type == AttachType::kTraceRawTp) {
     // Tracepoints go by the names of the kernel's functions, of which a few are newer.
-    for (const char* pattern : {"sys_{0}", "sys_{0}_{1}", "sys_{0}_new{1}"}) {
-      const std::string_view name = syscall == "umount2" ? "umount" : syscall;
-      if (target == fmt::format(fmt::runtime(pattern), "enter", name)) return kEntry;
-      if (target == fmt::format(fmt::runtime(pattern), "exit", name)) return kExit;
-    }
-    return std::nullopt;
+    const bool is_entry = target.starts_with("sys_enter");
+    if (!is_entry && !target.starts_with("sys_exit")) return std::nullopt;
+    target.remove_prefix(std::string_view(is_entry ? "sys_enter" : "sys_exit").size());
+    const std::string_view name = syscall == "umount2" ? "umount" : syscall;
+    const std::string_view before = target.substr(0, target.size() - name.size());
+    if (!target.empty() && (!target.ends_with(name) || (before != "_" && before != "_new")))
+      return std::nullopt;
+    return is_entry ? kEntry : kExit;
   }
   if (kind.hook != Hook::kKsyscall && kind.hook != Hook::kKretsyscall) {
     if (kind.hook == Hook::kNone ||

@@ -21,6 +21,14 @@ struct Syscall {
   std::uint64_t result = 0;
 };
 
+struct SyscallNumber {
+  std::string_view name;
+  std::uint64_t number;
+};
+
+// This architecture's.
+std::span<const SyscallNumber> list_syscalls();
+
 // Fails for a name that this architecture does not have.
 void check_syscall_name(std::string_view name);
 

@@ -87,9 +87,9 @@ std::int64_t reserve_dynptr(Thread& thread, MapArg<RingBuffer> ring, std::uint32
 }
 
 template <bool kDiscard>
-std::int64_t commit_dynptr(Thread& thread, Address place) {
+std::int64_t commit_dynptr(Thread& thread, Address place, std::uint64_t flags) {
   const Dynptr dynptr = find_dynptr(thread, place);
-  if (dynptr.kind != DynptrKind::kNull) commit_record(thread, dynptr.data, kDiscard);
+  if (dynptr.kind != DynptrKind::kNull) commit_record(thread, dynptr.data, kDiscard, flags);
   return put_dynptr(thread, place, {});
 }
 

@@ -29,6 +29,15 @@ class Arena final : public UserMap {
   int find_pages(const PageRequest& request, std::uint8_t*& pages) override;
   std::uint64_t most_bytes() const override { return pages_.size() + states_.size(); }
   bool reset() override;
+  bool is_mappable() const override { return true; }
+  bool move_pages_to(int memfd) override { return is_shared_ = UserMap::move_pages_to(memfd); }
+
+  int check_pages(const PageRequest& request) override {
+    return request.offset == 0 && request.bytes <= size_bytes() ? 0 : -EINVAL;
+  }
+
+  // Says where another process has mapped it.
+  void place(std::uint64_t address) { start_ = address; }
 
  private:
   enum class State : std::uint8_t { kFree, kReserved, kMapped };

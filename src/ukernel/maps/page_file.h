@@ -13,7 +13,8 @@ namespace skep::ukernel {
 // operation returns whether it worked.
 class PageFile {
  public:
-  explicit PageFile(std::uint64_t bytes) : bytes_(bytes) {
+  explicit PageFile(std::uint64_t bytes, int memfd = -1)
+      : bytes_(bytes), file_(memfd < 0 ? memfd_create("skep-map", MFD_CLOEXEC) : dup(memfd)) {
     if (ftruncate(file_.get(), static_cast<off_t>(bytes)) != 0) file_ = {};
   }
 
@@ -30,7 +31,7 @@ class PageFile {
 
  private:
   std::uint64_t bytes_;
-  UniqueFd file_{memfd_create("skep-map", MFD_CLOEXEC)};
+  UniqueFd file_;
 };
 
 }  // namespace skep::ukernel

@@ -4,6 +4,7 @@
 // A record that runs past the end of the data continues in the second copy. Whoever reads it does
 // so from the same address, so the two copies need to be the same pages only once user space maps
 // the ring. Until then it is plain private memory, which is quicker to make and needs no file.
+// Another process maps it as one file, in which the two copies are apart.
 
 #include "ukernel/maps/ring_buffer.h"
 
@@ -48,6 +49,16 @@ bool RingMap::reset() {
   return true;
 }
 
+bool RingMap::move_pages_to(int memfd) {
+  is_in_file_ = true;
+  return PageFile(pages_.size(), memfd).map_over(pages_.data());
+}
+
+double RingMap::fullness() const {
+  return static_cast<double>(ring_.producer() - ring_.consumer()) /
+         static_cast<double>(ring_.capacity());
+}
+
 bool RingMap::mirror_data() {
   const std::uint64_t capacity = ring_.capacity();
   std::uint8_t* const data = pages_.data() + kPositionPages * page_bytes();
@@ -70,7 +81,7 @@ bool RingMap::mirror_data() {
 
 int RingMap::show_pages(const PageRequest& request, std::uint8_t*& pages) {
   const int status = select_pages({pages_.data(), pages_.size()}, request, pages);
-  if (status != 0) return status;
+  if (status != 0 || is_in_file_) return status;
   is_mirrored_ = is_mirrored_ || mirror_data();
   return is_mirrored_ ? 0 : -ENOMEM;
 }
@@ -112,11 +123,21 @@ std::uint8_t* RingBuffer::reserve(std::uint64_t bytes) noexcept {
   return record;
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it is reserve()'s other half.
-void RingBuffer::commit(const std::uint8_t* record, bool discard) noexcept {
+void RingBuffer::commit(const std::uint8_t* record, bool discard, std::uint64_t flags) noexcept {
+  constexpr std::uint64_t kNoWakeup = 1;
+  constexpr std::uint64_t kForceWakeup = 2;
   const std::atomic_ref header = RingView::header_of(record);
-  header.store(RingView::length_in(header) | (discard ? RingView::kDiscarded : 0),
-               std::memory_order_release);
+  const std::uint32_t length = RingView::length_in(header);
+  const std::uint32_t done = length | (discard ? RingView::kDiscarded : 0);
+  if (!is_in_file_) return header.store(done, std::memory_order_release);
+  // Some readers look for what ran past the end at the start.
+  std::uint8_t* const start = ring().record_at(0) - RingView::kHeaderBytes;
+  const std::uint8_t* const middle = start + ring().capacity();
+  if (record + length > middle)
+    std::memmove(start, middle, std::min<std::uint64_t>(record + length - middle, ring().capacity()));
+  header = done;
+  const bool is_awaited = record == ring().record_at(ring().consumer());
+  if ((flags & kForceWakeup) != 0 || (is_awaited && (flags & kNoWakeup) == 0)) ++wakeups;
 }
 
 std::uint64_t RingBuffer::query(std::uint64_t what) noexcept {
@@ -151,7 +172,9 @@ UserRingBuffer::Sample UserRingBuffer::peek() noexcept {
   const std::uint64_t room = RingView::room_for(RingView::length_in(header));
   if (room > end - start) return {-EINVAL};
   if (room > std::min(ring().capacity(), kLargestDynptr)) return {-E2BIG};
-  const ByteView sample(ring().record_at(start), RingView::length_in(header));
+  const bool wraps = is_in_file_ && (start + RingView::kHeaderBytes) % ring().capacity() == 0;
+  const ByteView sample(ring().record_at(start) - (wraps ? ring().capacity() : 0),
+                        RingView::length_in(header));
   if ((header & RingView::kDiscarded) != 0) {
     consume(sample);
     return {-EAGAIN};
@@ -161,6 +184,7 @@ UserRingBuffer::Sample UserRingBuffer::peek() noexcept {
 
 void UserRingBuffer::consume(ByteView sample) noexcept {
   ring().consumer() += RingView::room_for(sample.size());
+  ++wakeups;
 }
 
 int UserRingBuffer::update(ByteView key, ByteView value, std::uint64_t flags) {

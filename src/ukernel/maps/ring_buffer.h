@@ -17,6 +17,13 @@ class RingMap : public UserMap {
 
   std::uint64_t most_bytes() const override { return pages_.size(); }
   bool reset() override;
+  bool is_mappable() const override { return true; }
+  bool move_pages_to(int memfd) override;
+
+  // The share of it that is yet to be consumed.
+  double fullness() const;
+
+  std::atomic<std::uint64_t> wakeups = 0;  // Of whoever waits in user space.
 
  protected:
   const RingView& ring() const { return ring_; }
@@ -25,6 +32,7 @@ class RingMap : public UserMap {
   int show_pages(const PageRequest& request, std::uint8_t*& pages);
 
   std::mutex mutex_;  // The producer's.
+  bool is_in_file_ = false;  // Which cannot have the same pages twice.
 
  private:
   bool mirror_data();
@@ -43,7 +51,7 @@ class RingBuffer final : public RingMap {
 
   // Null if there is no room.
   std::uint8_t* reserve(std::uint64_t bytes) noexcept;
-  void commit(const std::uint8_t* record, bool discard) noexcept;
+  void commit(const std::uint8_t* record, bool discard, std::uint64_t flags = 0) noexcept;
 
   // Answers bpf_ringbuf_query.
   std::uint64_t query(std::uint64_t what) noexcept;

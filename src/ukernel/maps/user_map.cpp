@@ -1,6 +1,7 @@
 #include "ukernel/maps/user_map.h"
 
 #include "base/host.h"
+#include "ukernel/maps/page_file.h"
 #include "ukernel/maps/value_pool.h"
 
 namespace skep::ukernel {
@@ -48,6 +49,15 @@ int UserMap::freeze() {
 int UserMap::find_pages(const PageRequest& request, std::uint8_t*& pages) {
   if ((spec().flags & map_flag::kMappable) == 0) return -EINVAL;
   return select_pages(memory(), request, pages);
+}
+
+int UserMap::check_pages(const PageRequest& request) {
+  std::uint8_t* pages = nullptr;
+  return find_pages(request, pages);
+}
+
+bool UserMap::move_pages_to(int memfd) {
+  return PageFile(round_up(memory().size(), page_bytes()), memfd).map_over(memory().data());
 }
 
 int select_pages(MutableByteView all, const PageRequest& request, std::uint8_t*& pages) {

@@ -59,6 +59,11 @@ class UserMap : public vm::MapBase, public std::enable_shared_from_this<UserMap>
   // Where the pages lie that mmap(2) shows of it. It is asked for whole pages.
   virtual int find_pages(const PageRequest& request, std::uint8_t*& pages);
 
+  // For another process to map: makes an empty memfd hold its pages, while those are still zero.
+  virtual bool is_mappable() const { return (spec().flags & map_flag::kMappable) != 0; }
+  virtual bool move_pages_to(int memfd);
+  virtual int check_pages(const PageRequest& request);
+
   // Whether its values hold anything that the kernel manages, and so cannot be frozen or mapped.
   bool has_special_fields() const;
 

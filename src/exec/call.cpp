@@ -1,0 +1,84 @@
+#include "exec/call.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/uio.h>
+
+#include <climits>
+#include <filesystem>
+#include <fstream>
+
+#include "base/mapping.h"
+#include "base/text.h"
+
+namespace skep::exec {
+
+bool Call::read(std::uint64_t address, MutableByteView bytes) {
+  const iovec ours{bytes.data(), bytes.size()};
+  const iovec theirs{pointer_to(address), bytes.size()};
+  return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == std::ssize(bytes);
+}
+
+bool Call::write(std::uint64_t address, ByteView bytes) {
+  const iovec ours{pointer_to(address_of(bytes.data())), bytes.size()};
+  const iovec theirs{pointer_to(address), bytes.size()};
+  return process_vm_writev(thread, &ours, 1, &theirs, 1, 0) == std::ssize(bytes);
+}
+
+// A piece never crosses a page, since the next may not be there.
+std::string Call::read_path(std::uint64_t address) {
+  constexpr std::size_t kPieceBytes = 256;
+  std::string path;
+  for (std::array<std::uint8_t, kPieceBytes> buffer{}; path.size() < PATH_MAX;) {
+    const std::uint64_t at = address + path.size();
+    const auto piece =
+        std::span(buffer).first(std::min(kPieceBytes, page_bytes() - (at % page_bytes())));
+    if (!read(at, piece)) break;
+    path += as_c_string(piece);
+    if (as_c_string(piece).size() < piece.size()) return path;
+  }
+  return {};
+}
+
+int Call::give_descriptor(int fd, bool closes_on_exec) const {
+  seccomp_notif_addfd added{.id = id,
+                            .srcfd = static_cast<std::uint32_t>(fd),
+                            .newfd_flags = closes_on_exec ? O_CLOEXEC : 0U};
+  return static_cast<int>(or_errno(ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &added)));
+}
+
+std::string Call::proc_path(std::string_view rest) const {
+  return fmt::format("/proc/{}/{}", thread, rest);
+}
+
+std::string Call::path_of(int fd) const {
+  return fd == AT_FDCWD ? proc_path("cwd") : fmt::format("/proc/{}/fd/{}", thread, fd);
+}
+
+ThreadStatus describe_thread(pid_t thread) {
+  constexpr std::size_t kParentField = 1;
+  constexpr std::size_t kCpuField = 36;
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{0}/task/{0}/stat", thread)), line, '\0');
+  // The name is in brackets, and may have anything in it.
+  const std::size_t start = line.find('(') + 1;
+  const std::size_t end = line.rfind(") ");
+  if (end == std::string::npos) return {};
+  const std::vector<std::string_view> fields = split(std::string_view(line).substr(end + 2), ' ');
+  ThreadStatus status{.comm = line.substr(start, end - start),
+                      .parent = static_cast<pid_t>(parse_32_bits(fields.at(kParentField))),
+                      .cpu = parse_32_bits(fields.at(kCpuField))};
+  std::ifstream more(fmt::format("/proc/{}/status", thread));
+  while (std::getline(more, line) && !line.starts_with("Tgid:")) continue;
+  if (more) status.tgid = std::stoi(line.substr(line.find(':') + 1));
+  return status;
+}
+
+std::string read_link(const std::string& path) {
+  std::error_code no_link;
+  return std::filesystem::read_symlink(path, no_link);
+}
+
+}  // namespace skep::exec

@@ -1,0 +1,117 @@
+#include "exec/kernel_files.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "ukernel/hooks/syscalls.h"
+
+namespace skep::exec {
+namespace {
+
+const std::map<std::string, std::string>& fixed_files() {
+  static const std::map<std::string, std::string> all = [] {
+    std::map<std::string, std::string> files{
+        {"/proc/sys/kernel/unprivileged_bpf_disabled", "2\n"},
+        {"/proc/sys/kernel/bpf_stats_enabled", "0\n"},
+        {"/proc/sys/net/core/bpf_jit_enable", "1\n"},
+        {"/proc/sys/net/core/bpf_jit_harden", "0\n"},
+        {"/proc/sys/net/core/bpf_jit_kallsyms", "1\n"},
+        {"/proc/sys/net/core/bpf_jit_limit", "528482304\n"},
+        {"/sys/bus/event_source/devices/uprobe/format/ref_ctr_offset", "config:32-63\n"},
+    };
+    for (const auto& [name, type] : {std::pair("kprobe", kKprobeSource), {"uprobe", kUprobeSource}}) {
+      const std::string folder = fmt::format("/sys/bus/event_source/devices/{}", name);
+      files[folder + "/type"] = fmt::format("{}\n", type);
+      files[folder + "/format/retprobe"] = "config:0\n";
+    }
+    return files;
+  }();
+  return all;
+}
+
+}  // namespace
+
+bool is_within(std::string_view path, std::string_view folder) {
+  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
+bool KernelFiles::has_tracepoint(std::string_view category, std::string_view name) {
+  if (category == "syscalls") {
+    const ProgramKind kind{.type = ProgramType::kTracepoint, .target = std::string(name)};
+    return std::ranges::any_of(ukernel::list_syscalls(), [&](const ukernel::SyscallNumber& call) {
+      return ukernel::side_of(kind, call.name).has_value();
+    });
+  }
+  return !kernel_->has_types() || kernel_->find(btf::Kind::kTypedef, fmt::format("btf_trace_{}", name));
+}
+
+// The parts are a category, a name, and "id" or "format".
+std::optional<std::string> KernelFiles::describe_tracepoint(
+    const std::vector<std::string_view>& parts) {
+  if (parts.size() != 3 || !has_tracepoint(parts[0], parts[1])) return std::nullopt;
+  const std::string name = fmt::format("{}/{}", parts[0], parts[1]);
+  const std::size_t id = std::ranges::find(tracepoints_, name) - tracepoints_.begin() + 1;
+  if (id > tracepoints_.size()) tracepoints_.push_back(name);
+  if (parts[2] == "id") return fmt::format("{}\n", id);
+  if (parts[2] == "format") return fmt::format("name: {}\nID: {}\nformat:\n", parts[1], id);
+  return std::nullopt;
+}
+
+std::optional<std::string> KernelFiles::make_text(const std::string& path) {
+  constexpr std::string_view kEvents = "/sys/kernel/tracing/events/";
+  if (fixed_files().contains(path)) return fixed_files().at(path);
+  if (path.starts_with(kEvents))
+    return describe_tracepoint(split(std::string_view(path).substr(kEvents.size()), '/'));
+  if (path == "/sys/kernel/tracing/available_filter_functions" && kernel_->has_types()) {
+    const btf::Btf& types = kernel_->types_of("");
+    std::string names;
+    for (std::uint32_t id = types.first_id(); id < types.end_id(); ++id) {
+      if (types.type(id).is(btf::Kind::kFunction)) names.append(types.type(id).name()) += '\n';
+    }
+    return names;
+  }
+  if (path == "/sys/kernel/btf/vmlinux" && kernel_->has_types())
+    return std::string(as_text(kernel_->types_of("").serialize()));
+  if (path == "/proc/sys/kernel/osrelease") return *release_ + "\n";
+  if (path == "/proc/version") return fmt::format("Linux version {} #1 SMP\n", *release_);
+  if (release_ && path == "/boot/config-" + *release_ && kernel_->find_option("CONFIG_BPF"))
+    return read_kernel_config(kernel_->files().config);
+  return std::nullopt;
+}
+
+std::optional<std::string> KernelFiles::locate(std::string path) {
+  constexpr std::string_view kOldTracingRoot = "/sys/kernel/debug/tracing";
+  if (is_within(path, kPinRoot)) return folder_ + path;
+  if (is_within(path, kOldTracingRoot)) path.replace(0, kOldTracingRoot.size(), kTracingRoot);
+  const bool tells_release = is_within(path, "/sys/kernel/btf") || path == "/proc/config.gz" ||
+                             path.starts_with("/boot/config-") || path == "/proc/version" ||
+                             path == "/proc/version_signature" ||
+                             path == "/proc/sys/kernel/osrelease";
+  if (!is_within(path, kTracingRoot) && !fixed_files().contains(path) && !(release_ && tells_release))
+    return std::nullopt;
+  const std::scoped_lock lock(mutex_);
+  const std::filesystem::path ours = folder_ + path;
+  for (const char* folder : {"/sys/kernel/tracing/events", "/sys/kernel/btf"})
+    std::filesystem::create_directories(folder_ + folder);
+  if (const auto text = file_exists(ours) ? std::nullopt : make_text(path)) {
+    std::filesystem::create_directories(ours.parent_path());
+    write_file(ours, bytes_in(*text));
+  }
+  return ours;
+}
+
+std::optional<std::string> KernelFiles::find_tracepoint(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  return id - 1 < tracepoints_.size() ? std::optional(tracepoints_[id - 1]) : std::nullopt;
+}
+
+bool KernelFiles::has_function(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  return !kernel_->has_types() || kernel_->find(btf::Kind::kFunction, name);
+}
+
+}  // namespace skep::exec

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "link/target.h"
+
+namespace skep::exec {
+
+inline constexpr std::string_view kPinRoot = "/sys/fs/bpf";
+inline constexpr std::string_view kTracingRoot = "/sys/kernel/tracing";
+
+// The numbers that perf_event_open(2) knows probes by.
+inline constexpr std::uint32_t kKprobeSource = 0x5ce1;
+inline constexpr std::uint32_t kUprobeSource = 0x5ce2;
+
+// Whether a path is that folder, or is in it.
+bool is_within(std::string_view path, std::string_view folder);
+
+// The files through which a kernel describes itself. Ours are in a private folder, where each is
+// written when it is first asked for. Any thread may call.
+class KernelFiles : Pinned {
+ public:
+  // Without a `release`, the command sees the running kernel's own types and configuration.
+  KernelFiles(std::string folder, const Target& kernel, std::optional<std::string> release)
+      : folder_(std::move(folder)), kernel_(kernel.share()), release_(std::move(release)) {}
+
+  const std::string& folder() const { return folder_; }
+
+  // Where we keep what has this absolute, normal path. Absent if it is the real file's.
+  std::optional<std::string> locate(std::string path);
+
+  // As "CATEGORY/NAME".
+  std::optional<std::string> find_tracepoint(std::uint64_t id);
+
+  bool has_function(const std::string& name);
+
+ private:
+  std::optional<std::string> make_text(const std::string& path);
+  std::optional<std::string> describe_tracepoint(const std::vector<std::string_view>& parts);
+  bool has_tracepoint(std::string_view category, std::string_view name);
+
+  std::string folder_;
+  std::unique_ptr<Target> kernel_;
+  std::optional<std::string> release_;
+  std::mutex mutex_;
+  std::vector<std::string> tracepoints_;  // By id, from 1.
+};
+
+}  // namespace skep::exec

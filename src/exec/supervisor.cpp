@@ -1,0 +1,172 @@
+// Puts the parts together, and does what happens between calls: freeing, timers and events.
+
+#include "exec/supervisor.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include <thread>
+
+#include "base/error.h"
+#include "base/host.h"
+#include "loader/engines.h"
+#include "ukernel/world/timers.h"
+#include "ukernel/world/world.h"
+
+namespace skep::exec {
+namespace {
+
+constexpr int kTickMs = 10;
+
+}  // namespace
+
+Supervisor::Supervisor(Options options)
+    : options_(std::move(options)),
+      events_(options_.events, options_.capture),
+      types_(options_.kernel ? make_target(*options_.kernel, {}, {})
+                             : std::make_unique<Target>(find_target_files())),
+      child_({options_.command, list_catches(options_.kernel.has_value()), options_.must_trap}),
+      engine_(make_engine(options_.covers ? EngineKind::kInterpreter : EngineKind::kJit,
+                          choose_engine_options())),
+      syscalls_(dynamic_cast<ukernel::Syscalls&>(engine_->kernel())),
+      files_(child_.folder(), *types_, release()),
+      hooks_(syscalls_.tables(), [this] { after_run(); }),
+      tracer_([this](Call& call) { return answer(call); },
+              [this](Call& call, Reply result) {
+                try {
+                  const auto turn = take_turn();
+                  hooks_.fire_own_call(call, result);
+                } catch (const Error& error) {
+                  tell_once(error.message());
+                }
+              }) {
+  // We keep a descriptor for each of the command's. It has its own limit already.
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+
+  engine_->world()->objects.use_kernel(types_->share());
+  loads_.keeps_programs = options_.keeps_programs;
+  ukernel::Tables& tables = syscalls_.tables();
+  if (options_.kernel) tables.kernel = &options_.kernel->profile;
+  tables.on_lack = std::bind_front(&Supervisor::tell_lack, this);
+  tables.on_verdict = [this](const Program& program, const std::vector<MapPlan>& plans,
+                                      const verifier::Verdict& verdict) {
+    if (options_.covers) coverage_.add(program);
+    const std::optional<Load> load = loads_.add(program, plans, verdict);
+    if (load && verdict.answer == verifier::Answer::kReject) options_.on_rejection(*load, *types_);
+  };
+}
+
+EngineOptions Supervisor::choose_engine_options() {
+  EngineOptions chosen{.notify = std::bind_front(&Supervisor::tell_once, this)};
+  if (options_.covers) chosen.on_step = std::bind_front(&testing::Coverage::count, &coverage_);
+  return chosen;
+}
+
+std::optional<std::string> Supervisor::release() const {
+  if (!options_.kernel) return std::nullopt;
+  const KernelDescription& kernel = options_.kernel->profile;
+  return kernel.facts().release.empty() ? kernel.version().text() : kernel.facts().release;
+}
+
+void Supervisor::tell_once(const Message& message) {
+  const std::scoped_lock lock(told_mutex_);
+  if (told_.insert(message.text()).second) options_.notify(message);
+}
+
+void Supervisor::tell_lack(const std::string& feature) {
+  tell_once(fmt::format("our kernel does not serve {}", feature));
+}
+
+// Coverage is counted by one thread at a time.
+std::unique_lock<std::recursive_mutex> Supervisor::take_turn() {
+  return options_.covers ? std::unique_lock(coverage_mutex_) : std::unique_lock<std::recursive_mutex>();
+}
+
+std::map<std::string, FileCoverage> Supervisor::coverage() {
+  const auto turn = take_turn();
+  return coverage_.files();
+}
+
+void Supervisor::after_run() {
+  if (options_.covers) coverage_.collect();
+  readers_.wake();
+}
+
+// Only ptrace can see a call's result, so it starts when a program first needs that.
+void Supervisor::note_attachments() {
+  hooks_.refresh();
+  if (watches_syscalls_ || !hooks_.has_any_on_syscalls() || watches_syscalls_.exchange(true)) return;
+  if (const int error = tracer_.follow(child_.list_threads(), true); error != 0)
+    tell_once("programs will not see all of the command's own system calls: ptrace: " + describe_errno(error));
+}
+
+void Supervisor::sweep(bool includes_pins) {
+  const bool has_unpinned = includes_pins && paths_.sweep();
+  if (descriptors_.sweep() || has_unpinned) hooks_.refresh();
+}
+
+void Supervisor::keep_house() {
+  constexpr std::uint64_t kPinsPeriodNs = 500'000'000;
+  ukernel::World& world = *engine_->world();
+  for (std::uint64_t pins_due_ns = 0;;) {
+    poll(nullptr, 0, kTickMs);
+    const auto turn = take_turn();
+    const std::uint64_t now_ns = clock_ns();
+    sweep(now_ns > pins_due_ns);
+    if (now_ns > pins_due_ns) pins_due_ns = now_ns + kPinsPeriodNs;
+    if (world.next_deadline_ns <= now_ns) {
+      const std::scoped_lock lock(world.mutex);
+      if (const auto fault = world.part<ukernel::Timers>().fire(now_ns, {})) tell_once(fault->message);
+      if (options_.covers) coverage_.collect();
+    }
+    readers_.wake(true);
+  }
+}
+
+void Supervisor::play_events() {
+  constexpr std::uint64_t kQuietNs = 250'000'000;
+  constexpr std::uint64_t kPatienceNs = 1'000'000'000;
+  while (!hooks_.has_any() || calls_setting_up_ != 0 || clock_ns() < last_set_up_ns_ + kQuietNs)
+    poll(nullptr, 0, kTickMs);
+  has_begun_events_ = true;
+  // A reader that makes no room in that time is not waited for until it does.
+  bool is_stuck = false;
+  auto turn = take_turn();
+  const auto pace = [&] {
+    turn = {};
+    const std::uint64_t start_ns = clock_ns();
+    while (readers_.most_fullness() > 0.5 && !is_stuck) {
+      readers_.wake(true);
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+      is_stuck = clock_ns() > start_ns + kPatienceNs;
+    }
+    is_stuck = is_stuck && readers_.most_fullness() > 0.5;
+    turn = take_turn();
+  };
+  try {
+    events_.play(hooks_, *engine_->world(), pace);
+  } catch (const Error& error) {
+    has_failed_events_ = true;
+    tell_once(error.message());
+  }
+}
+
+int Supervisor::run() {
+  serve_listener(child_.listener(), [this](Call& call) { return answer(call); });
+  if (child_.is_trapping()) {
+    if (const int error = tracer_.follow({child_.pid()}, false); error != 0)
+      fail("a seccomp filter here refuses bpf(2), so this needs ptrace: {}", describe_errno(error));
+  }
+  std::thread(&Supervisor::keep_house, this).detach();
+  if (!events_.is_empty()) std::thread(&Supervisor::play_events, this).detach();
+  child_.start();
+  const int status = child_.wait();
+  if (!events_.is_empty() && !has_begun_events_)
+    tell_once("no event was sent: the command ended before it had attached a program and waited");
+  return status;
+}
+
+}  // namespace skep::exec
