@@ -81,6 +81,7 @@ class Supervisor::Caller final : public ukernel::Process {
   int find_pin(int folder, const std::string& path, ukernel::OpenFile& file) override {
     return supervisor_.paths_.find_pin(call_, folder, path, file);
   }
+  std::string path_of(std::uint32_t fd) override { return call_.path_of(static_cast<int>(fd)); }
   std::uint32_t cpu() override { return describe_thread(call_.thread).cpu; }
 
  private:
@@ -184,7 +185,8 @@ Reply Supervisor::answer_mmap(Call& call) {
                             .writable = (call.arguments[2] & PROT_WRITE) != 0};
   int status = -ENODEV;
   if (const auto* event = std::get_if<std::shared_ptr<ukernel::PerfEvent>>(&file->object)) {
-    status = dynamic_cast<Event&>(**event).prepare_mapping(request.offset, request.bytes, request.writable);
+    status = dynamic_cast<Event&>(**event).prepare_mapping(request.offset, request.bytes,
+                                                           request.writable);
   } else if (const auto* map = std::get_if<std::shared_ptr<ukernel::UserMap>>(&file->object)) {
     status = check_mapping(*file, request.writable);
     if (status == 0) status = (*map)->check_pages(request);
@@ -199,9 +201,11 @@ Reply Supervisor::answer_mmap(Call& call) {
 // NOLINTBEGIN(cppcoreguidelines-pro-type-union-access)
 Reply Supervisor::answer_perf_open(Call& call) {
   perf_event_attr given{};
-  if (!call.read(call.arguments[0], mutable_bytes_of(given).first(PERF_ATTR_SIZE_VER1))) return -EFAULT;
+  if (!call.read(call.arguments[0], mutable_bytes_of(given).first(PERF_ATTR_SIZE_VER1)))
+    return -EFAULT;
   if (call.fd_at(2) >= static_cast<int>(possible_cpus())) return -EINVAL;
   const auto event = std::make_shared<Event>(given);
+  if (call.fd_at(2) >= 0) event->cpu = call.fd_at(2);
   const bool is_on_return = (given.config & 1) != 0;
   if (given.type == PERF_TYPE_TRACEPOINT) {
     const std::optional<std::string> name = files_.find_tracepoint(given.config);
@@ -257,7 +261,8 @@ Reply Supervisor::attach_to_socket(Call& call) {
   if (call.fd_at(1) != SOL_SOCKET) return std::nullopt;
   if (!call.read(call.arguments[3], mutable_bytes_of(fd))) return -EFAULT;
   auto program = descriptors_.find_object<ukernel::UserProgram>(call, fd);
-  if (program == nullptr || program->program().kind.type != ProgramType::kSocketFilter) return -EINVAL;
+  if (program == nullptr || program->program().kind.type != ProgramType::kSocketFilter)
+    return -EINVAL;
   hooks_.attach(std::move(program), nullptr);
   note_attachments();
   return 0;

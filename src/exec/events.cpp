@@ -84,7 +84,8 @@ Events::Events(const std::string& statements, const std::string& capture) : path
   constexpr std::array kAllowed{Verb::kProgram, Verb::kPacket,   Verb::kCpu,     Verb::kAdvance,
                                 Verb::kRun,     Verb::kArgument, Verb::kSyscall, Verb::kWorld};
   if (!path_.empty())
-    statements_ = testing::parse_statements(as_text(read_file(path_, limits::kTestFileBytes)), path_);
+    statements_ =
+        testing::parse_statements(as_text(read_file(path_, limits::kTestFileBytes)), path_);
   for (const Statement& each : statements_) {
     if (std::ranges::count(kAllowed, each.verb) == 0)
       fail("{}:{}: only a test can say this", path_, each.line);
@@ -98,7 +99,7 @@ void Events::play(Hooks& hooks, ukernel::World& world, const std::function<void(
     with_context(fmt::format("{}:{}", path_, each.line), [&] { player.apply(each); });
   for (PacketBlock block; capture_ && capture_->read(block);) {
     for (const Packet& packet : block.packets) {
-      if (packet.bytes.size() >= ukernel::kEthernetHeaderBytes) player.send(packet.bytes);
+      if (packet.bytes.size() >= kEthernetHeaderBytes) player.send(packet.bytes);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "engine/run_input.h"
+#include "ukernel/syscalls/attachments.h"
 #include "ukernel/world/scene.h"
 #include "ukernel/world/tasks.h"
 #include "ukernel/world/user_memory.h"
@@ -24,16 +25,25 @@ void Hooks::attach(std::shared_ptr<ukernel::UserProgram> program,
 void Hooks::add(const std::shared_ptr<ukernel::UserProgram>& program,
                 const ukernel::PerfEvent* event, const ukernel::UserLink* link) {
   const Program& loaded = program->program();
-  Program hooked{.name = loaded.functions.front().name.empty() ? loaded.name : loaded.functions.front().name,
-                 .kind = loaded.kind,
-                 .functions = loaded.functions,
-                 .btf = loaded.btf};
+  Program hooked{
+      .name = loaded.functions.front().name.empty() ? loaded.name : loaded.functions.front().name,
+      .kind = loaded.kind,
+      .functions = loaded.functions,
+      .btf = loaded.btf};
   if (event != nullptr) {
     hooked.kind.hook = event->hook.hook;
     hooked.kind.target = event->hook.target;
-  } else if (link != nullptr && !link->tracepoint.empty() && hooked.kind.target.empty()) {
+  } else if (link != nullptr && hooked.kind.type == ProgramType::kRawTracepoint) {
     hooked.kind.hook = Hook::kRawTracepoint;
     hooked.kind.target = link->tracepoint;
+  }
+  if (link != nullptr && link->type == uapi::BPF_LINK_TYPE_KPROBE_MULTI) {
+    hooked.kind.hook = link->flags == 0 ? Hook::kKprobe : Hook::kKretprobe;
+    for (const ukernel::ProbePoint& probe : link->probes) {
+      hooked.kind.target = probe.symbol;
+      attached_.push_back({program, hooked, probe.cookie});
+    }
+    return;
   }
   attached_.push_back({program, std::move(hooked), link == nullptr ? 0 : link->cookie});
 }
@@ -44,11 +54,10 @@ void Hooks::refresh() {
   unlinked_.remove_if([](const Unlinked& each) { return each.event && each.event->expired(); });
   for (const Unlinked& each : unlinked_)
     add(each.program, each.event ? each.event->lock().get() : nullptr, nullptr);
-  for (auto id = tables_.links.id_after(0); id; id = tables_.links.id_after(*id)) {
-    const std::shared_ptr<ukernel::UserLink> link = tables_.links.find(*id);
+  for (const std::shared_ptr<ukernel::UserLink>& link : list_attachments(tables_)) {
     const std::scoped_lock reading(tables_.links_mutex);
     // One on another program's function runs with that program.
-    if (link != nullptr && link->program != nullptr && link->trampoline == nullptr)
+    if (link->program != nullptr && link->trampoline == nullptr)
       add(link->program, link->event.get(), link.get());
   }
 }
@@ -76,7 +85,8 @@ void Hooks::run(Attached& attached, RunInput input, std::uint32_t cpu) {
     return world.part<ukernel::UserMemory>().read(address, bytes);
   };
   std::unique_ptr<Runner>& runner = attached.runners[cpu];
-  if (runner == nullptr) runner = attached.program->make_runner({.cpu = cpu, .read_user = read_user});
+  if (runner == nullptr)
+    runner = attached.program->make_runner({.cpu = cpu, .read_user = read_user});
   if (attached.cookie != 0) {
     const std::scoped_lock lock(world.mutex);
     world.part<ukernel::Scene>().attach_cookie = attached.cookie;
@@ -84,6 +94,7 @@ void Hooks::run(Attached& attached, RunInput input, std::uint32_t cpu) {
   input.timed = false;
   const RunResult result = runner->run(input);
   if (result.fault) tables_.shared.options.notify(result.fault->message);
+  tables_.count_runs(*attached.program, 1, 0);
   after_run_();
 }
 
@@ -93,8 +104,9 @@ std::size_t Hooks::fire(testing::Stage& stage, std::string_view name, const RunI
   std::size_t count = 0;
   for (Attached& each : attached_) {
     const ProgramKind& kind = each.hooked.kind;
-    const bool is_chosen = name.empty() ? takes_packet(kind.type)
-                                        : name == each.hooked.name || name == file_name(kind.target);
+    const bool is_chosen = name.empty()
+                               ? takes_packet(kind.type)
+                               : name == each.hooked.name || name == file_name(kind.target);
     if (!is_chosen) continue;
     const Bytes context = stage.make_context(each.hooked);
     run(each, {input.packet, context}, cpu);
@@ -103,7 +115,8 @@ std::size_t Hooks::fire(testing::Stage& stage, std::string_view name, const RunI
   return count;
 }
 
-std::size_t Hooks::fire_syscall(testing::Stage& stage, std::string_view syscall, std::uint32_t cpu) {
+std::size_t Hooks::fire_syscall(testing::Stage& stage, std::string_view syscall,
+                                std::uint32_t cpu) {
   const std::scoped_lock lock(mutex_);
   std::size_t count = 0;
   for (const SyscallSide side : {SyscallSide::kEntry, SyscallSide::kExit}) {
@@ -119,9 +132,9 @@ std::size_t Hooks::fire_syscall(testing::Stage& stage, std::string_view syscall,
 
 void Hooks::make_current(pid_t thread) {
   const ThreadStatus status = describe_thread(thread);
-  Json task = parse_json(
-      fmt::format(R"({{"pid": {}, "tgid": {}, "uid": 0, "gid": 0, "real_parent": {{"pid": {}}}, "comm": ""}})",
-                  thread, status.tgid, status.parent));
+  Json task = parse_json(fmt::format(
+      R"({{"pid": {}, "tgid": {}, "uid": 0, "gid": 0, "real_parent": {{"pid": {}}}, "comm": ""}})",
+      thread, status.tgid, status.parent));
   task.items.back().text = status.comm;
   ukernel::World& world = *tables_.shared.world;
   const std::scoped_lock lock(world.mutex);
@@ -130,11 +143,13 @@ void Hooks::make_current(pid_t thread) {
 }
 
 void Hooks::fire_own_call(Call& call, Reply result) {
-  const auto known = std::ranges::find(ukernel::list_syscalls(), call.number, &ukernel::SyscallNumber::number);
+  const auto known =
+      std::ranges::find(ukernel::list_syscalls(), call.number, &ukernel::SyscallNumber::number);
   if (known == ukernel::list_syscalls().end()) return;
-  ukernel::HookInput input{.syscall = ukernel::Syscall{std::string(known->name), known->number, call.arguments,
-                                       static_cast<std::uint64_t>(result.value_or(0))},
-                           .side = result ? SyscallSide::kExit : SyscallSide::kEntry};
+  ukernel::HookInput input{
+      .syscall = ukernel::Syscall{std::string(known->name), known->number, call.arguments,
+                                  static_cast<std::uint64_t>(result.value_or(0))},
+      .side = result ? SyscallSide::kExit : SyscallSide::kEntry};
   ukernel::World& world = *tables_.shared.world;
   const std::scoped_lock lock(mutex_);
   for (Attached& each : attached_) {

@@ -14,7 +14,7 @@
 #include <filesystem>
 
 #include "base/text.h"
-#include "ukernel/syscalls/fdinfo.h"
+#include "ukernel/syscalls/info.h"
 
 namespace skep::exec {
 namespace {
@@ -23,7 +23,8 @@ struct PathCall {
   enum class Kind : std::uint8_t { kPlain, kOpens, kReadsLink };
 
   std::int64_t number;
-  std::size_t path;  // This and the next are the places of arguments, and those after are 0 if absent.
+  std::size_t
+      path;  // This and the next are the places of arguments, and those after are 0 if absent.
   Kind kind{};
   std::size_t second_path = 0;
   std::size_t output = 0;
@@ -93,8 +94,8 @@ std::string Paths::make_absolute(const Call& call, int folder, const std::string
 Reply Paths::describe_descriptor(Call& call, const std::string& path, std::size_t next_argument) {
   const std::vector<std::string_view> parts = split(path, '/');
   const std::string_view folder = parts[parts.size() - 2];
-  const bool reads_link =
-      std::ranges::find(kPathCalls, call.number, &PathCall::number)->kind == PathCall::Kind::kReadsLink;
+  const bool reads_link = std::ranges::find(kPathCalls, call.number, &PathCall::number)->kind ==
+                          PathCall::Kind::kReadsLink;
   if (parts.size() < 5 || folder != (reads_link ? "fd" : "fdinfo")) return std::nullopt;
   const std::string owner =
       parts[2].ends_with("self") ? std::to_string(call.thread) : std::string(parts[2]);
@@ -102,12 +103,13 @@ Reply Paths::describe_descriptor(Call& call, const std::string& path, std::size_
   if (!file) return std::nullopt;
   const std::uint64_t argument = call.arguments.at(next_argument);
   if (!reads_link) {
-    return give_text(call, "pos:\t0\nflags:\t02000002\nmnt_id:\t1\nino:\t1\n" + describe_for_proc(*file),
-                     (argument & O_CLOEXEC) != 0);
+    return give_text(
+        call,
+        "pos:\t0\nflags:\t02000002\nmnt_id:\t1\nino:\t1\n" + describe_for_proc(tables_, *file),
+        (argument & O_CLOEXEC) != 0);
   }
-  constexpr std::array kNames{"bpf-map", "bpf-prog", "btf", "bpf_link", "[perf_event]", "bpf"};
-  const std::string name = fmt::format("anon_inode:{}", kNames.at(std::min(file->object.index(), kNames.size() - 1)))
-                               .substr(0, call.arguments.at(next_argument + 1));
+  const std::string_view name =
+      name_for_proc(*file).substr(0, call.arguments.at(next_argument + 1));
   return call.write(argument, bytes_in(name)) ? std::ssize(name) : -EFAULT;
 }
 
@@ -115,9 +117,10 @@ Reply Paths::describe_file_system(Call& call) {
   const std::string path = call.number == SYS_fstatfs
                                ? make_absolute(call, call.fd_at(0), ".")
                                : make_absolute(call, AT_FDCWD, call.read_path(call.arguments[0]));
-  const std::optional<std::string> ours = path.starts_with("/sys/") ? files_.locate(path) : std::nullopt;
+  const std::optional<std::string> ours =
+      path.starts_with("/sys/") ? files_.locate(path) : std::nullopt;
   if (!ours) return std::nullopt;
-  struct statfs facts {};
+  struct statfs facts{};
   if (statfs(ours->c_str(), &facts) != 0) return -errno;
   facts.f_type = SYSFS_MAGIC;
   if (is_within(path, kPinRoot)) facts.f_type = BPF_FS_MAGIC;
@@ -134,10 +137,12 @@ Reply Paths::answer(Call& call) {
   const std::string path = normalised(given);
   const std::optional<std::string> ours = files_.locate(path);
   if (!ours) {
-    const bool may_be_descriptor = how->kind != PathCall::Kind::kPlain && path.starts_with("/proc/");
+    const bool may_be_descriptor =
+        how->kind != PathCall::Kind::kPlain && path.starts_with("/proc/");
     return may_be_descriptor ? describe_descriptor(call, path, how->path + 1) : std::nullopt;
   }
-  if (how->kind == PathCall::Kind::kReadsLink) return access(ours->c_str(), F_OK) == 0 ? -EINVAL : -errno;
+  if (how->kind == PathCall::Kind::kReadsLink)
+    return access(ours->c_str(), F_OK) == 0 ? -EINVAL : -errno;
 
   std::array<std::uint64_t, 6> arguments = call.arguments;
   arguments.at(how->path) = address_of(ours->c_str());
@@ -162,23 +167,25 @@ Reply Paths::answer(Call& call) {
   return call.give_descriptor(opened.get(), (flags & O_CLOEXEC) != 0);
 }
 
-int Paths::pin(const Call& call, int folder, const std::string& path, const ukernel::OpenFile& file) {
+int Paths::pin(const Call& call, int folder, const std::string& path,
+               const ukernel::OpenFile& file) {
   const std::string whole = make_absolute(call, folder, path);
   if (!is_within(whole, kPinRoot))
     return access(std::filesystem::path(whole).parent_path().c_str(), F_OK) == 0 ? -EPERM : -errno;
   if (file_name(whole).find('.') != std::string::npos) return -EPERM;
   const std::scoped_lock lock(mutex_);
   UniqueFd made(open((files_.folder() + whole).c_str(), O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  struct stat status {};
+  struct stat status{};
   if (!made || fstat(made.get(), &status) != 0) return -errno;
   pins_[status.st_ino] = {std::move(made), file};
   return 0;
 }
 
-int Paths::find_pin(const Call& call, int folder, const std::string& path, ukernel::OpenFile& file) {
+int Paths::find_pin(const Call& call, int folder, const std::string& path,
+                    ukernel::OpenFile& file) {
   const std::string whole = make_absolute(call, folder, path);
   const bool is_ours = is_within(whole, kPinRoot);
-  struct stat status {};
+  struct stat status{};
   if (stat((is_ours ? files_.folder() + whole : whole).c_str(), &status) != 0) return -errno;
   const std::scoped_lock lock(mutex_);
   const auto found = pins_.find(status.st_ino);
@@ -191,7 +198,7 @@ bool Paths::sweep() {
   std::vector<ukernel::OpenFile> dropped;  // Once the mutex is free.
   const std::scoped_lock lock(mutex_);
   return std::erase_if(pins_, [&](const auto& each) {
-           struct stat status {};
+           struct stat status{};
            if (fstat(each.second.file.get(), &status) == 0 && status.st_nlink != 0) return false;
            dropped.push_back(each.second.object);
            return true;

@@ -13,7 +13,8 @@ namespace skep::exec {
 // The calls that name a file, and pins. Any thread may call.
 class Paths : Pinned {
  public:
-  Paths(KernelFiles& files, Descriptors& descriptors) : files_(files), descriptors_(descriptors) {}
+  Paths(KernelFiles& files, Descriptors& descriptors, ukernel::Tables& tables)
+      : files_(files), descriptors_(descriptors), tables_(tables) {}
 
   static std::vector<Catch> list_catches();
   Reply answer(Call& call);
@@ -36,6 +37,7 @@ class Paths : Pinned {
 
   KernelFiles& files_;
   Descriptors& descriptors_;
+  ukernel::Tables& tables_;
   std::mutex mutex_;
   std::map<std::uint64_t, Pin> pins_;  // By inode.
 };

@@ -11,8 +11,8 @@ namespace skep::exec {
 namespace {
 
 Bytes make_record(std::uint32_t type, ByteView body) {
-  const perf_event_header header{
-      .type = type, .size = static_cast<std::uint16_t>(sizeof header + body.size())};
+  const perf_event_header header{.type = type,
+                                 .size = static_cast<std::uint16_t>(sizeof header + body.size())};
   Bytes record = to_bytes(bytes_of(header));
   append(record, body);
   return record;
@@ -28,10 +28,10 @@ Event::Event(const perf_event_attr& attributes)
       attributes.type == PERF_TYPE_SOFTWARE && attributes.config == PERF_COUNT_SW_BPF_OUTPUT;
 }
 
-int Event::prepare_mapping(std::uint64_t offset, std::uint64_t bytes, bool writable) {
+int Event::prepare_mapping(std::uint64_t start, std::uint64_t bytes, bool writable) {
   const std::scoped_lock lock(mutex_);
   bytes = round_up(bytes, page_bytes());
-  if (offset != 0 || bytes == 0) return -EINVAL;
+  if (start != 0 || bytes == 0) return -EINVAL;
   if (bytes != page_bytes() && !std::has_single_bit(bytes - page_bytes())) return -EINVAL;
   if (pages_.size() != 0) return bytes == pages_.size() ? 0 : -EINVAL;
   if (ftruncate(memfd(), static_cast<off_t>(bytes)) != 0) return -ENOMEM;
@@ -67,7 +67,8 @@ int Event::output(ByteView data, ByteView packet) noexcept {
   const std::scoped_lock lock(mutex_);
   if (pages_.size() <= page_bytes()) return -ENOSPC;
   if (lost_ != 0) {
-    const Bytes loss = make_record(PERF_RECORD_LOST, bytes_of(std::array<std::uint64_t, 2>{0, lost_}));
+    const Bytes loss =
+        make_record(PERF_RECORD_LOST, bytes_of(std::array<std::uint64_t, 2>{0, lost_}));
     records.insert(records.begin(), loss.begin(), loss.end());
   }
   if (is_paused || (overwrites_ ? 0 : unread_bytes()) + records.size() >= capacity()) {

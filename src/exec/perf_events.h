@@ -19,7 +19,7 @@ class Event final : public ukernel::PerfEvent {
   int memfd() const { return memfd_.get(); }
 
   // For the command's mmap(2), which tells how large the buffer is. 0, or a negative error number.
-  int prepare_mapping(std::uint64_t offset, std::uint64_t bytes, bool writable);
+  int prepare_mapping(std::uint64_t start, std::uint64_t bytes, bool writable);
 
   int output(ByteView data, ByteView packet) noexcept override;
 

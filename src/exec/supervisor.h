@@ -76,7 +76,7 @@ class Supervisor : Pinned {
   ukernel::Syscalls& syscalls_;
   KernelFiles files_;
   Descriptors descriptors_;
-  Paths paths_{files_, descriptors_};
+  Paths paths_{files_, descriptors_, syscalls_.tables()};
   Readers readers_;
   Hooks hooks_;
   Loads loads_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "linux/section_names.h"
 
@@ -139,10 +140,11 @@ constexpr auto kConventions = std::to_array<Convention>({
 }  // namespace
 
 std::string name_section(const ProgramKind& kind) {
-  const Convention& nearest = *std::ranges::max_element(kConventions, {}, [&](const Convention& row) {
-    return std::tuple(row.type == kind.type, row.attach_type == kind.attach_type,
-                      row.flags == (kind.flags & (kSleepable | kXdpFragments)));
-  });
+  const Convention& nearest =
+      *std::ranges::max_element(kConventions, {}, [&](const Convention& row) {
+        return std::tuple(row.type == kind.type, row.attach_type == kind.attach_type,
+                          row.flags == (kind.flags & (program_flag::kSleepable | kXdpFragments)));
+      });
   return std::string(nearest.prefix) + (kind.target.empty() ? "" : "/") + kind.target;
 }
 
