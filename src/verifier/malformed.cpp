@@ -26,8 +26,9 @@ std::optional<Diagnostic> find_way_out(const Program& program) {
 std::optional<Diagnostic> find_unknown_encoding(const Code& code) {
   for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
     const Instruction instruction = code[slot];
-    if (instruction.type() == InstructionClass::kLdx &&
-        (!instruction.is_load() || instruction.imm != 0))
+    const bool has_load_mode =
+        instruction.mode() == MemoryMode::kMemory || instruction.mode() == MemoryMode::kSignExtend;
+    if (instruction.type() == InstructionClass::kLdx && (!has_load_mode || instruction.imm != 0))
       return invalid("BPF_LDX uses reserved fields");
     if (instruction.is_wide()) {
       if (slot + 1 == code.size() || code[slot + 1] != Instruction{.imm = code[slot + 1].imm})

@@ -26,6 +26,8 @@ namespace {
 using verifier::invalid;
 using verifier::reject;
 
+constexpr std::string_view kNoSuchKfunc = "the kernel has no such kfunc";
+
 class ProgramLoad {
  public:
   explicit ProgramLoad(const Command& command)
@@ -229,7 +231,7 @@ class ProgramLoad {
       if (instruction.is_call(CallKind::kKfunc) && program_.ksym_at(slot) == nullptr) {
         // A loader leaves 0 for a weak kfunc that the kernel lacks.
         if (instruction.imm == 0)
-          poison(program_, slot, "the kernel has no such kfunc");
+          poison(program_, slot, kNoSuchKfunc);
         else
           name_ksym(instruction.imm, instruction.offset);
       }
@@ -351,6 +353,8 @@ class ProgramLoad {
 
   int refuse(verifier::Verdict verdict) {
     verdict.answer = verifier::Answer::kReject;
+    if (verdict.cause.text() == kNoSuchKfunc)
+      verdict.diagnostic = invalid("invalid kernel function call not eliminated in verifier pass");
     log(verdict);
     return -verifier::error_number_of(verdict);
   }

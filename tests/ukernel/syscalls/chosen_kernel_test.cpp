@@ -111,6 +111,7 @@ TEST_P(ChosenKernel, NamesWhatIsMalformed) {
   expect_refusal("goto +5\nexit", EINVAL, "jump out of range from insn 0 to 6\n");
   expect_refusal("r0 = 0", EINVAL, "last insn is not an exit or jmp\n");
   expect_refusal("call local +9\nexit", EINVAL, "call to invalid destination\n");
+  expect_refusal(Code{{.opcode = 0x01}, leave}, EINVAL, "BPF_LDX uses reserved fields\n");
   expect_refusal(Code{{.opcode = 0xff}, leave}, EINVAL, "unknown opcode ff\n");
   expect_refusal(Code{{.opcode = 0xb7, .dst = 12}, leave}, EINVAL, "R12 is invalid\n");
   expect_refusal(Code{{.opcode = 0x72, .dst = 11}, leave}, EINVAL, "R11 is invalid\n");
@@ -157,6 +158,9 @@ TEST_P(ChosenKernel, AnswersProbesForHelpersAndProgramTypes) {
   expect_refusal("call bpf_skb_store_bytes\nexit", EINVAL,
                  is_old() ? "unknown func bpf_skb_store_bytes#9\n"
                           : "program of this type cannot use helper bpf_skb_store_bytes#9\n");
+  if (!is_old())
+    expect_refusal("call kfunc(0, 0)\nr0 = 0\nexit", EINVAL,
+                   "invalid kernel function call not eliminated");
   const std::string nothing = "r0 = 0\nexit";
   expect_refusal(nothing, EINVAL, "Tracing programs must provide btf_id\n",
                  {.prog_type = number(ProgramType::kTracing),
