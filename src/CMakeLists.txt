@@ -78,7 +78,7 @@ foreach(table IN LISTS offset_tables)
   skep_embed_text(skep_profiler ${table} ${language}_offsets.inc)
 endforeach()
 
-skep_layer(exec USES testing capture)
+skep_layer(exec USES testing capture LIBRARIES PkgConfig::nettle)
 
 skep_layer(cli ONE_UNIT USES exec gate testing profiler LIBRARIES CLI11::CLI11)
 target_compile_definitions(skep_cli PRIVATE SKEP_VERSION="${PROJECT_VERSION}")

@@ -82,6 +82,12 @@ class Supervisor::Caller final : public ukernel::Process {
     return supervisor_.paths_.find_pin(call_, folder, path, file);
   }
   std::string path_of(std::uint32_t fd) override { return call_.path_of(static_cast<int>(fd)); }
+  UniqueFd borrow(std::uint32_t fd) override {
+    const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, describe_thread(call_.thread).tgid, 0)));
+    return UniqueFd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
+  }
+  int open_text(std::string_view contents) override { return call_.give_text(contents); }
+  bool has_signal() override { return call_.has_signal(); }
   std::uint32_t cpu() override { return describe_thread(call_.thread).cpu; }
 
  private:

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/ioctl.h>
 #include <sys/uio.h>
 
@@ -10,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/unique_fd.h"
 #include "base/mapping.h"
 #include "base/text.h"
 
@@ -55,6 +57,23 @@ std::string Call::proc_path(std::string_view rest) const {
 
 std::string Call::path_of(int fd) const {
   return fd == AT_FDCWD ? proc_path("cwd") : fmt::format("/proc/{}/fd/{}", thread, fd);
+}
+
+int Call::give_text(std::string_view text, bool closes_on_exec) const {
+  const UniqueFd file(memfd_create("skep-text", MFD_CLOEXEC));
+  if (pwrite(file.get(), text.data(), text.size(), 0) != std::ssize(text)) return -ENOMEM;
+  return give_descriptor(file.get(), closes_on_exec);
+}
+
+bool Call::has_signal() const {
+  std::ifstream status(proc_path("status"));
+  std::uint64_t pending = 0;
+  for (std::string line; std::getline(status, line);) {
+    const auto mask = [&] { return std::stoull(line.substr(line.find(':') + 1), nullptr, 16); };
+    if (line.starts_with("SigPnd:") || line.starts_with("ShdPnd:")) pending |= mask();
+    if (line.starts_with("SigBlk:")) return (pending & ~mask()) != 0;
+  }
+  return true;  // It has been killed.
 }
 
 ThreadStatus describe_thread(pid_t thread) {

@@ -36,6 +36,10 @@ class Call final : public ukernel::CallerMemory {
 
   // Returns the number that the caller's copy has.
   int give_descriptor(int fd, bool closes_on_exec = true) const;
+  int give_text(std::string_view text, bool closes_on_exec = true) const;
+
+  // Whether the thread has one that it does not block.
+  bool has_signal() const;
 
   // Such as "/proc/12/fd/3".
   std::string proc_path(std::string_view rest) const;

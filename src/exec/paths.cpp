@@ -68,12 +68,6 @@ bool may_be_ours(const std::string& path) {
   return path.starts_with("/sys/") || path.starts_with("/proc/") || path.starts_with("/boot/");
 }
 
-int give_text(const Call& call, const std::string& text, bool closes_on_exec) {
-  const UniqueFd file(memfd_create("skep-text", MFD_CLOEXEC));
-  if (pwrite(file.get(), text.data(), text.size(), 0) != std::ssize(text)) return -ENOMEM;
-  return call.give_descriptor(file.get(), closes_on_exec);
-}
-
 }  // namespace
 
 std::vector<Catch> Paths::list_catches() {
@@ -103,8 +97,7 @@ Reply Paths::describe_descriptor(Call& call, const std::string& path, std::size_
   if (!file) return std::nullopt;
   const std::uint64_t argument = call.arguments.at(next_argument);
   if (!reads_link) {
-    return give_text(
-        call,
+    return call.give_text(
         "pos:\t0\nflags:\t02000002\nmnt_id:\t1\nino:\t1\n" + describe_for_proc(tables_, *file),
         (argument & O_CLOEXEC) != 0);
   }

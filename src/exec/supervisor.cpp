@@ -3,10 +3,13 @@
 #include "exec/supervisor.h"
 
 #include <poll.h>
+#include <nettle/nettle-meta.h>
+#include <nettle/sha2.h>
 #include <sys/resource.h>
 
 #include <thread>
 
+#include "linux/syscall_history.h"
 #include "base/error.h"
 #include "base/host.h"
 #include "loader/engines.h"
@@ -17,6 +20,16 @@ namespace skep::exec {
 namespace {
 
 constexpr int kTickMs = 10;
+
+std::array<std::uint8_t, 8> make_tag(bool uses_sha256, ByteView code) {
+  const nettle_hash& hash = uses_sha256 ? nettle_sha256 : nettle_sha1;
+  sha256_ctx context{};  // The larger of the two.
+  std::array<std::uint8_t, 8> tag{};
+  hash.init(&context);
+  hash.update(&context, code.size(), code.data());
+  hash.digest(&context, tag.size(), tag.data());
+  return tag;
+}
 
 }  // namespace
 
@@ -50,6 +63,7 @@ Supervisor::Supervisor(Options options)
   loads_.keeps_programs = options_.keeps_programs;
   ukernel::Tables& tables = syscalls_.tables();
   if (options_.kernel) tables.kernel = &options_.kernel->profile;
+  tables.make_tag = std::bind_front(make_tag, has_sha256_tags(*tables.kernel));
   tables.on_lack = std::bind_front(&Supervisor::tell_lack, this);
   tables.on_verdict = [this](const Program& program, const std::vector<MapPlan>& plans,
                                       const verifier::Verdict& verdict) {

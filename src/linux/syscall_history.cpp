@@ -40,6 +40,19 @@ std::uint32_t count_btf_kinds(const KernelDescription& kernel) {
   return grown(kernel, 16, {{{5, 13}, 17}, {{5, 16}, 18}, {{5, 17}, 19}, {{6, 0}, 20}});
 }
 
+bool has_link_type(const KernelDescription& kernel, std::uint32_t type) {
+  return type < grown(kernel, 4, {{{5, 8}, 6}, {{5, 9}, 7}, {{5, 15}, 8}, {{5, 18}, 9}, {{6, 4}, 11},
+                                  {{6, 6}, 13}, {{6, 7}, 14}, {{6, 10}, UINT32_MAX}});
+}
+
+std::uint32_t known_cgroup_flags(const KernelDescription& kernel) {
+  return grown(kernel, 0x3, {{{5, 6}, 0x7}, {{6, 15}, 0x47}, {{6, 17}, 0x207f}});
+}
+
+bool has_sha256_tags(const KernelDescription& kernel) {
+  return KernelVersion{6, 18} <= kernel.facts().baseline;
+}
+
 std::uint32_t known_program_flags(const KernelDescription& kernel) {
   return grown(kernel, 0xf, {{{5, 10}, 0x1f}, {{5, 18}, 0x3f}, {{6, 3}, 0x7f}, {{6, 8}, 0xff}});
 }

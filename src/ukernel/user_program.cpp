@@ -153,6 +153,11 @@ std::vector<std::uint32_t> UserProgram::list_map_ids() const {
   return ids;
 }
 
+std::vector<ByteView> UserProgram::machine_code() {
+  const std::scoped_lock lock(shared_.mutex);
+  return version_for({}).translation->machine_code;
+}
+
 std::vector<MachineLine> UserProgram::list_code() {
   const std::scoped_lock lock(shared_.mutex);
   return shared_.backend->list_code(*version_for({}).bound);

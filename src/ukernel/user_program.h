@@ -31,6 +31,9 @@ class UserProgram final : public LoadedProgram, public std::enable_shared_from_t
   void bind(std::shared_ptr<UserMap> map);
   std::vector<std::uint32_t> list_map_ids() const;
 
+  // As Translation::machine_code.
+  std::vector<ByteView> machine_code();
+
   std::uint32_t handle() const override { return id(); }
   std::uint32_t id() const override { return id_; }
   std::unique_ptr<Runner> make_runner(RunnerOptions options) override;

@@ -16,6 +16,9 @@ class Translation : Pinned {
 
   // By function: what the executor runs. Null for a function that no pointer can lead to.
   std::vector<const void*> entries;
+
+  // Empty unless it is compiled. By function; one that was inlined everywhere has no bytes.
+  std::vector<ByteView> machine_code;
 };
 
 // How code is run. All else is the same for the interpreter and the JIT.

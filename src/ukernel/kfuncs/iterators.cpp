@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "ukernel/helpers/define.h"
+#include "ukernel/world/world.h"
 #include "ukernel/helpers/probes.h"
 #include "ukernel/world/tasks.h"
 #include "ukernel/world/user_memory.h"
@@ -148,10 +149,30 @@ std::int64_t start_mappings(Thread& thread, Address place, KernelPointer /*task*
   return start_items(thread, place, {areas.begin(), areas.end()});
 }
 
+// It is given a map as programs hold it, or as an iterator shows it. Only hash tables keep a count.
+std::int64_t count_elements(Thread& thread, KernelPointer given) {
+  constexpr MapTypeSet kCounted{MapType::kHash, MapType::kPercpuHash, MapType::kLruHash,
+                                MapType::kLruPercpuHash, MapType::kHashOfMaps};
+  UserMap* map = find_map_by_id(thread.registry(), given.address);
+  std::shared_ptr<UserMap> shown;
+  if (map == nullptr || map->reference() != given.address) {
+    World& world = thread.world();
+    shown = world.shared.maps.find(world.objects.view(given.address, "bpf_map").find("id").get());
+    map = shown.get();
+  }
+  if (map == nullptr || !kCounted.contains(map->spec().type)) return 0;
+  std::int64_t count = 0;
+  Bytes keys;
+  for (std::uint32_t bucket = 0; thread.charge(1) && map->list_bucket(bucket, keys); ++bucket, keys.clear())
+    count += std::ssize(keys) / map->spec().key_bytes;
+  return count;
+}
+
 }  // namespace
 
 std::vector<Helper> iterator_kfuncs() {
   return {
+      kfunc<count_elements, kInWorld>("bpf_map_sum_elem_count"),
       kfunc<start_numbers>("bpf_iter_num_new"),
       kfunc<next_number>("bpf_iter_num_next", {.steps = 5}),
       kfunc<end_numbers>("bpf_iter_num_destroy"),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/unique_fd.h"
 #include "ukernel/maps/object_maps.h"
 
 namespace skep::ukernel {
@@ -29,6 +30,8 @@ class SocketMap final : public ObjectMap {
 
   // Detaches the programs that BPF_PROG_ATTACH put on it.
   std::function<void()> detach_programs;
+
+  UniqueFd real_sockets;  // An epoll set of another process's sockets. See syscalls/real_files.cpp.
 
  private:
   void on_last_user() override {

@@ -12,7 +12,6 @@ inline constexpr std::uint32_t kReplace = 4;
 inline constexpr std::uint32_t kBefore = 8;
 inline constexpr std::uint32_t kAfter = 16;
 inline constexpr std::uint32_t kId = 32;
-inline constexpr std::uint32_t kPreorder = 64;
 inline constexpr std::uint32_t kLink = uapi::BPF_F_LINK;
 }  // namespace attach_flag
 

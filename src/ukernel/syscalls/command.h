@@ -171,6 +171,7 @@ int prog_test_run(const Command& command);
 int prog_attach(const Command& command);
 int prog_detach(const Command& command);
 int prog_query(const Command& command);
+int iter_create(const Command& command);
 int enable_stats(const Command& command);
 int link_create(const Command& command);
 int link_update(const Command& command);

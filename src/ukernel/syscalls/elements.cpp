@@ -7,6 +7,7 @@
 #include "ukernel/maps/value_pool.h"
 #include "ukernel/spin_lock.h"
 #include "ukernel/syscalls/command.h"
+#include "ukernel/syscalls/real_files.h"
 #include "ukernel/syscalls/struct_ops.h"
 
 namespace skep::ukernel {
@@ -14,9 +15,11 @@ namespace {
 
 using Element = uapi::map_elem_attr;
 
-Bytes read_key(const Command& command, const UserMap& map, std::uint64_t address) {
+Bytes read_key(const Command& command, UserMap& map, std::uint64_t address) {
   require(map.spec().key_bytes != 0 || address == 0, EINVAL);
-  return command.read(address, map.spec().key_bytes);
+  Bytes key = command.read(address, map.spec().key_bytes);
+  if (!command.process().is_ours()) look_at_real_files(command, map, key);
+  return key;
 }
 
 // Not by read(), which would wait for the map's own lock while it held the value's.
@@ -76,6 +79,8 @@ int write_element(const Command& command, UserMap& map, ByteView key, ByteView v
     return static_cast<PerfEventArray&>(map).store_event(
         key.data(), command.find<PerfEvent>(index_in(value.data())), flags);
   }
+  if (!command.process().is_ours() && holds_real_files(map))
+    return store_real_file(command, map, key, value, flags);
   switch (info(map.spec().type).contents) {
     case MapContents::kPrograms: return store_object<UserProgram>(command, map, key, value, flags);
     case MapContents::kMaps: return store_object<UserMap>(command, map, key, value, flags);
@@ -90,6 +95,9 @@ int commands::map_lookup_elem(const Command& command) {
       check_element_flags(map->spec(), given.flags, uapi::BPF_F_LOCK | uapi::BPF_F_CPU));
   const Bytes key = read_key(command, *map, given.key);
   Bytes value(user_value_bytes(*map, given.flags));
+  // What comes back for a socket is its cookie, which has 8 bytes.
+  require(command.process().is_ours() || !holds_real_files(*map) || value.size() == 8,
+          map->spec().type == MapType::kCgroupArray ? kNotSupported : ENOSPC);
   const bool only_tests = map->spec().type == MapType::kBloomFilter;
   if (only_tests) command.read_into(given.value, value);
   const int status = read_element(*map, key, value, given.flags);

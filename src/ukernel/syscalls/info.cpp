@@ -86,6 +86,32 @@ Code with_map_numbers(CodeView linked, Number number_of) {
   return code;
 }
 
+// Optimised code keeps no lines, so each line is placed at the start of its function.
+void describe_machine_code(const Command& command, UserProgram& loaded, uapi::bpf_prog_info& out) {
+  const Program& program = loaded.program();
+  Bytes code;
+  std::vector<std::uint64_t> starts;
+  std::vector<std::uint32_t> lengths;
+  for (const ByteView function : loaded.machine_code()) {
+    append(code, function);
+    starts.push_back(address_of(function.data()));
+    lengths.push_back(function.size());
+  }
+  std::vector<std::uint64_t> lines;
+  for (const btf::LineInfo& line : program.lines) {
+    if (!starts.empty()) lines.push_back(starts.at(program.function_at(line.position)));
+  }
+  std::vector<std::array<std::uint8_t, 8>> tags;
+  for (const Subprogram& function : program.functions)
+    tags.push_back(tag_of(command.tables(), program.code_of(function)));
+  give_items(command, out.jited_prog_insns, out.jited_prog_len, code);
+  give_items(command, out.jited_ksyms, out.nr_jited_ksyms, starts);
+  give_items(command, out.jited_func_lens, out.nr_jited_func_lens, lengths);
+  give_items(command, out.jited_line_info, out.nr_jited_line_info, lines);
+  give_items(command, out.prog_tags, out.nr_prog_tags, tags);
+  out.jited_line_info_rec_size = sizeof(std::uint64_t);
+}
+
 void describe(const Command& command, const std::shared_ptr<UserProgram>& loaded,
               uapi::bpf_prog_info& out) {
   const Program& program = loaded->program();
@@ -119,8 +145,7 @@ void describe(const Command& command, const std::shared_ptr<UserProgram>& loaded
   give_items(command, out.line_info, out.nr_line_info, program.lines);
   out.func_info_rec_size = sizeof(btf::FuncInfo);
   out.line_info_rec_size = sizeof(btf::LineInfo);
-  out.jited_prog_len = out.nr_jited_ksyms = out.nr_jited_func_lens = out.nr_jited_line_info =
-      out.nr_prog_tags = 0;
+  describe_machine_code(command, *loaded, out);
 }
 
 void describe(const Command& command, const std::shared_ptr<const btf::Btf>& types,

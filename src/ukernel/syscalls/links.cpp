@@ -7,6 +7,7 @@
 #include <climits>
 #include <utility>
 
+#include "linux/syscall_history.h"
 #include "ukernel/maps/code_maps.h"
 #include "ukernel/syscalls/attachments.h"
 #include "ukernel/syscalls/chains.h"
@@ -234,7 +235,7 @@ int commands::link_create(const Command& command) {
     return link_tracer(command, program, given.tracing.cookie);
   }
   const HookRule& rule = find_hook_rule(command, given.attach_type);
-  require(rule.takes(kind, wanted), EINVAL);
+  require(has_link_type(command.kernel(), rule.link) && rule.takes(kind, wanted), EINVAL);
   link.type = rule.link;
   switch (rule.link) {
     case uapi::BPF_LINK_TYPE_PERF_EVENT: return link_to_event(command, given, std::move(link));

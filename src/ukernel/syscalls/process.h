@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <string>
 
+#include "base/unique_fd.h"
 #include "ukernel/syscalls/tables.h"
 
 namespace skep::ukernel {
@@ -29,6 +31,15 @@ class Process {
 
   // A path at which we can stat(2) the file behind a descriptor that is not one of our kernel's.
   virtual std::string path_of(std::uint32_t /*fd*/) { return {}; }
+
+  // A descriptor of our own for that file, if the host allows it.
+  virtual UniqueFd borrow(std::uint32_t /*fd*/) { return {}; }
+
+  // Gives it a descriptor from which it reads `contents`.
+  virtual int open_text(std::string_view /*contents*/) { return -EINVAL; }
+
+  // Whether a signal waits for the call to end.
+  virtual bool has_signal() { return false; }
 
  protected:
   ~Process() = default;

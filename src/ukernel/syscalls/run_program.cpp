@@ -17,6 +17,8 @@ namespace {
 using TestRun = uapi::test_attr;
 
 constexpr std::uint32_t kRunOnCpu = 1;  // BPF_F_TEST_RUN_ON_CPU
+constexpr std::uint32_t kLiveFrames = 2;  // BPF_F_TEST_XDP_LIVE_FRAMES
+constexpr std::uint32_t kRunsBetweenSignals = 1 << 20;
 
 // The fields that pass into a test's socket buffer, and out again.
 void copy_settable_fields(SkbContext& to, const SkbContext& from) {
@@ -56,31 +58,57 @@ class TestCall {
       case kSkLookup: return on_lookup();
       case kRawTracepoint: return on_tracepoint_arguments();
       case kSyscall: return on_scratch();
+      case kTracing: return in_test_functions();
       default: return -kNotSupported;
     }
   }
 
  private:
   bool has_context() const { return given_.ctx_in != 0 || given_.ctx_out != 0; }
+  bool has_live_frames() const {
+    return given_.flags == kLiveFrames && program_->program().kind.type == ProgramType::kXdp;
+  }
 
   RunResult run(ByteView packet, ByteView context) {
     const std::uint32_t cpu =
         (given_.flags & kRunOnCpu) != 0 ? given_.cpu : command_.process().cpu();
     runner_ = program_->make_runner({.cpu = cpu});
-    RunResult result = runner_->run({packet, context, std::max(given_.repeat, 1U)});
-    if (result.fault) {
-      command_.shared().options.notify(result.fault->message);
-      throw Errno{EFAULT};
-    }
     const std::uint32_t runs = std::max(given_.repeat, 1U);
-    command_.tables().count_runs(*program_, runs,
-                                 static_cast<std::uint64_t>(result.ns_per_run * runs));
+    RunResult result;
+    double total_ns = 0;
+    Bytes changed;
+    for (std::uint32_t left = runs; left != 0;) {
+      if (left != runs) {
+        require(!command_.process().has_signal(), EINTR);
+        if (has_packet(info(program_->program().kind.type).context) && !has_live_frames())
+          packet = changed = to_bytes(result.packet);
+      }
+      // Each live frame starts as the packet that was given.
+      const std::uint32_t rounds = has_live_frames() ? 1 : std::min(left, kRunsBetweenSignals);
+      do {
+        result = runner_->run({packet, context, rounds});
+        if (result.fault) {
+          command_.shared().options.notify(result.fault->message);
+          throw Errno{EFAULT};
+        }
+        total_ns += result.ns_per_run * rounds;
+        left -= rounds;
+      } while (has_live_frames() && left % kRunsBetweenSignals != 0);
+    }
+    result.ns_per_run = total_ns / runs;
+    command_.tables().count_runs(*program_, runs, static_cast<std::uint64_t>(total_ns));
     command_.reply(&TestRun::retval, result.retval());
     return result;
   }
 
   RunResult run_on_packet(ByteView context) {
-    require(given_.flags == 0 && given_.batch_size == 0, EINVAL);
+    constexpr std::uint32_t kLargestBatch = 256;
+    if (has_live_frames()) {
+      require(given_.batch_size <= kLargestBatch, E2BIG);
+      require(given_.data_out == 0 && given_.ctx_out == 0, EINVAL);
+    } else {
+      require(given_.flags == 0 && given_.batch_size == 0, EINVAL);
+    }
     require(given_.data_size_in >= kEthernetHeaderBytes, EINVAL);
     require(given_.data_size_in <= limits::kPacketBytes, ENOMEM);
     return run(command_.read(given_.data_in, given_.data_size_in), context);
@@ -113,6 +141,7 @@ class TestCall {
               EINVAL);
     }
     const RunResult result = run_on_packet(bytes_of(xdp));
+    if (has_live_frames()) command_.reply(&TestRun::retval, 0);
     const auto after = read_unaligned<XdpContext>(result.context.data());
     xdp.data = after.data;
     xdp.data_end = after.data_end;
@@ -180,6 +209,17 @@ class TestCall {
     require((given_.flags & kRunOnCpu) != 0 || given_.cpu == 0, EINVAL);
     require(given_.cpu < possible_cpus(), ENXIO);
     run({}, arguments);
+    return 0;
+  }
+
+  // Linux calls some functions of its own here, and a program runs only if it is attached to one.
+  int in_test_functions() const {
+    const ProgramKind& kind = program_->program().kind;
+    require(given_.flags == 0 && given_.cpu == 0 && given_.batch_size == 0, EINVAL);
+    require(kind.attach_type != AttachType::kTraceRawTp && kind.attach_type != AttachType::kTraceIter, EFAULT);
+    if (kind.target.starts_with("bpf_fentry_test") || kind.target.starts_with("bpf_modify_return_test"))
+      command_.lack("calling the kernel's test functions", kNotSupported);
+    command_.reply(&TestRun::retval, 0);
     return 0;
   }
 

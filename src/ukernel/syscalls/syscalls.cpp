@@ -67,7 +67,7 @@ int dispatch(uapi::bpf_cmd which, const Command& command) {
     case BPF_PROG_GET_FD_BY_ID:
     case BPF_BTF_GET_FD_BY_ID:
     case BPF_LINK_GET_FD_BY_ID: return get_fd_by_id(command, which);
-    case BPF_ITER_CREATE: command.lack("BPF_ITER_CREATE");
+    case BPF_ITER_CREATE: return iter_create(command);
     case BPF_TASK_FD_QUERY: command.lack("BPF_TASK_FD_QUERY");
     case BPF_TOKEN_CREATE: command.lack("BPF_TOKEN_CREATE");
     case BPF_PROG_STREAM_READ_BY_FD: command.lack("BPF_PROG_STREAM_READ_BY_FD");

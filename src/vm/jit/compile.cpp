@@ -62,6 +62,13 @@ class Compilation final : asmjit::ErrorHandler, Pinned {
   std::size_t offset_of(std::size_t function) const {
     return code_.labelOffset(labels_.at(function));
   }
+
+  // Empty for a function that has no code of its own.
+  ByteView code_of(std::size_t function, const std::uint8_t* start) const {
+    const std::size_t index = function == 0 ? 0 : std::ranges::find(waiting_, function) - waiting_.begin();
+    if (index == waiting_.size()) return {start, 0};
+    return {start + symbols_[index].begin, start + symbols_[index].end};
+  }
   const std::vector<Symbol>& symbols() const { return symbols_; }
 
  private:
@@ -103,6 +110,8 @@ std::unique_ptr<vm::Translation> compile(Unit& unit) {
   for (std::size_t function = 1; function < unit.program().functions.size(); ++function)
     compiled->entries.push_back(unit.is_callback(function) ? code + compilation.offset_of(function)
                                                            : nullptr);
+  for (std::size_t function = 0; function < unit.program().functions.size(); ++function)
+    compiled->machine_code.push_back(compilation.code_of(function, code));
   return compiled;
 }
 
