@@ -37,3 +37,6 @@ target_link_libraries(skep-bench-library PRIVATE skep_api)
 
 add_executable(skep-bench-reload reload.cpp)
 target_link_libraries(skep-bench-reload PRIVATE skep_api)
+
+add_executable(skep-bench-lookups lookups.cpp)
+target_link_libraries(skep-bench-lookups PRIVATE bpf)

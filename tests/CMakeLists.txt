@@ -60,4 +60,12 @@ add_dependencies(skep-tests skep_shapes)
 add_executable(skep-libbpf-load corpus/libbpf_load.cpp)
 target_link_libraries(skep-libbpf-load PRIVATE bpf)
 
+# These run under `skep exec`, where LeakSanitizer could not use ptrace.
+foreach(name agent contain)
+  add_executable(skep-${name} exec/${name}.cpp)
+  target_compile_options(skep-${name} PRIVATE -fno-sanitize=all)
+  target_link_options(skep-${name} PRIVATE -fno-sanitize=all)
+endforeach()
+target_link_libraries(skep-agent PRIVATE bpf)
+
 add_subdirectory(verifier)

@@ -26,20 +26,20 @@ Task copy_current(Thread& thread) {
 // Outside a simulation the task is the thread that runs the program, as in the kernel's test run.
 // These three then ask for only what they need, and take no lock.
 std::uint64_t task_ids(Thread& thread) {
-  if (!thread.world().is_simulated) return static_cast<std::uint64_t>(getpid()) << 32 | gettid();
+  if (!thread.world().has_chosen_task) return static_cast<std::uint64_t>(getpid()) << 32 | gettid();
   const Task task = copy_current(thread);
   return std::uint64_t{task.tgid} << 32 | task.pid;
 }
 
 std::uint64_t user_ids(Thread& thread) {
-  if (!thread.world().is_simulated) return std::uint64_t{getgid()} << 32 | getuid();
+  if (!thread.world().has_chosen_task) return std::uint64_t{getgid()} << 32 | getuid();
   const Task task = copy_current(thread);
   return std::uint64_t{task.gid} << 32 | task.uid;
 }
 
 std::int64_t task_name(Thread& thread, Output name, std::uint32_t bytes) {
   std::array<char, 16> own{};
-  if (thread.world().is_simulated) {
+  if (thread.world().has_chosen_task) {
     std::ranges::copy(copy_current(thread).comm, own.begin());
   } else {
     prctl(PR_GET_NAME, own.data());

@@ -71,6 +71,11 @@ Task& Tasks::current() {
   return own;
 }
 
+void Tasks::make_current(Task& task) {
+  current_ = &task;
+  world_.has_chosen_task = true;
+}
+
 Task* Tasks::find(std::uint32_t pid) {
   const auto found = tasks_.find(pid);
   return found == tasks_.end() ? nullptr : &found->second;

@@ -45,7 +45,7 @@ class Tasks {
   explicit Tasks(World& world);
 
   Task& current();
-  void make_current(Task& task) { current_ = &task; }
+  void make_current(Task& task);
 
   // Changes `base`, or else a new task; but a value with another pid or tgid names that task.
   Task& describe(const Json& value, Task* base);

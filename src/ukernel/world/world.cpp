@@ -26,6 +26,7 @@ void World::reset() {
   random_state = 1;
   next_deadline_ns = kNever;
   has_user_memory = false;
+  has_chosen_task = is_simulated;
   ++resets_;
 }
 

@@ -57,6 +57,7 @@ class World : Pinned {
   std::atomic<std::uint64_t> random_state;
   std::atomic<std::uint64_t> next_deadline_ns;
   std::atomic<bool> has_user_memory;
+  std::atomic<bool> has_chosen_task;  // If not, the current one is the thread that asks.
 
  private:
   std::map<std::type_index, std::shared_ptr<void>> parts_;
