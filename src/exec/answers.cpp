@@ -83,7 +83,8 @@ class Supervisor::Caller final : public ukernel::Process {
   }
   std::string path_of(std::uint32_t fd) override { return call_.path_of(static_cast<int>(fd)); }
   UniqueFd borrow(std::uint32_t fd) override {
-    const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, describe_thread(call_.thread).tgid, 0)));
+    const UniqueFd process(
+        static_cast<int>(syscall(SYS_pidfd_open, describe_thread(call_.thread).tgid, 0)));
     return UniqueFd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
   }
   int open_text(std::string_view contents) override { return call_.give_text(contents); }
@@ -214,9 +215,9 @@ Reply Supervisor::answer_perf_open(Call& call) {
   if (call.fd_at(2) >= 0) event->cpu = call.fd_at(2);
   const bool is_on_return = (given.config & 1) != 0;
   if (given.type == PERF_TYPE_TRACEPOINT) {
-    const std::optional<std::string> name = files_.find_tracepoint(given.config);
-    if (!name) return -ENOENT;
-    event->hook = {.type = ProgramType::kTracepoint, .hook = Hook::kTracepoint, .target = *name};
+    const std::optional<ProgramKind> hook = files_.find_tracepoint(given.config);
+    if (!hook) return -ENOENT;
+    event->hook = *hook;
   } else if (given.type == kKprobeSource || given.type == kUprobeSource) {
     const std::string name = call.read_path(given.config1);
     const bool is_kernels = given.type == kKprobeSource;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <map>
 
 #include "base/error.h"
@@ -17,13 +18,16 @@ const std::map<std::string, std::string>& fixed_files() {
     std::map<std::string, std::string> files{
         {"/proc/sys/kernel/unprivileged_bpf_disabled", "2\n"},
         {"/proc/sys/kernel/bpf_stats_enabled", "0\n"},
+        {"/sys/kernel/tracing/kprobe_events", ""},
+        {"/sys/kernel/tracing/uprobe_events", ""},
         {"/proc/sys/net/core/bpf_jit_enable", "1\n"},
         {"/proc/sys/net/core/bpf_jit_harden", "0\n"},
         {"/proc/sys/net/core/bpf_jit_kallsyms", "1\n"},
         {"/proc/sys/net/core/bpf_jit_limit", "528482304\n"},
         {"/sys/bus/event_source/devices/uprobe/format/ref_ctr_offset", "config:32-63\n"},
     };
-    for (const auto& [name, type] : {std::pair("kprobe", kKprobeSource), {"uprobe", kUprobeSource}}) {
+    for (const auto& [name, type] :
+         {std::pair("kprobe", kKprobeSource), {"uprobe", kUprobeSource}}) {
       const std::string folder = fmt::format("/sys/bus/event_source/devices/{}", name);
       files[folder + "/type"] = fmt::format("{}\n", type);
       files[folder + "/format/retprobe"] = "config:0\n";
@@ -46,14 +50,62 @@ bool KernelFiles::has_tracepoint(std::string_view category, std::string_view nam
       return ukernel::side_of(kind, call.name).has_value();
     });
   }
-  return !kernel_->has_types() || kernel_->find(btf::Kind::kTypedef, fmt::format("btf_trace_{}", name));
+  return !kernel_->has_types() ||
+         kernel_->find(btf::Kind::kTypedef, fmt::format("btf_trace_{}", name));
+}
+
+// Loaders append "p:GROUP/NAME PLACE", with "r" for a return, and "-:GROUP/NAME" to take one away.
+// Linux ends a definition where a write ends, so they may run together here.
+std::optional<ProgramKind> KernelFiles::find_defined_probe(std::string_view name) {
+  for (const bool is_kernels : {true, false}) {
+    std::string text;
+    std::getline(std::ifstream(fmt::format("{}{}/{}probe_events", folder_, kTracingRoot,
+                                           is_kernels ? 'k' : 'u')),
+                 text, '\0');
+    const std::size_t colon = text.rfind(fmt::format(":{} ", name));
+    if (colon == std::string::npos || colon == 0) continue;
+    const bool is_on_return =
+        text[text.find_last_not_of("0123456789", colon - 1) % text.size()] == 'r';
+    const std::string rest = text.substr(colon + name.size() + 2);
+    std::string place = rest.substr(0, rest.find_first_of(is_kernels ? "+ \n:-" : ":"));
+    if (is_kernels && !knows_function(place) && !place.empty())
+      place.pop_back();  // The next one's "p".
+    if (is_kernels && !knows_function(place)) return std::nullopt;
+    constexpr std::array kHooks{Hook::kUprobe, Hook::kUretprobe, Hook::kKprobe, Hook::kKretprobe};
+    return ProgramKind{.type = ProgramType::kKprobe,
+                       .hook = kHooks.at((is_kernels ? 2 : 0) + (is_on_return ? 1 : 0)),
+                       .target = place};
+  }
+  return std::nullopt;
+}
+
+std::vector<std::string_view> KernelFiles::list_functions() {
+  const btf::Btf& types = kernel_->types_of("");
+  std::vector<std::string_view> names;
+  for (std::uint32_t id = types.first_id(); id < types.end_id(); ++id) {
+    if (types.type(id).is(btf::Kind::kFunction)) names.push_back(types.type(id).name());
+  }
+  return names;
+}
+
+// Each function is where programs find it.
+std::string KernelFiles::list_symbols() {
+  std::map<std::uint64_t, std::string_view> by_address;
+  const std::scoped_lock lock(world_.mutex);
+  for (const std::string_view name : list_functions())
+    by_address[world_.symbols.function(name)] = name;
+  std::string text;
+  for (const auto& [address, name] : by_address)
+    text += fmt::format("{:016x} T {}\n", address, name);
+  return text;
 }
 
 // The parts are a category, a name, and "id" or "format".
 std::optional<std::string> KernelFiles::describe_tracepoint(
     const std::vector<std::string_view>& parts) {
-  if (parts.size() != 3 || !has_tracepoint(parts[0], parts[1])) return std::nullopt;
+  if (parts.size() != 3) return std::nullopt;
   const std::string name = fmt::format("{}/{}", parts[0], parts[1]);
+  if (!find_defined_probe(name) && !has_tracepoint(parts[0], parts[1])) return std::nullopt;
   const std::size_t id = std::ranges::find(tracepoints_, name) - tracepoints_.begin() + 1;
   if (id > tracepoints_.size()) tracepoints_.push_back(name);
   if (parts[2] == "id") return fmt::format("{}\n", id);
@@ -67,13 +119,11 @@ std::optional<std::string> KernelFiles::make_text(const std::string& path) {
   if (path.starts_with(kEvents))
     return describe_tracepoint(split(std::string_view(path).substr(kEvents.size()), '/'));
   if (path == "/sys/kernel/tracing/available_filter_functions" && kernel_->has_types()) {
-    const btf::Btf& types = kernel_->types_of("");
     std::string names;
-    for (std::uint32_t id = types.first_id(); id < types.end_id(); ++id) {
-      if (types.type(id).is(btf::Kind::kFunction)) names.append(types.type(id).name()) += '\n';
-    }
+    for (const std::string_view name : list_functions()) names.append(name) += '\n';
     return names;
   }
+  if (path == "/proc/kallsyms" && kernel_->has_types()) return list_symbols();
   if (path == "/sys/kernel/btf/vmlinux" && kernel_->has_types())
     return std::string(as_text(kernel_->types_of("").serialize()));
   if (path == "/proc/sys/kernel/osrelease") return *release_ + "\n";
@@ -91,7 +141,8 @@ std::optional<std::string> KernelFiles::locate(std::string path) {
                              path.starts_with("/boot/config-") || path == "/proc/version" ||
                              path == "/proc/version_signature" ||
                              path == "/proc/sys/kernel/osrelease";
-  if (!is_within(path, kTracingRoot) && !fixed_files().contains(path) && !(release_ && tells_release))
+  if (!is_within(path, kTracingRoot) && !fixed_files().contains(path) && path != "/proc/kallsyms" &&
+      !(release_ && tells_release))
     return std::nullopt;
   const std::scoped_lock lock(mutex_);
   const std::filesystem::path ours = folder_ + path;
@@ -104,13 +155,20 @@ std::optional<std::string> KernelFiles::locate(std::string path) {
   return ours;
 }
 
-std::optional<std::string> KernelFiles::find_tracepoint(std::uint64_t id) {
+std::optional<ProgramKind> KernelFiles::find_tracepoint(std::uint64_t id) {
   const std::scoped_lock lock(mutex_);
-  return id - 1 < tracepoints_.size() ? std::optional(tracepoints_[id - 1]) : std::nullopt;
+  if (id - 1 >= tracepoints_.size()) return std::nullopt;
+  const std::string& name = tracepoints_[id - 1];
+  return find_defined_probe(name).value_or(
+      ProgramKind{.type = ProgramType::kTracepoint, .hook = Hook::kTracepoint, .target = name});
 }
 
 bool KernelFiles::has_function(const std::string& name) {
   const std::scoped_lock lock(mutex_);
+  return knows_function(name);
+}
+
+bool KernelFiles::knows_function(const std::string& name) {
   return !kernel_->has_types() || kernel_->find(btf::Kind::kFunction, name);
 }
 

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "link/target.h"
+#include "linux/sections.h"
+#include "ukernel/world/world.h"
 
 namespace skep::exec {
 
@@ -24,25 +26,34 @@ bool is_within(std::string_view path, std::string_view folder);
 class KernelFiles : Pinned {
  public:
   // Without a `release`, the command sees the running kernel's own types and configuration.
-  KernelFiles(std::string folder, const Target& kernel, std::optional<std::string> release)
-      : folder_(std::move(folder)), kernel_(kernel.share()), release_(std::move(release)) {}
+  KernelFiles(std::string folder, ukernel::World& world, const Target& kernel,
+              std::optional<std::string> release)
+      : folder_(std::move(folder)),
+        world_(world),
+        kernel_(kernel.share()),
+        release_(std::move(release)) {}
 
   const std::string& folder() const { return folder_; }
 
   // Where we keep what has this absolute, normal path. Absent if it is the real file's.
   std::optional<std::string> locate(std::string path);
 
-  // As "CATEGORY/NAME".
-  std::optional<std::string> find_tracepoint(std::uint64_t id);
+  // A tracepoint, as "CATEGORY/NAME", or a probe that was defined in tracefs.
+  std::optional<ProgramKind> find_tracepoint(std::uint64_t id);
 
   bool has_function(const std::string& name);
 
  private:
   std::optional<std::string> make_text(const std::string& path);
   std::optional<std::string> describe_tracepoint(const std::vector<std::string_view>& parts);
+  std::optional<ProgramKind> find_defined_probe(std::string_view name);
+  std::vector<std::string_view> list_functions();
+  std::string list_symbols();
+  bool knows_function(const std::string& name);
   bool has_tracepoint(std::string_view category, std::string_view name);
 
   std::string folder_;
+  ukernel::World& world_;
   std::unique_ptr<Target> kernel_;
   std::optional<std::string> release_;
   std::mutex mutex_;

@@ -2,16 +2,16 @@
 
 #include "exec/supervisor.h"
 
-#include <poll.h>
 #include <nettle/nettle-meta.h>
 #include <nettle/sha2.h>
+#include <poll.h>
 #include <sys/resource.h>
 
 #include <thread>
 
-#include "linux/syscall_history.h"
 #include "base/error.h"
 #include "base/host.h"
+#include "linux/syscall_history.h"
 #include "loader/engines.h"
 #include "ukernel/world/timers.h"
 #include "ukernel/world/world.h"
@@ -42,7 +42,7 @@ Supervisor::Supervisor(Options options)
       engine_(make_engine(options_.covers ? EngineKind::kInterpreter : EngineKind::kJit,
                           choose_engine_options())),
       syscalls_(dynamic_cast<ukernel::Syscalls&>(engine_->kernel())),
-      files_(child_.folder(), *types_, release()),
+      files_(child_.folder(), *engine_->world(), *types_, release()),
       hooks_(syscalls_.tables(), [this] { after_run(); }),
       tracer_([this](Call& call) { return answer(call); },
               [this](Call& call, Reply result) {
@@ -66,7 +66,7 @@ Supervisor::Supervisor(Options options)
   tables.make_tag = std::bind_front(make_tag, has_sha256_tags(*tables.kernel));
   tables.on_lack = std::bind_front(&Supervisor::tell_lack, this);
   tables.on_verdict = [this](const Program& program, const std::vector<MapPlan>& plans,
-                                      const verifier::Verdict& verdict) {
+                             const verifier::Verdict& verdict) {
     if (options_.covers) coverage_.add(program);
     const std::optional<Load> load = loads_.add(program, plans, verdict);
     if (load && verdict.answer == verifier::Answer::kReject) options_.on_rejection(*load, *types_);
@@ -96,7 +96,8 @@ void Supervisor::tell_lack(const std::string& feature) {
 
 // Coverage is counted by one thread at a time.
 std::unique_lock<std::recursive_mutex> Supervisor::take_turn() {
-  return options_.covers ? std::unique_lock(coverage_mutex_) : std::unique_lock<std::recursive_mutex>();
+  return options_.covers ? std::unique_lock(coverage_mutex_)
+                         : std::unique_lock<std::recursive_mutex>();
 }
 
 std::map<std::string, FileCoverage> Supervisor::coverage() {
@@ -112,9 +113,11 @@ void Supervisor::after_run() {
 // Only ptrace can see a call's result, so it starts when a program first needs that.
 void Supervisor::note_attachments() {
   hooks_.refresh();
-  if (watches_syscalls_ || !hooks_.has_any_on_syscalls() || watches_syscalls_.exchange(true)) return;
+  if (watches_syscalls_ || !hooks_.has_any_on_syscalls() || watches_syscalls_.exchange(true))
+    return;
   if (const int error = tracer_.follow(child_.list_threads(), true); error != 0)
-    tell_once("programs will not see all of the command's own system calls: ptrace: " + describe_errno(error));
+    tell_once("programs will not see all of the command's own system calls: ptrace: " +
+              describe_errno(error));
 }
 
 void Supervisor::sweep(bool includes_pins) {
@@ -133,7 +136,8 @@ void Supervisor::keep_house() {
     if (now_ns > pins_due_ns) pins_due_ns = now_ns + kPinsPeriodNs;
     if (world.next_deadline_ns <= now_ns) {
       const std::scoped_lock lock(world.mutex);
-      if (const auto fault = world.part<ukernel::Timers>().fire(now_ns, {})) tell_once(fault->message);
+      if (const auto fault = world.part<ukernel::Timers>().fire(now_ns, {}))
+        tell_once(fault->message);
       if (options_.covers) coverage_.collect();
     }
     readers_.wake(true);

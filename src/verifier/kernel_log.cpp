@@ -1,5 +1,6 @@
 #include "verifier/kernel_log.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -19,14 +20,26 @@ std::string spell_as_kernel(const Code& code, std::uint32_t slot) {
     return fmt::format("call {}#{}", find_proto(helper) == nullptr ? "unknown" : name_of(helper),
                        instruction.imm);
   }
+  if (instruction.is_wide() && instruction.src == 0 && slot + 1 < code.size())
+    return fmt::format("r{} = {:#x}", +instruction.dst, wide_immediate(code, slot));
   return print_instruction(code, slot);
+}
+
+// A loader's own remark has a text, but no line.
+std::optional<SourceLine> find_logged_source(const Program& program, std::uint32_t slot) {
+  const auto record = std::ranges::lower_bound(program.lines, slot, {}, &btf::LineInfo::position);
+  if (record == program.lines.end() || record->position != slot || record->line() != 0 ||
+      program.btf->string(record->text).empty())
+    return program.source_of(slot);
+  return SourceLine{.file = std::string(program.btf->string(record->file)),
+                    .text = std::string(program.btf->string(record->text))};
 }
 
 std::string list_steps(const Program& program, const Verdict& verdict) {
   std::string text;
   std::string last_line;
   for (const std::uint32_t slot : verdict.steps) {
-    if (const std::optional<SourceLine> source = program.source_of(slot)) {
+    if (const std::optional<SourceLine> source = find_logged_source(program, slot)) {
       const std::string line = log_source_line(*source);
       if (line != std::exchange(last_line, line)) text += line + "\n";
     }

@@ -118,7 +118,7 @@ void describe(const Command& command, const std::shared_ptr<UserProgram>& loaded
   out.type = static_cast<std::uint32_t>(program.kind.type);
   out.id = loaded->id();
   out.load_time = loaded->record.time_ns;
-  out.created_by_uid = getuid();
+  out.created_by_uid = command.process().is_ours() ? getuid() : 0;  // Any other passes for root.
   out.name = short_name(program.name);
   out.gpl_compatible = allows_gpl(program.license) ? 1 : 0;
   out.verified_insns = loaded->record.verified_instructions;

@@ -19,6 +19,10 @@ std::unique_ptr<btf::Btf> parse_acceptable_types(ByteView encoded,
     if (has_scope && type.scope() >= btf::Scope::kExtern) fail("{} is extern", type.name());
     if (static_cast<std::uint32_t>(type.kind()) >= count_btf_kinds(kernel))
       fail("[{}] Invalid kind:{}", id, static_cast<int>(type.kind()));
+    // An int is at most one of signed, a char and a bool.
+    if (const std::uint32_t encoding = type.is(btf::Kind::kInt) ? type.words()[3] >> 24 : 0;
+        encoding > 4 || encoding == 3)
+      fail("[{}] INT {} Unsupported encoding", id, type.name());
     if (type.is(btf::Kind::kFunction) && type.scope() != btf::Scope::kStatic &&
         !kernel.has(Feature::kGlobalSubprogs))
       fail("[{}] FUNC {} vlen != 0", id, type.name());

@@ -359,6 +359,20 @@ class ProgramLoad {
     return -verifier::error_number_of(verdict);
   }
 
+  // Each loader has its own invalid instruction for what the kernel lacks. The verifier has not
+  // reached those, but our engines translate the whole program.
+  void poison_leftovers() {
+    const Code& code = program_.code;
+    for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
+      const Instruction each = code[slot];
+      const auto helper = static_cast<HelperId>(each.imm);
+      if ((each.is_wide() && each.dst == kFrameRegister) ||
+          (each.is_call(CallKind::kHelper) && helper != kUnresolvedHelper &&
+           find_proto(helper) == nullptr))
+        poison(program_, slot, "the loader could not resolve this instruction");
+    }
+  }
+
   int load() {
     verifier::Verdict verdict = verify();
     const std::uint32_t processed = verdict.statistics.processed;
@@ -368,6 +382,7 @@ class ProgramLoad {
     verdict.answer = verifier::Answer::kAccept;
     log(verdict);
     const std::vector<std::shared_ptr<UserMap>> given = maps_;
+    poison_leftovers();
     use_jump_tables();
     std::vector<Map*> maps(maps_.size());
     std::ranges::transform(maps_, maps.begin(), &std::shared_ptr<UserMap>::get);
