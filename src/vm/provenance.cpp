@@ -286,8 +286,12 @@ class KindAnalysis {
     needs_all_memory_ |= (base & kLoaded) != 0;
     if ((base & kFar) != 0) note_far(slot, base);
     if (instruction.mode() == MemoryMode::kAtomic) {
-      if (const auto r = register_loaded_by_atomic(instruction)) in(*r) = kNumber;
-      return Tracking::kNone;
+      const std::optional<std::uint8_t> fetched = register_loaded_by_atomic(instruction);
+      if (!fetched) return Tracking::kNone;
+      in(*fetched) = kNumber;
+      if (base != kStack || instruction.access_bytes() != 8 || !stack_holds_pointers_) return Tracking::kNone;
+      in(*fetched) = kAnything;
+      return Tracking::kRecall;
     }
     return instruction.type() == InstructionClass::kLdx ? load(instruction, base)
                                                         : store(instruction, base);
@@ -518,7 +522,7 @@ class Liveness {
     bool is_needed = tracking == Tracking::kRemember;
     if (is_needed) live_ |= bit(instruction.src);
     if (instruction.type() == InstructionClass::kLdx) is_needed = kill(bit(instruction.dst));
-    if (const auto r = register_loaded_by_atomic(instruction)) kill(bit(*r));
+    if (const auto r = register_loaded_by_atomic(instruction)) is_needed = kill(bit(*r));
     live_ |= bit(base_of(instruction));
     // The JIT must know these even so, or it would fold away what makes a number of one.
     return is_needed || tracking == Tracking::kPacketField;

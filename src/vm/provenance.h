@@ -13,6 +13,7 @@
 // helpers. These keep a provenance, all in 64 bits, and everything else makes a plain number:
 //
 //   - a move; a store and a later load; a call's arguments and result;
+//   - an atomic instruction's fetch from the stack;
 //   - adding or or-ing anything; subtracting a number; rounding down with a small mask.
 //
 // Few instructions ever see a pointer that is followed later. A plan says which do, and both

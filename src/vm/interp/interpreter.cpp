@@ -228,14 +228,16 @@ class Activation {
       machine_.fault_misaligned(sizeof(T));
       return &kStop;
     }
+    std::uint8_t fetched = step->dst;
     if (loads) {
-      r_[step->dst] = std::atomic_ref(*pointer_to<T>(address)).load(std::memory_order_acquire);
-      provenance_[step->dst] = kNoProvenance;
+      r_[fetched] = std::atomic_ref(*pointer_to<T>(address)).load(std::memory_order_acquire);
     } else {
       apply_atomic<T>(op, address, r_[step->src], r_[0]);
-      if (fetches(op))
-        provenance_[op == AtomicOp::kCompareExchange ? 0 : step->src] = kNoProvenance;
+      if (!fetches(op)) return step + 1;
+      fetched = op == AtomicOp::kCompareExchange ? 0 : step->src;
     }
+    const bool recalls = (step->imm & kFetchesPointer) != 0 && machine_.is_in_stack(address);
+    provenance_[fetched] = recalls ? Machine::recall_in_stack(address, r_[fetched]) : kNoProvenance;
     return step + 1;
   }
 

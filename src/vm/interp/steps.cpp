@@ -59,7 +59,10 @@ void track_access(Step& step, Instruction instruction, const ProvenancePlan& pla
   if (!plan.expects_packet[slot] && (is_atomic || !is_safe)) ++turn;
   step.window =
       likely_window(plan.expects_packet[slot], reads ? Access::kRead : Access::kWrite, turn);
-  if (is_atomic) return;
+  if (is_atomic) {
+    if (plan.tracking[slot] == Tracking::kRecall) step.imm |= kFetchesPointer;
+    return;
+  }
   step.then = kUnchecked + step.code;
   switch (plan.tracking[slot]) {
     case Tracking::kNone: step.code = is_safe ? step.then : step.code; return;

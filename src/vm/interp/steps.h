@@ -36,6 +36,9 @@ enum StepCode : std::uint16_t {
   kStepCodes,
 };
 
+// In an atomic step's `imm`, above the operation: what it fetches may be a pointer.
+inline constexpr std::int64_t kFetchesPointer = std::int64_t{1} << 32;
+
 // One slot of a program, with everything that it names already looked up.
 struct Step {
   std::uint16_t code = 0;

@@ -180,6 +180,7 @@ class Tracker {
         return node.is(Op::kSubtract) ? select(editor, Condition::kEqual, b, none, a, none)
                                       : select(editor, Condition::kEqual, a, none, b, a);
       }
+      case Op::kAtomic: return recall(editor, value);
       case Op::kLoad:
         return node.bytes == 8 ? recall(editor, value) : test_packet_field(editor, node);
       case Op::kCallHelper:
