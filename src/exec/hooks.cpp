@@ -86,7 +86,8 @@ void Hooks::run(Attached& attached, RunInput input, std::uint32_t cpu) {
   };
   std::unique_ptr<Runner>& runner = attached.runners[cpu];
   if (runner == nullptr)
-    runner = attached.program->make_runner({.cpu = cpu, .read_user = read_user});
+    runner =
+        attached.program->make_runner({.cpu = cpu, .print = tables_.print, .read_user = read_user});
   if (attached.cookie != 0) {
     const std::scoped_lock lock(world.mutex);
     world.part<ukernel::Scene>().attach_cookie = attached.cookie;

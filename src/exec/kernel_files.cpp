@@ -1,5 +1,8 @@
 #include "exec/kernel_files.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -7,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "ukernel/hooks/syscalls.h"
 
@@ -41,6 +45,20 @@ const std::map<std::string, std::string>& fixed_files() {
 
 bool is_within(std::string_view path, std::string_view folder) {
   return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
+UniqueFd KernelFiles::open_trace_pipe() const {
+  const std::filesystem::path path = fmt::format("{}{}/trace_pipe", folder_, kTracingRoot);
+  std::filesystem::create_directories(path.parent_path());
+  mkfifo(path.c_str(), 0600);
+  return UniqueFd(open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+}
+
+void KernelFiles::print(std::string_view line) {
+  constexpr double kSecondNs = 1e9;
+  const std::string text = fmt::format("{:>16}-0       [000] ....1 {:.6f}: bpf_trace_printk: {}\n",
+                                       "<...>", static_cast<double>(clock_ns()) / kSecondNs, line);
+  std::ignore = write(trace_pipe_.get(), text.data(), text.size());
 }
 
 bool KernelFiles::has_tracepoint(std::string_view category, std::string_view name) {

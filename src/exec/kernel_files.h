@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/unique_fd.h"
 #include "link/target.h"
 #include "linux/sections.h"
 #include "ukernel/world/world.h"
@@ -41,9 +42,13 @@ class KernelFiles : Pinned {
   // A tracepoint, as "CATEGORY/NAME", or a probe that was defined in tracefs.
   std::optional<ProgramKind> find_tracepoint(std::uint64_t id);
 
+  // Adds a line to trace_pipe, unless that is full.
+  void print(std::string_view line);
+
   bool has_function(const std::string& name);
 
  private:
+  UniqueFd open_trace_pipe() const;
   std::optional<std::string> make_text(const std::string& path);
   std::optional<std::string> describe_tracepoint(const std::vector<std::string_view>& parts);
   std::optional<ProgramKind> find_defined_probe(std::string_view name);
@@ -56,6 +61,7 @@ class KernelFiles : Pinned {
   ukernel::World& world_;
   std::unique_ptr<Target> kernel_;
   std::optional<std::string> release_;
+  UniqueFd trace_pipe_ = open_trace_pipe();
   std::mutex mutex_;
   std::vector<std::string> tracepoints_;  // By id, from 1.
 };

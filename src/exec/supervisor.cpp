@@ -64,6 +64,7 @@ Supervisor::Supervisor(Options options)
   ukernel::Tables& tables = syscalls_.tables();
   if (options_.kernel) tables.kernel = &options_.kernel->profile;
   tables.make_tag = std::bind_front(make_tag, has_sha256_tags(*tables.kernel));
+  tables.print = std::bind_front(&KernelFiles::print, &files_);
   tables.on_lack = std::bind_front(&Supervisor::tell_lack, this);
   tables.on_verdict = [this](const Program& program, const std::vector<MapPlan>& plans,
                              const verifier::Verdict& verdict) {

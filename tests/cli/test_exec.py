@@ -159,10 +159,14 @@ def test_a_hook_is_given_its_arguments(stand: Stand) -> None:
 def test_the_current_task_is_the_events_or_the_callers(stand: Stand) -> None:
     stand.desk.write("events", 'current = {"pid": 55}\nsyscall getsid\n')
     getsid = 124
-    name = reporter(stand, "raw_tp/sys_enter", f"ctx[1] == {getsid} ? bpf_get_current_pid_tgid() : 0")
+    name = reporter(
+        stand, "raw_tp/sys_enter", f"ctx[1] == {getsid} ? bpf_get_current_pid_tgid() : 0"
+    )
     assert stand.run("--events", "events", "--", "./skep-agent", name, "1")[0].endswith("sum 55\n")
     name = reporter(stand, "tp/syscalls/sys_enter_openat", "bpf_get_current_pid_tgid()")
-    pid, *_, total = stand.run("--", "sh", "-c", f"echo $$; exec ./skep-agent {name} 1 x")[0].split()
+    pid, *_, total = stand.run("--", "sh", "-c", f"echo $$; exec ./skep-agent {name} 1 x")[
+        0
+    ].split()
     assert total == pid
 
 
@@ -187,12 +191,36 @@ def test_a_rejection_is_explained_once(stand: Stand) -> None:
     assert err.count("a program is rejected") == 1 and "wild.c:1:" in err
 
 
+def test_a_relocation_that_the_loader_gave_up_on_is_named(stand: Stand) -> None:
+    source = """struct task_struct { int gone; } __attribute__((preserve_access_index));
+    SEC("kprobe") int entry(void *ctx) { return bpf_core_field_size(struct task_struct, gone); }"""
+    _, err = stand.run(*LOAD, stand.desk.compile("old", source), "/sys/fs/bpf/p", status=255)
+    assert "the loader did not find this type or member" in err
+
+
+def test_printed_lines_are_in_trace_pipe(stand: Stand) -> None:
+    name = stand.desk.compile("says", 'ENTRY { bpf_printk("it is %d", 7); return 2; }')
+    stand.desk.write("packet", bytes(64))
+    script = f"""{BPFTOOL} prog load {name} /sys/fs/bpf/p &&
+    {BPFTOOL} prog run pinned /sys/fs/bpf/p data_in packet && head -1 /sys/kernel/tracing/trace_pipe"""
+    assert stand.run("--", "sh", "-c", script)[0].endswith(": bpf_trace_printk: it is 7\n")
+
+
 def test_loaded_programs_are_judged_on_other_kernels_and_saved(stand: Stand) -> None:
     source = """MAP(counts, ARRAY, int, long, 1);
     const volatile int rounds = 3;
     static int step(int index, void *sum) { return 0; }
     ENTRY { int key = 0; bpf_loop(rounds, step, 0, 0); return !bpf_map_lookup_elem(&counts, &key); }"""
-    flags = ["--also-verify", "5.10,6.1", "--report", "r.json", "--junit", "r.xml", "--save", "kept"]
+    flags = [
+        "--also-verify",
+        "5.10,6.1",
+        "--report",
+        "r.json",
+        "--junit",
+        "r.xml",
+        "--save",
+        "kept",
+    ]
     _, err = stand.run(*flags, *LOAD, stand.desk.compile("loop", source), "/sys/fs/bpf/p", status=1)
     assert "not judged exactly" not in err
     rows = json.loads(stand.desk.read("r.json"))["programs"]

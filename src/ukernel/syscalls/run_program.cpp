@@ -16,7 +16,7 @@ namespace {
 
 using TestRun = uapi::test_attr;
 
-constexpr std::uint32_t kRunOnCpu = 1;  // BPF_F_TEST_RUN_ON_CPU
+constexpr std::uint32_t kRunOnCpu = 1;    // BPF_F_TEST_RUN_ON_CPU
 constexpr std::uint32_t kLiveFrames = 2;  // BPF_F_TEST_XDP_LIVE_FRAMES
 constexpr std::uint32_t kRunsBetweenSignals = 1 << 20;
 
@@ -72,7 +72,7 @@ class TestCall {
   RunResult run(ByteView packet, ByteView context) {
     const std::uint32_t cpu =
         (given_.flags & kRunOnCpu) != 0 ? given_.cpu : command_.process().cpu();
-    runner_ = program_->make_runner({.cpu = cpu});
+    runner_ = program_->make_runner({.cpu = cpu, .print = command_.tables().print});
     const std::uint32_t runs = std::max(given_.repeat, 1U);
     RunResult result;
     double total_ns = 0;
@@ -216,8 +216,11 @@ class TestCall {
   int in_test_functions() const {
     const ProgramKind& kind = program_->program().kind;
     require(given_.flags == 0 && given_.cpu == 0 && given_.batch_size == 0, EINVAL);
-    require(kind.attach_type != AttachType::kTraceRawTp && kind.attach_type != AttachType::kTraceIter, EFAULT);
-    if (kind.target.starts_with("bpf_fentry_test") || kind.target.starts_with("bpf_modify_return_test"))
+    require(
+        kind.attach_type != AttachType::kTraceRawTp && kind.attach_type != AttachType::kTraceIter,
+        EFAULT);
+    if (kind.target.starts_with("bpf_fentry_test") ||
+        kind.target.starts_with("bpf_modify_return_test"))
       command_.lack("calling the kernel's test functions", kNotSupported);
     command_.reply(&TestRun::retval, 0);
     return 0;

@@ -149,6 +149,8 @@ struct Tables {
   std::function<void(const Program&, const std::vector<MapPlan>&, const verifier::Verdict&)>
       on_verdict;
 
+  PrintSink print;  // Gets what a test run's bpf_printk writes.
+
   // Hears of whatever Linux has and our kernel lacks, such as "BPF_TOKEN_CREATE".
   std::function<void(const std::string&)> on_lack = [](const std::string& /*feature*/) {};
 };
