@@ -311,7 +311,7 @@ class ProgramLoad {
     }
     verifier::Options options{.kernel = command_.kernel(), .cpus = possible_cpus()};
     if ((log_.level & verifier::log_level::kEveryPath) != 0)
-      options.log = [this](std::string_view line) { (text_ += line) += '\n'; };
+      options.log = [this](std::string_view line) { log_line(line); };
     verifier::Verdict verdict = verifier::verify_program(program_, plans, *target_, options);
     if (command_.tables().on_verdict) command_.tables().on_verdict(program_, plans, verdict);
     return verdict;
@@ -342,6 +342,15 @@ class ProgramLoad {
       map->update(bytes_of(std::uint32_t{0}), contents, update_flag::kAny);
     }
     lower_indirect_jumps(program_, labels);
+  }
+
+  // The caller gets only one end of a long log, so its middle need not be kept.
+  void log_line(std::string_view line) {
+    (text_ += line) += '\n';
+    const std::size_t kept = log_.bytes;
+    if (text_.size() <= 4 * kept) return;
+    dropped_bytes_ += text_.size() - (2 * kept);
+    text_.erase(kept, text_.size() - (2 * kept));
   }
 
   void log(const verifier::Verdict& verdict) {
@@ -398,7 +407,8 @@ class ProgramLoad {
 
   int finish(int status) const {
     if (command_.kernel().has(Feature::kRotatingLog))
-      command_.reply(&uapi::prog_load_attr::log_true_size, log_.level == 0 ? 0 : text_.size() + 1);
+      command_.reply(&uapi::prog_load_attr::log_true_size,
+                     log_.level == 0 ? 0 : dropped_bytes_ + text_.size() + 1);
     if (!log_.write(command_, text_)) return -ENOSPC;
     return status == 0 ? command_.open({loaded_}) : status;
   }
@@ -413,6 +423,7 @@ class ProgramLoad {
   std::shared_ptr<UserProgram> traced_;
   std::size_t traced_function_ = 0;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::size_t dropped_bytes_ = 0;
   std::string text_;  // For the log.
   std::shared_ptr<UserProgram> loaded_;
 };

@@ -149,6 +149,13 @@ TEST_P(ChosenKernel, FitsItsLogToTheLevelAndTheBuffer) {
   EXPECT_EQ(true_size_, is_old() ? 0 : whole.size() + 1);
   EXPECT_EQ(load(source, {.log_level = 9, .log_size = 16}), is_old() ? -EINVAL : -ENOSPC);
   EXPECT_EQ(log_, is_old() ? "" : whole.substr(0, 15));
+
+  EXPECT_EQ(load(source, {.log_level = 2}), -EACCES);
+  const std::string every_path = log_;
+  if (is_old()) return;
+  EXPECT_EQ(load(source, {.log_level = 2, .log_size = 16}), -ENOSPC);
+  EXPECT_EQ(log_, every_path.substr(every_path.size() - 15));
+  EXPECT_EQ(true_size_, every_path.size() + 1);
 }
 
 TEST_P(ChosenKernel, AnswersProbesForHelpersAndProgramTypes) {
