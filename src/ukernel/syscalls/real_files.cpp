@@ -15,6 +15,7 @@
 #include <set>
 
 #include "ukernel/network/socket_maps.h"
+#include "ukernel/syscalls/attachments.h"
 
 namespace skep::ukernel {
 namespace {
@@ -83,6 +84,25 @@ void check_socket(SocketMap& map, const UniqueFd& socket) {
   for (const auto& [key, held] : list_cookies(map)) require(held != cookie, EBUSY);
 }
 
+// A socket takes the programs of its maps, and can have only one of each kind.
+void check_programs(Tables& tables, const SocketMap& map, std::uint64_t cookie) {
+  const auto kind_of = [](const UserLink& link) -> std::uint32_t {
+    return link.attach_type == uapi::BPF_SK_SKB_VERDICT ? uapi::BPF_SK_SKB_STREAM_VERDICT : link.attach_type;
+  };
+  std::vector<std::shared_ptr<UserLink>> links = list_attachments(tables);
+  std::erase_if(links, [](const auto& link) { return link->type != uapi::BPF_LINK_TYPE_SOCKMAP; });
+  std::set<std::uint32_t> kinds;
+  for (const std::shared_ptr<UserLink>& link : links) {
+    if (link->target == map.id()) kinds.insert(kind_of(*link));
+  }
+  for (const std::shared_ptr<UserLink>& link : links) {
+    const std::shared_ptr<UserMap> other = tables.shared.maps.find(link->target);
+    if (other == nullptr || other.get() == &map || !kinds.contains(kind_of(*link))) continue;
+    for (const auto& [key, held] : list_cookies(static_cast<SocketMap&>(*other)))
+      require(held != cookie, EBUSY);
+  }
+}
+
 int store_real_socket(const Command& command, SocketMap& map, ByteView key, ByteView value,
                       std::uint64_t flags) {
   require(flags <= update_flag::kExist, EINVAL);
@@ -95,6 +115,7 @@ int store_real_socket(const Command& command, SocketMap& map, ByteView key, Byte
   check_socket(map, socket);
   cookie &= low_bits(8 * value.size());
   const std::scoped_lock lock(command.tables().links_mutex);
+  check_programs(command.tables(), map, cookie);
   if (!map.real_sockets) map.real_sockets = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
   epoll_event event{.data = {.u64 = cookie}};
   if (epoll_ctl(map.real_sockets.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0 && errno != EEXIST)

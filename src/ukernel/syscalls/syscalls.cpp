@@ -69,7 +69,7 @@ int dispatch(uapi::bpf_cmd which, const Command& command) {
     case BPF_LINK_GET_FD_BY_ID: return get_fd_by_id(command, which);
     case BPF_ITER_CREATE: return iter_create(command);
     case BPF_TASK_FD_QUERY: command.lack("BPF_TASK_FD_QUERY");
-    case BPF_TOKEN_CREATE: command.lack("BPF_TOKEN_CREATE");
+    case BPF_TOKEN_CREATE: return -EOPNOTSUPP;  // As for root on Linux. libbpf always asks.
     case BPF_PROG_STREAM_READ_BY_FD: command.lack("BPF_PROG_STREAM_READ_BY_FD");
     case BPF_PROG_ASSOC_STRUCT_OPS: command.lack("BPF_PROG_ASSOC_STRUCT_OPS");
     default: return -EINVAL;
