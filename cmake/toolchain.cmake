@@ -32,7 +32,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
 endif()
 
 if(SKEP_SANITIZE)
-  add_compile_options(-O1 -g1 -fsanitize=${SKEP_SANITIZE} -fno-sanitize-recover=all
+  add_compile_options(-Og -g1 -fsanitize=${SKEP_SANITIZE} -fno-sanitize-recover=all
                       -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${SKEP_SANITIZE})
 endif()
