@@ -447,8 +447,13 @@ def test_the_fix_works(desk: Desk, name: str) -> None:
 
 def find_advice() -> set[str]:
     string = r'R"\(.*?\)"|"(?:[^"\\]|\\.)*"'
+    calls = rf'(?:{string}|[^"()])*'
+    for _ in range(3):
+        calls = rf'(?:{string}|\({calls}\)|[^"()])*'
+    diagnostic = rf'(?=[^,"]*(?:denied|invalid|diagnose_\w+)\()(?:\({calls}\)|[^,"()])+,'
     starts = (
-        r"\bblame\([^,]+,|\.advice\s*=|\bstring_view why\s*=|\bconstexpr std::string_view k\w+ ="
+        rf"\bblame\((?:{diagnostic})?+[^,]+,|"
+        r"\.advice\s*=|\bstring_view why\s*=|\bconstexpr std::string_view k\w+ ="
     )
     texts = set()
     for path in (ROOT / "src/verifier").rglob("*.*"):

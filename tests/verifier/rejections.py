@@ -14,9 +14,16 @@ ROOT = Path(__file__).resolve().parents[2]
 STRING = r'"(?:[^"\\]|\\.)*"'
 # What comes between the call and its format: nothing, a slot, or a register and advice.
 ARGUMENT = rf'(?:{STRING}|\([^()]*\)|[^,"()])+,'
+# Before those may come Linux's diagnostic, which has calls up to four deep.
+CALLS = rf'(?:{STRING}|[^"()])*'
+for _ in range(3):
+    CALLS = rf'(?:{STRING}|\({CALLS}\)|[^"()])*'
+SAYS = r"(?:denied|invalid|with_error|diagnose_\w+|std::move(?=\(said))\("
+DIAGNOSTIC = rf'(?:(?=[^,"]*{SAYS})(?:\({CALLS}\)|[^,"()])+,)?+'
 ENDINGS = re.compile(
-    rf"(?:\b(?:reject|give_up)\((?:Remedy::\w+,)?|\breject_at\({ARGUMENT}"
-    rf"|\bblame\({ARGUMENT}{ARGUMENT}"
+    rf"(?:\b(?:reject|give_up)\({DIAGNOSTIC}(?:Remedy::\w+,)?"
+    rf"|\breject_at\({DIAGNOSTIC}{ARGUMENT}"
+    rf"|\bblame\({DIAGNOSTIC}{ARGUMENT}{ARGUMENT}"
     rf"|\.cause\s*=\s*(?:fmt::format\()?)((?:\s*{STRING})+)"
 )
 

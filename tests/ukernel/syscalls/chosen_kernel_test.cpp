@@ -160,7 +160,7 @@ TEST_P(ChosenKernel, FitsItsLogToTheLevelAndTheBuffer) {
 
 TEST_P(ChosenKernel, AnswersProbesForHelpersAndProgramTypes) {
   expect_refusal("call 999\nexit", EINVAL, "0: (85) call unknown#999\ninvalid func unknown#999\n");
-  expect_refusal("call bpf_loop\nexit", is_old() ? EINVAL : EACCES,
+  expect_refusal("r1 = 1\ncall bpf_loop\nexit", is_old() ? EINVAL : EACCES,
                  is_old() ? "invalid func unknown#181\n" : "R2 !read_ok\n");
   expect_refusal("call bpf_skb_store_bytes\nexit", EINVAL,
                  is_old() ? "unknown func bpf_skb_store_bytes#9\n"
