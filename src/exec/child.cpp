@@ -17,6 +17,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -157,7 +158,7 @@ Child::Child(const Launch& launch) {
     sigdelset(&awaited_, own);
   sigset_t mask;
   sigprocmask(SIG_BLOCK, &awaited_, &mask);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_flags = SA_NOCLDSTOP;
   sigaction(SIGCHLD, &action, nullptr);
 
@@ -205,8 +206,9 @@ int Child::wait() {
   while (waitpid(keeper_, nullptr, WNOHANG) == 0) {
     siginfo_t received{};
     const int number = sigwaitinfo(&awaited_, &received);
-    // What a terminal sends has reached the command already.
-    if (number > 0 && received.si_code <= SI_USER && received.si_pid != getpid()) kill(pid_, number);
+    if (number <= 0 || received.si_code > SI_USER || received.si_pid == getpid()) continue;
+    // What a terminal sends has reached the command already, as has what it sends its own group.
+    if (std::ranges::count(list_descendants(keeper_), received.si_pid) == 0) kill(pid_, number);
   }
   clean_up();
   return receive_number(socket_.get(), nullptr, MSG_DONTWAIT).value_or(SIGKILL);
@@ -215,7 +217,8 @@ int Child::wait() {
 std::vector<pid_t> Child::list_threads() const {
   std::vector<pid_t> threads;
   for (const pid_t pid : list_descendants(keeper_))
-    std::ranges::copy(list_numbered(fmt::format("/proc/{}/task", pid)), std::back_inserter(threads));
+    std::ranges::copy(list_numbered(fmt::format("/proc/{}/task", pid)),
+                      std::back_inserter(threads));
   return threads;
 }
 
