@@ -143,7 +143,7 @@ class ChainEdit {
     switch (link_.type) {
       case uapi::BPF_LINK_TYPE_CGROUP: return in_cgroup(is_link);
       case uapi::BPF_LINK_TYPE_NETNS: return in_namespace(is_link);
-      case uapi::BPF_LINK_TYPE_SOCKMAP: return in_socket_map(is_link);
+      case uapi::BPF_LINK_TYPE_SOCKMAP: return in_socket_map();
       case uapi::BPF_LINK_TYPE_XDP: return at_driver();
       default: return on_device(is_link);
     }
@@ -227,7 +227,7 @@ class ChainEdit {
   }
 
   // Its two kinds of verdict on buffers exclude each other.
-  Spot in_socket_map(bool is_link) {
+  Spot in_socket_map() {
     require(placement_.flags == 0, EINVAL);
     const auto is_taken = [&](std::uint32_t type) {
       return !command_.tables().chains[{type, link_.target}].entries.empty();
@@ -238,7 +238,7 @@ class ChainEdit {
     require(
         link_.attach_type != uapi::BPF_SK_SKB_STREAM_VERDICT || !is_taken(uapi::BPF_SK_SKB_VERDICT),
         EBUSY);
-    require(entries_.empty() || (!is_link && entries_.front().held != nullptr), EBUSY);
+    require(entries_.empty() || entries_.front().held != nullptr, EBUSY);
     return {entries_.begin(), !entries_.empty()};
   }
 

@@ -119,9 +119,12 @@ TEST_P(Attachments, ASocketMapHasOneOfEachKind) {
   hook_ = uapi::BPF_SK_SKB_STREAM_VERDICT;
   EXPECT_EQ(attach(first), 0);
   EXPECT_EQ(attach(second), 0);
-  EXPECT_EQ(link(first), -EBUSY);
   EXPECT_EQ(detach(first), -ENOENT);
   EXPECT_EQ(query(), ids_of({second}));
+  EXPECT_GE(link(first), 0);
+  EXPECT_EQ(query(), ids_of({first}));
+  EXPECT_EQ(attach(second), -EBUSY);
+  EXPECT_EQ(detach(first), -EBUSY);
   hook_ = uapi::BPF_SK_SKB_VERDICT;
   EXPECT_EQ(attach(first), -EBUSY);
 }
