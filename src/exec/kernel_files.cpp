@@ -13,6 +13,7 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "ukernel/hooks/syscalls.h"
+#include "ukernel/syscalls/attachments.h"
 
 namespace skep::exec {
 namespace {
@@ -86,9 +87,9 @@ std::optional<ProgramKind> KernelFiles::find_defined_probe(std::string_view name
         text[text.find_last_not_of("0123456789", colon - 1) % text.size()] == 'r';
     const std::string rest = text.substr(colon + name.size() + 2);
     std::string place = rest.substr(0, rest.find_first_of(is_kernels ? "+ \n:-" : ":"));
-    if (is_kernels && !knows_function(place) && !place.empty())
+    if (is_kernels && !ukernel::may_have_function(*kernel_, place) && !place.empty())
       place.pop_back();  // The next one's "p".
-    if (is_kernels && !knows_function(place)) return std::nullopt;
+    if (is_kernels && !ukernel::may_have_function(*kernel_, place)) return std::nullopt;
     constexpr std::array kHooks{Hook::kUprobe, Hook::kUretprobe, Hook::kKprobe, Hook::kKretprobe};
     return ProgramKind{.type = ProgramType::kKprobe,
                        .hook = kHooks.at((is_kernels ? 2 : 0) + (is_on_return ? 1 : 0)),
@@ -183,11 +184,7 @@ std::optional<ProgramKind> KernelFiles::find_tracepoint(std::uint64_t id) {
 
 bool KernelFiles::has_function(const std::string& name) {
   const std::scoped_lock lock(mutex_);
-  return knows_function(name);
-}
-
-bool KernelFiles::knows_function(const std::string& name) {
-  return !kernel_->has_types() || kernel_->find(btf::Kind::kFunction, name);
+  return ukernel::may_have_function(*kernel_, name);
 }
 
 }  // namespace skep::exec

@@ -54,7 +54,6 @@ class KernelFiles : Pinned {
   std::optional<ProgramKind> find_defined_probe(std::string_view name);
   std::vector<std::string_view> list_functions();
   std::string list_symbols();
-  bool knows_function(const std::string& name);
   bool has_tracepoint(std::string_view category, std::string_view name);
 
   std::string folder_;

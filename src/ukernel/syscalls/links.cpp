@@ -4,10 +4,12 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <climits>
 #include <utility>
 
 #include "linux/syscall_history.h"
+#include "ukernel/hooks/syscalls.h"
 #include "ukernel/maps/code_maps.h"
 #include "ukernel/syscalls/attachments.h"
 #include "ukernel/syscalls/chains.h"
@@ -151,10 +153,7 @@ int link_kprobes(const Command& command, const LinkRequest& given, UserLink link
     for (ProbePoint& probe : link.probes) {
       probe.symbol = command.read_string(std::exchange(probe.address, 0), kLongestSymbol);
       require(probe.symbol.size() < kLongestSymbol, E2BIG);
-      // What the compiler has cloned, such as "f.isra.0", has no BTF to be found by.
-      require(!target->has_types() || probe.symbol.find('.') != std::string::npos ||
-                  target->find(btf::Kind::kFunction, probe.symbol),
-              ESRCH);
+      require(may_have_function(*target, probe.symbol), ESRCH);
     }
   }
   return open_link(command, std::move(link));
@@ -213,6 +212,18 @@ int link_into_chain(const Command& command, const LinkRequest& given, UserLink l
 }
 
 }  // namespace
+
+// BTF omits the compiler's clones, such as "f.isra.0", and system calls' wrappers that are aliases.
+bool may_have_function(Target& kernel, std::string_view name) {
+  if (!kernel.has_types() || name.find('.') != std::string_view::npos) return true;
+  const std::string_view wrapper =
+      kernel.kernel().architecture() == Architecture::kX86 ? "__x64_sys_" : "__arm64_sys_";
+  const auto is_wrapped = [&](const SyscallNumber& call) {
+    return name.starts_with(wrapper) && name.substr(wrapper.size()) == call.name;
+  };
+  return std::ranges::any_of(list_syscalls(), is_wrapped) ||
+         kernel.find(btf::Kind::kFunction, name);
+}
 
 int commands::link_create(const Command& command) {
   const auto given = command.attributes<LinkRequest>();

@@ -83,7 +83,7 @@ std::string proc_lines(Tables& /*tables*/, const std::shared_ptr<Other>& /*objec
 
 std::string_view name_for_proc(const OpenFile& file) {
   constexpr std::array kNames{"anon_inode:bpf-map",      "anon_inode:bpf-prog",
-                              "anon_inode:btf",          "anon_inode:bpf_link",
+                              "anon_inode:btf",          "anon_inode:bpf-link",
                               "anon_inode:[perf_event]", "anon_inode:bpf-stats"};
   static_assert(kNames.size() == std::variant_size_v<decltype(file.object)>);
   return kNames.at(file.object.index());
