@@ -102,6 +102,7 @@ void describe_machine_code(const Command& command, UserProgram& loaded, uapi::bp
     if (!starts.empty()) lines.push_back(starts.at(program.function_at(line.position)));
   }
   std::vector<std::array<std::uint8_t, 8>> tags;
+  tags.reserve(program.functions.size());
   for (const Subprogram& function : program.functions)
     tags.push_back(tag_of(command.tables(), program.code_of(function)));
   give_items(command, out.jited_prog_insns, out.jited_prog_len, code);
