@@ -20,7 +20,7 @@ class Attachments : public ::testing::TestWithParam<Variant> {
 
   void SetUp() override {
     if (GetParam().is_kernel()) {
-      SKEP_SKIP_IF(find_kernel_obstacle(kFollowedRelease));
+      SKEP_SKIP_IF(find_obstacle_to_comparing());
       SKEP_SKIP_IF(find_guest_obstacle());
     }
   }
@@ -47,14 +47,19 @@ class Attachments : public ::testing::TestWithParam<Variant> {
                                                              .relative_fd = replaces ? 0 : other});
   }
   int detach(std::uint32_t program) const {
-    return bpf_.call(BPF_PROG_DETACH, uapi::prog_attach_attr{.target_fd = target_, .attach_bpf_fd = program, .attach_type = hook_});
+    return bpf_.call(BPF_PROG_DETACH,
+                     uapi::prog_attach_attr{
+                         .target_fd = target_, .attach_bpf_fd = program, .attach_type = hook_});
   }
   int link(std::uint32_t program) {
-    return bpf_.open(BPF_LINK_CREATE, uapi::link_create_attr{.prog_fd = program, .target_fd = target_, .attach_type = hook_});
+    return bpf_.open(
+        BPF_LINK_CREATE,
+        uapi::link_create_attr{.prog_fd = program, .target_fd = target_, .attach_type = hook_});
   }
   Ids query() const {
     Ids ids(8);
-    uapi::query_attr asked{.target_fd = target_, .attach_type = hook_, .prog_ids = address_of(ids.data()), .count = 8};
+    uapi::query_attr asked{
+        .target_fd = target_, .attach_type = hook_, .prog_ids = address_of(ids.data()), .count = 8};
     EXPECT_EQ(bpf_.kernel().call(BPF_PROG_QUERY, asked), 0);
     ids.resize(asked.count);
     return ids;
@@ -66,7 +71,8 @@ class Attachments : public ::testing::TestWithParam<Variant> {
 };
 
 TEST_P(Attachments, ACgroupHasOneProgramOrMany) {
-  const UniqueFd cgroup(open(GetParam().is_kernel() ? "/sys/fs/cgroup" : "/", O_RDONLY | O_CLOEXEC));
+  const UniqueFd cgroup(
+      open(GetParam().is_kernel() ? "/sys/fs/cgroup" : "/", O_RDONLY | O_CLOEXEC));
   const std::uint32_t first = load(ProgramType::kCgroupSkb);
   const std::uint32_t second = load(ProgramType::kCgroupSkb);
   hook_ = uapi::BPF_CGROUP_INET_EGRESS;
@@ -85,7 +91,7 @@ TEST_P(Attachments, ACgroupHasOneProgramOrMany) {
   EXPECT_EQ(attach(first, kMulti), 0);
   EXPECT_EQ(attach(first, kMulti), -EINVAL);
   const int linked = link(first);
-  struct stat status {};
+  struct stat status{};
   fstat(cgroup.get(), &status);
   EXPECT_EQ(bpf_.info<uapi::bpf_link_info>(linked).cgroup.cgroup_id, status.st_ino);
   EXPECT_EQ(attach(second, kMulti | kReplace, first), 0);
@@ -97,7 +103,8 @@ TEST_P(Attachments, ACgroupHasOneProgramOrMany) {
 }
 
 TEST_P(Attachments, ADeviceKeepsTheOrderThatIsAskedFor) {
-  const Ids programs{load(ProgramType::kSchedCls), load(ProgramType::kSchedCls), load(ProgramType::kSchedCls)};
+  const Ids programs{load(ProgramType::kSchedCls), load(ProgramType::kSchedCls),
+                     load(ProgramType::kSchedCls)};
   target_ = 1;
   hook_ = uapi::BPF_TCX_EGRESS;
   EXPECT_GE(link(programs[2]), 0);
@@ -130,9 +137,11 @@ TEST_P(Attachments, ASocketMapHasOneOfEachKind) {
 }
 
 TEST_P(Attachments, NetfilterHasOneProgramAtEachPriority) {
-  uapi::link_create_attr wanted{.prog_fd = load(ProgramType::kNetfilter, uapi::BPF_NETFILTER), .attach_type = uapi::BPF_NETFILTER};
+  uapi::link_create_attr wanted{.prog_fd = load(ProgramType::kNetfilter, uapi::BPF_NETFILTER),
+                                .attach_type = uapi::BPF_NETFILTER};
   wanted.netfilter = {.pf = AF_INET, .hooknum = 1, .priority = 7};
-  EXPECT_EQ(bpf_.info<uapi::bpf_link_info>(bpf_.open(BPF_LINK_CREATE, wanted)).netfilter.priority, 7);
+  EXPECT_EQ(bpf_.info<uapi::bpf_link_info>(bpf_.open(BPF_LINK_CREATE, wanted)).netfilter.priority,
+            7);
   EXPECT_EQ(bpf_.open(BPF_LINK_CREATE, wanted), -EBUSY);
   wanted.netfilter.hooknum = 9;
   EXPECT_EQ(bpf_.open(BPF_LINK_CREATE, wanted), -EPROTO);
@@ -145,7 +154,8 @@ TEST_P(Attachments, ProbesNeedTheirEventOrFile) {
   EXPECT_EQ(bpf_.put(bpf_.create(MapType::kPerfEventArray, 4, 4, 1), 0, -1), -EBADF);
 
   const std::uint64_t offset = 0;
-  uapi::link_create_attr wanted{.prog_fd = load(ProgramType::kKprobe, uapi::BPF_TRACE_UPROBE_MULTI), .attach_type = uapi::BPF_TRACE_UPROBE_MULTI};
+  uapi::link_create_attr wanted{.prog_fd = load(ProgramType::kKprobe, uapi::BPF_TRACE_UPROBE_MULTI),
+                                .attach_type = uapi::BPF_TRACE_UPROBE_MULTI};
   wanted.uprobe_multi = {.path = address_of("/"), .offsets = address_of(&offset), .cnt = 1};
   EXPECT_EQ(bpf_.open(BPF_LINK_CREATE, wanted), -EBADF);
   EXPECT_EQ(bpf_.call(BPF_ITER_CREATE, uapi::iter_create_attr{wanted.prog_fd}), -EINVAL);
@@ -160,13 +170,15 @@ TEST_P(Attachments, RunsAreCountedOnlyWhileAskedFor) {
                                                          .data_size_in = 64,
                                                          .data_in = address_of(packet.data()),
                                                          .repeat = 5,
-                                                         .flags = 2}), 0);  // Live frames.
+                                                         .flags = 2}),
+            0);  // Live frames.
   bpf_.close(counting);
   bpf_.run(program);
   EXPECT_EQ(bpf_.info<uapi::bpf_prog_info>(program).run_cnt, 5);
 }
 
-INSTANTIATE_TEST_SUITE_P(Kernels, Attachments, ::testing::Values(kJit, kKernel), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Kernels, Attachments, ::testing::Values(kJit, kKernel),
+                         ::testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace skep::test

@@ -11,8 +11,11 @@
 
 namespace skep::test {
 
-// The release whose bpf(2) ours follows.
-inline constexpr KernelVersion kFollowedRelease{7, 3};
+// Our bpf(2) follows one release, and any other build of it may refuse more.
+inline std::optional<std::string> find_obstacle_to_comparing() {
+  if (find_guest_obstacle()) return "only a guest's kernel is known to be a stock build";
+  return find_kernel_obstacle({7, 3});
+}
 
 template <typename T>
 constexpr std::uint32_t number(T value) {

@@ -26,12 +26,8 @@ class Objects : public ::testing::TestWithParam<Variant> {
  protected:
   void SetUp() override {
     if (GetParam().is_kernel()) {
-      SKEP_SKIP_IF(find_kernel_obstacle(kFollowedRelease));
+      SKEP_SKIP_IF(find_obstacle_to_comparing());
     }
-  }
-
-  std::optional<std::string> find_obstacle_to_attaching() const {
-    return GetParam().is_kernel() ? find_guest_obstacle() : std::nullopt;
   }
 
   std::uint32_t map_id(int fd) const { return bpf_.info<uapi::bpf_map_info>(fd).id; }
@@ -76,7 +72,6 @@ TEST_P(Objects, AttributesAreCheckedBeforeAnythingElse) {
 TEST_P(Objects, AnInstructionArrayIsOneProgramsJumpTable) {
   using Label = std::array<std::uint32_t, 4>;
   const int table = bpf_.create(MapType::kInsnArray, 4, sizeof(Label), 2);
-  if (table < 0 && find_obstacle_to_attaching()) GTEST_SKIP() << "this kernel refuses the type";
   EXPECT_EQ(bpf_.create(MapType::kInsnArray, 4, 8, 2), -EINVAL);
   EXPECT_EQ(bpf_.put(table, 0, Label{7}), 0);
   EXPECT_EQ(bpf_.put(table, 1, Label{9}), 0);
@@ -105,7 +100,6 @@ TEST_P(Objects, AnInstructionArrayIsOneProgramsJumpTable) {
 }
 
 TEST_P(Objects, AStructOpsMapHoldsItsOperations) {
-  SKEP_SKIP_IF(find_obstacle_to_attaching());
   Target* kernel = use_running_kernels_types();
   if (kernel == nullptr) GTEST_SKIP() << "the running kernel has no BTF";
   const auto found = kernel->find_flavours("bpf_struct_ops_tcp_congestion_ops");
@@ -496,7 +490,6 @@ TEST_P(Objects, AnOverwrittenRingKeepsTheNewestRecordsWhenItIsMapped) {
 }
 
 TEST_P(Objects, ALinkHoldsItsProgramAndItsPlace) {
-  SKEP_SKIP_IF(find_obstacle_to_attaching());
   const auto load = [&] {
     return number(bpf_.load(kXdp, "r0 = 2\nexit", {}, {.expected_attach_type = uapi::BPF_XDP}));
   };
@@ -546,7 +539,6 @@ TEST_P(Objects, ALinkHoldsItsProgramAndItsPlace) {
 }
 
 TEST_P(Objects, APinHoldsItsObject) {
-  SKEP_SKIP_IF(find_obstacle_to_attaching());
   const std::string path = "/sys/fs/bpf/skep_objects_test";
   const int map = bpf_.create(MapType::kArray, 4, 4, 1);
   const std::uint32_t id = map_id(map);
@@ -624,26 +616,25 @@ TEST_P(Objects, TheLoaderWorksThroughBpfAlone) {
     EXPECT_EQ(entry.make_runner({})->run({packet}).value, 34);
     EXPECT_EQ(read_global(traced, "runs"), 34);
 
-    if (!find_obstacle_to_attaching()) {
-      const auto find_hop = [&](const std::string&) { return TracedFunction{&entry, 1}; };
-      LoadedObject tracer(*engine, target, read_object(object_path("tracer")),
-                          {.find_traced = find_hop});
-      LoadedProgram& on_entry = tracer.program(tracer.choose_program("on_entry"));
-      const std::unique_ptr<Link> link = on_entry.attach({});
-      entry.make_runner({})->run({packet});
-      EXPECT_EQ(read_global(tracer, "entries"), 34);
-      EXPECT_NE(error_of([&] { on_entry.attach({}); }).find("only once"), std::string::npos);
-    }
-
-    LoadedObject events(*engine, target, read_object(object_path("embedded")), {});
-    events.program(events.choose_program("count")).make_runner({})->run({packet});
-    std::vector<Bytes> records;
-    events.map(*events.find_plan("ring")).drain([&](ByteView record) {
-      records.push_back(to_bytes(record));
-    });
-    EXPECT_EQ(records, std::vector<Bytes>{Bytes(8)});
+    const auto find_hop = [&](const std::string&) { return TracedFunction{&entry, 1}; };
+    LoadedObject tracer(*engine, target, read_object(object_path("tracer")),
+                        {.find_traced = find_hop});
+    LoadedProgram& on_entry = tracer.program(tracer.choose_program("on_entry"));
+    const std::unique_ptr<Link> link = on_entry.attach({});
+    entry.make_runner({})->run({packet});
+    EXPECT_EQ(read_global(tracer, "entries"), 34);
+    EXPECT_NE(error_of([&] { on_entry.attach({}); }).find("only once"), std::string::npos);
   }
-  EXPECT_TRUE(goes(BPF_PROG_GET_NEXT_ID, id));
+
+  LoadedObject events(*engine, target, read_object(object_path("embedded")), {});
+  events.program(events.choose_program("count")).make_runner({})->run({packet});
+  std::vector<Bytes> records;
+  events.map(*events.find_plan("ring")).drain([&](ByteView record) {
+    records.push_back(to_bytes(record));
+  });
+  EXPECT_EQ(records, std::vector<Bytes>{Bytes(8)});
+}
+EXPECT_TRUE(goes(BPF_PROG_GET_NEXT_ID, id));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Objects, ::testing::Values(kJit, kInterpreter, kKernel),

@@ -18,7 +18,7 @@ using enum MapType;
 using enum uapi::bpf_cmd;
 
 void expect_same_answers(const Script& script, std::uint32_t seeds, const Variant& ours = kJit) {
-  SKEP_SKIP_IF(find_kernel_obstacle(kFollowedRelease));
+  SKEP_SKIP_IF(find_obstacle_to_comparing());
   const OnCpu first(0);
   for (std::uint32_t seed = first_seed(); seed < first_seed() + count_seeds(seeds); ++seed) {
     const auto play = [&](const Variant& variant) {
