@@ -13,6 +13,7 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "ukernel/hooks/syscalls.h"
+#include "ukernel/shared.h"
 #include "ukernel/syscalls/attachments.h"
 
 namespace skep::exec {
@@ -132,6 +133,11 @@ std::optional<std::string> KernelFiles::describe_tracepoint(
   return std::nullopt;
 }
 
+void KernelFiles::tell_borrowed(std::string_view what) const {
+  world_.shared.options.notify(
+      fmt::format("the command sees another kernel's {}, in place of {}'s", what, *release_));
+}
+
 std::optional<std::string> KernelFiles::make_text(const std::string& path) {
   constexpr std::string_view kEvents = "/sys/kernel/tracing/events/";
   if (fixed_files().contains(path)) return fixed_files().at(path);
@@ -143,12 +149,16 @@ std::optional<std::string> KernelFiles::make_text(const std::string& path) {
     return names;
   }
   if (path == "/proc/kallsyms" && kernel_->has_types()) return list_symbols();
-  if (path == "/sys/kernel/btf/vmlinux" && kernel_->has_types())
+  if (path == "/sys/kernel/btf/vmlinux" && kernel_->has_types()) {
+    if (kernel_->has_borrowed_types()) tell_borrowed("types");
     return std::string(as_text(kernel_->types_of("").serialize()));
+  }
   if (path == "/proc/sys/kernel/osrelease") return *release_ + "\n";
   if (path == "/proc/version") return fmt::format("Linux version {} #1 SMP\n", *release_);
-  if (release_ && path == "/boot/config-" + *release_ && kernel_->find_option("CONFIG_BPF"))
+  if (release_ && path == "/boot/config-" + *release_ && kernel_->find_option("CONFIG_BPF")) {
+    if (kernel_->has_borrowed_config()) tell_borrowed("configuration");
     return read_kernel_config(kernel_->files().config);
+  }
   return std::nullopt;
 }
 

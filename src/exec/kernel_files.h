@@ -49,6 +49,7 @@ class KernelFiles : Pinned {
 
  private:
   UniqueFd open_trace_pipe() const;
+  void tell_borrowed(std::string_view what) const;
   std::optional<std::string> make_text(const std::string& path);
   std::optional<std::string> describe_tracepoint(const std::vector<std::string_view>& parts);
   std::optional<ProgramKind> find_defined_probe(std::string_view name);

@@ -180,6 +180,9 @@ def test_mistakes_in_events_are_named(stand: Stand) -> None:
 def test_the_command_sees_the_chosen_release(stand: Stand) -> None:
     out, _ = stand.run("--kernel", "5.4.143", "--", "sh", "-c", "uname -r; cat /proc/version")
     assert out.startswith("5.4.143") and "Linux version 5.4.143" in out
+    if Path("/sys/kernel/btf/vmlinux").exists():
+        _, err = stand.run("--kernel", "5.4.143", "--", "ls", "/sys/kernel/btf/vmlinux")
+        assert "the command sees another kernel's types" in err
 
 
 LOAD = ["--", BPFTOOL, "prog", "load"]

@@ -128,7 +128,7 @@ def test_run_verifies_first(desk: Desk, ours: list[str]) -> None:
 
 
 def test_what_has_no_verdict_runs_checked(desk: Desk) -> None:
-    desk.compile("a", 'SEC("fentry/f") int entry(long **ctx) { return *ctx[0]; }')
+    desk.compile("a", 'SEC("fentry/f") int entry(long **ctx) { return *ctx[0] = 0; }')
     message = desk.error("run", "a.o", "--unchecked", status=1)
     assert "runs checked" in message and "null pointer" in message
 
