@@ -624,17 +624,16 @@ TEST_P(Objects, TheLoaderWorksThroughBpfAlone) {
     entry.make_runner({})->run({packet});
     EXPECT_EQ(read_global(tracer, "entries"), 34);
     EXPECT_NE(error_of([&] { on_entry.attach({}); }).find("only once"), std::string::npos);
-  }
 
-  LoadedObject events(*engine, target, read_object(object_path("embedded")), {});
-  events.program(events.choose_program("count")).make_runner({})->run({packet});
-  std::vector<Bytes> records;
-  events.map(*events.find_plan("ring")).drain([&](ByteView record) {
-    records.push_back(to_bytes(record));
-  });
-  EXPECT_EQ(records, std::vector<Bytes>{Bytes(8)});
-}
-EXPECT_TRUE(goes(BPF_PROG_GET_NEXT_ID, id));
+    LoadedObject events(*engine, target, read_object(object_path("embedded")), {});
+    events.program(events.choose_program("count")).make_runner({})->run({packet});
+    std::vector<Bytes> records;
+    events.map(*events.find_plan("ring")).drain([&](ByteView record) {
+      records.push_back(to_bytes(record));
+    });
+    EXPECT_EQ(records, std::vector<Bytes>{Bytes(8)});
+  }
+  EXPECT_TRUE(goes(BPF_PROG_GET_NEXT_ID, id));
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Objects, ::testing::Values(kJit, kInterpreter, kKernel),
