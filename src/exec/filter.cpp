@@ -31,13 +31,16 @@ sock_filter load_word(std::size_t offset) {
 sock_filter skip_unless(std::uint32_t value, std::uint8_t count) {
   return {BPF_JMP | BPF_JEQ | BPF_K, 0, count, value};
 }
+sock_filter skip_if(std::uint32_t value, std::uint8_t count) {
+  return {BPF_JMP | BPF_JEQ | BPF_K, count, 0, value};
+}
 sock_filter decide(std::uint32_t action) { return {BPF_RET | BPF_K, 0, 0, action}; }
 
 // We serve no other ABI, but its bpf(2) must not reach Linux either.
 Filter make_filter(const std::vector<Catch>& catches, std::uint32_t action) {
   const sock_filter load_number = load_word(offsetof(seccomp_data, nr));
   Filter filter{load_word(offsetof(seccomp_data, arch)),
-                {BPF_JMP | BPF_JEQ | BPF_K, 4, 0, kOwnArchitecture},
+                skip_if(kOwnArchitecture, 4),
                 load_number,
                 skip_unless(kBpfOf32Bits, 1),
                 decide(SECCOMP_RET_ERRNO | ENOSYS),
@@ -53,7 +56,7 @@ Filter make_filter(const std::vector<Catch>& catches, std::uint32_t action) {
     filter.insert(filter.end(), {skip_unless(each.number, 5),
                                  load_word(offsetof(seccomp_data, args) + (each.argument * 8)),
                                  {BPF_ALU | BPF_AND | BPF_K, 0, 0, each.mask},
-                                 skip_unless(each.value, 1),
+                                 (each.is_inverted ? skip_if : skip_unless)(each.value, 1),
                                  decide(action),
                                  load_number});
   }
@@ -64,7 +67,8 @@ Filter make_filter(const std::vector<Catch>& catches, std::uint32_t action) {
 int install(Filter filter, unsigned flags) {
   const sock_fprog program{static_cast<std::uint16_t>(filter.size()), filter.data()};
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) fail_with_errno("cannot set no_new_privs");
-  const auto result = static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program));
+  const auto result =
+      static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program));
   if (result < 0 && errno == EINVAL) fail("this needs Linux 5.19 or later, with seccomp");
   if (result < 0 && errno == EBUSY)
     fail("another program already answers this process's system calls, and Linux allows only one");

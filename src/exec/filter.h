@@ -14,6 +14,7 @@ struct Catch {
   std::uint32_t argument = 0;
   std::uint32_t mask = 0;
   std::uint32_t value = 0;
+  bool is_inverted = false;  // If it has any other.
 };
 
 // A call that ptrace has caught is made again under one of these, if it needs the listener. They

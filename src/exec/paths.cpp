@@ -72,7 +72,17 @@ bool may_be_ours(const std::string& path) {
 
 std::vector<Catch> Paths::list_catches() {
   std::vector<Catch> catches{{SYS_statfs}, {SYS_fstatfs}};
-  for (const PathCall& each : kPathCalls) catches.push_back({each.number});
+  // Most of a compiler's calls are of two kinds that never concern us: the C library's realpath,
+  // which is known by its buffer's size, and its fstat.
+  constexpr std::uint32_t kRealpathBytes = 1023;
+  for (const PathCall& each : kPathCalls) {
+    if (each.kind == PathCall::Kind::kReadsLink) {
+      catches.push_back(
+          {each.number, static_cast<std::uint32_t>(each.path + 2), ~0U, kRealpathBytes, true});
+    } else {
+      catches.push_back({each.number, 3, each.number == SYS_newfstatat ? AT_EMPTY_PATH : 0U, 0});
+    }
+  }
   return catches;
 }
 

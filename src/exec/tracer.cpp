@@ -12,9 +12,23 @@
 
 #include <cstddef>
 
+#include "base/host.h"
 #include "exec/child.h"
 
 namespace skep::exec {
+
+namespace {
+
+// Calls come in bursts, and waking an idle CPU takes longer than answering one.
+pid_t wait_for_stop(int& status) {
+  constexpr std::uint64_t kSpinNs = 50'000;
+  for (const std::uint64_t start_ns = clock_ns(); clock_ns() - start_ns < kSpinNs; sched_yield()) {
+    if (const pid_t thread = waitpid(-1, &status, __WALL | __WNOTHREAD | WNOHANG)) return thread;
+  }
+  return waitpid(-1, &status, __WALL | __WNOTHREAD);
+}
+
+}  // namespace
 
 int Tracer::follow(const std::vector<pid_t>& threads, bool watches) {
   std::unique_lock lock(mutex_);
@@ -39,7 +53,8 @@ void Tracer::seize_waiting() {
   for (const pid_t thread : std::exchange(waiting_, {})) {
     const int error = ptrace(PTRACE_SEIZE, thread, 0, kOptions) == 0 ? 0 : errno;
     // That also fails for one that we hold already.
-    if (ptrace(PTRACE_INTERRUPT, thread, 0, 0) != 0 && error_ == 0 && error != ESRCH) error_ = error;
+    if (ptrace(PTRACE_INTERRUPT, thread, 0, 0) != 0 && error_ == 0 && error != ESRCH)
+      error_ = error;
   }
   has_waiting_ = false;
   changed_.notify_all();
@@ -49,7 +64,7 @@ void Tracer::trace() {
   while (true) {
     if (has_waiting_) seize_waiting();
     int status = 0;
-    const pid_t thread = waitpid(-1, &status, __WALL | __WNOTHREAD);
+    const pid_t thread = wait_for_stop(status);
     if (thread > 0 && WIFSTOPPED(status)) {
       resume(thread, status);
     } else if (thread > 0) {
