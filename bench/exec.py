@@ -29,7 +29,9 @@ def main() -> None:
         for way, prefix in WAYS.items()
     }
     with tempfile.TemporaryDirectory() as folder:
-        rounds = [{way: time_build(prefix, folder) for way, prefix in WAYS.items()} for _ in range(9)]
+        rounds = [
+            {way: time_build(prefix, folder) for way, prefix in WAYS.items()} for _ in range(9)
+        ]
     builds = {way: min(each[way] for each in rounds) for way in WAYS}
     print("| | a lookup, µs | ratio | a build, ms | ratio |\n|---|--:|--:|--:|--:|")
     for way in WAYS:

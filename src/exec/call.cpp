@@ -3,17 +3,17 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/seccomp.h>
-#include <sys/mman.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include <climits>
 #include <filesystem>
 #include <fstream>
 
-#include "base/unique_fd.h"
 #include "base/mapping.h"
 #include "base/text.h"
+#include "base/unique_fd.h"
 
 namespace skep::exec {
 

@@ -28,7 +28,7 @@ using ukernel::UserMap;
 UniqueFd make_memfd() { return UniqueFd(memfd_create("skep-bpf", MFD_CLOEXEC)); }
 
 struct stat status_of(int fd) {
-  struct stat status {};
+  struct stat status{};
   fstat(fd, &status);
   return status;
 }
@@ -74,7 +74,7 @@ std::optional<OpenFile> Descriptors::find(const Call& call, int fd) {
 }
 
 std::optional<OpenFile> Descriptors::find(const std::string& link_in_proc) {
-  struct stat status {};
+  struct stat status{};
   if (stat(link_in_proc.c_str(), &status) != 0 || status.st_dev != device_) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   const auto found = files_.find(status.st_ino);

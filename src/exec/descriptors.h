@@ -51,10 +51,10 @@ class Descriptors : Pinned {
   UniqueFd inotify_;
   std::uint64_t device_ = 0;  // Of every memfd.
   std::mutex mutex_;
-  std::map<std::uint64_t, File> files_;           // By inode.
-  std::map<int, std::uint64_t> inodes_;           // By watch.
+  std::map<std::uint64_t, File> files_;            // By inode.
+  std::map<int, std::uint64_t> inodes_;            // By watch.
   std::map<std::uint64_t, std::uint64_t> closed_;  // By inode: when a descriptor of it was.
-  std::map<std::uint32_t, Pages> pages_;          // By the map's id.
+  std::map<std::uint32_t, Pages> pages_;           // By the map's id.
 };
 
 }  // namespace skep::exec

@@ -35,7 +35,8 @@ class Player {
         syscall_.clear();
         break;
       case Verb::kCpu:
-        if ((cpu_ = statement.numbers[0]) >= possible_cpus()) fail("there is no CPU {}", cpu_);
+        cpu_ = statement.numbers[0];
+        if (cpu_ >= possible_cpus()) fail("there is no CPU {}", cpu_);
         break;
       case Verb::kAdvance:
         std::this_thread::sleep_for(std::chrono::nanoseconds(statement.numbers[0]));

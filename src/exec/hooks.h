@@ -27,7 +27,8 @@ class Hooks : Pinned {
 
   // Each returns how many programs ran, with the contexts that the stage makes. The first takes the
   // name of a program or of its hook, or nothing for all that take a packet.
-  std::size_t fire(testing::Stage& stage, std::string_view name, const RunInput& input, std::uint32_t cpu);
+  std::size_t fire(testing::Stage& stage, std::string_view name, const RunInput& input,
+                   std::uint32_t cpu);
   std::size_t fire_syscall(testing::Stage& stage, std::string_view syscall, std::uint32_t cpu);
 
   // For one of the command's own calls: at its entry, or with its result.

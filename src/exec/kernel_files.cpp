@@ -150,13 +150,13 @@ std::optional<std::string> KernelFiles::make_text(const std::string& path) {
   }
   if (path == "/proc/kallsyms" && kernel_->has_types()) return list_symbols();
   if (path == "/sys/kernel/btf/vmlinux" && kernel_->has_types()) {
-    if (kernel_->has_borrowed_types()) tell_borrowed("types");
+    if (kernel_->files().types_are_borrowed) tell_borrowed("types");
     return std::string(as_text(kernel_->types_of("").serialize()));
   }
   if (path == "/proc/sys/kernel/osrelease") return *release_ + "\n";
   if (path == "/proc/version") return fmt::format("Linux version {} #1 SMP\n", *release_);
   if (release_ && path == "/boot/config-" + *release_ && kernel_->find_option("CONFIG_BPF")) {
-    if (kernel_->has_borrowed_config()) tell_borrowed("configuration");
+    if (kernel_->files().config_is_borrowed) tell_borrowed("configuration");
     return read_kernel_config(kernel_->files().config);
   }
   return std::nullopt;
@@ -174,11 +174,11 @@ std::optional<std::string> KernelFiles::locate(std::string path) {
       !(release_ && tells_release))
     return std::nullopt;
   const std::scoped_lock lock(mutex_);
-  const std::filesystem::path ours = folder_ + path;
+  std::string ours = folder_ + path;
   for (const char* folder : {"/sys/kernel/tracing/events", "/sys/kernel/btf"})
     std::filesystem::create_directories(folder_ + folder);
   if (const auto text = file_exists(ours) ? std::nullopt : make_text(path)) {
-    std::filesystem::create_directories(ours.parent_path());
+    std::filesystem::create_directories(std::filesystem::path(ours).parent_path());
     write_file(ours, bytes_in(*text));
   }
   return ours;

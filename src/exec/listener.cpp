@@ -42,9 +42,10 @@ void serve(const std::shared_ptr<Pool>& pool) {
     call.listener = pool->listener;
     call.id = asked.id;
     const Reply reply = pool->answer(call);
-    seccomp_notif_resp response{.id = asked.id,
-                                .val = reply.value_or(0),
-                                .flags = reply ? 0U : std::uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE}};
+    seccomp_notif_resp response{
+        .id = asked.id,
+        .val = reply.value_or(0),
+        .flags = reply ? 0U : std::uint32_t{SECCOMP_USER_NOTIF_FLAG_CONTINUE}};
     --pool->busy;
     ioctl(pool->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
   }

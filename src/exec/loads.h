@@ -21,7 +21,7 @@ class Loads : Pinned {
  public:
   // Absent unless it is new: a loader may try the same program twice, to get a log.
   std::optional<Load> add(const Program& program, const std::vector<MapPlan>& plans,
- const verifier::Verdict& verdict);
+                          const verifier::Verdict& verdict);
 
   std::vector<Load> list();
 

@@ -1,6 +1,7 @@
 // epoll refuses a memfd, so we add an eventfd of our own to the command's set, with the command's
 // user data. Containers forbid taking another process's descriptor, so we make every set ourselves
-// and keep a copy. Each has one entry that never fires, whose data shows in /proc and marks the set.
+// and keep a copy. Each has one entry that never fires, whose data shows in /proc and marks the
+// set.
 //
 // A reader consumes without a system call, so the eventfd is edge-triggered, and is signalled again
 // on a timer for as long as anything is left.
@@ -42,7 +43,8 @@ void Readers::forget_closed_sets() {
   std::set<std::uint64_t> open;
   for (const pid_t maker : makers) {
     std::error_code gone;
-    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fdinfo", maker), gone), end;
+    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fdinfo", maker), gone),
+         end;
          entry != end; entry.increment(gone))
       open.insert(find_mark(entry->path()));
   }
@@ -75,7 +77,8 @@ int Readers::control(Call& call, const ukernel::OpenFile& file) {
     return -EFAULT;
   entry.events = (entry.events & EPOLLONESHOT) | EPOLLIN | EPOLLET;
   const std::uint64_t mark = find_mark(call.proc_path(fmt::format("fdinfo/{}", call.fd_at(0))));
-  const void* object = std::visit([](const auto& each) -> const void* { return each.get(); }, file.object);
+  const void* object =
+      std::visit([](const auto& each) -> const void* { return each.get(); }, file.object);
   wake();  // Which forgets any object that had this address.
   std::unique_lock lock(mutex_);
   const auto set = sets_.find(mark);

@@ -55,7 +55,7 @@ class Readers : Pinned {
   std::mutex mutex_;
   std::uint64_t serial_ = 0;
   std::size_t most_sets_ = 0;
-  std::map<std::uint64_t, Set> sets_;  // By mark.
+  std::map<std::uint64_t, Set> sets_;                            // By mark.
   std::map<std::pair<std::uint64_t, const void*>, Wait> waits_;  // By mark and object.
 };
 

@@ -25,7 +25,8 @@ class Unlinker {
       : load_(load),
         program_(*load.program),
         kernel_(kernel),
-        types_(program_.btf ? std::make_shared<btf::Btf>(*program_.btf) : std::make_shared<btf::Btf>()),
+        types_(program_.btf ? std::make_shared<btf::Btf>(*program_.btf)
+                            : std::make_shared<btf::Btf>()),
         int_(add("int", Kind::kInt, 4, {1U << 24 | 32})) {}
 
   Object make_object() {
@@ -39,7 +40,8 @@ class Unlinker {
  private:
   std::uint32_t add(std::string_view name, Kind kind, std::uint32_t size_or_type,
                     const btf::Words& rest = {}, std::uint32_t count = 0) {
-    btf::Words words{name.empty() ? 0 : types_->add_string(name), btf::info_word(kind, count), size_or_type};
+    btf::Words words{name.empty() ? 0 : types_->add_string(name), btf::info_word(kind, count),
+                     size_or_type};
     words.insert(words.end(), rest.begin(), rest.end());
     return index_of(types_->add(words));
   }
@@ -67,7 +69,8 @@ class Unlinker {
   std::uint32_t define_map(const MapSpec& spec, std::uint32_t& bytes) {
     btf::Words members;
     const auto member = [&](std::string_view name, std::uint32_t type) {
-      members.insert(members.end(), {types_->add_string(name), type, static_cast<std::uint32_t>(members.size() / 3 * 64)});
+      members.insert(members.end(), {types_->add_string(name), type,
+                                     static_cast<std::uint32_t>(members.size() / 3 * 64)});
     };
     const auto number = [&](std::string_view name, std::uint32_t value) {
       member(name, point_to(add_array(int_, value)));
@@ -82,7 +85,8 @@ class Unlinker {
       member("key", point_to(index_of(*spec.key_type)));
       member("value", point_to(index_of(*spec.value_type)));
     }
-    if (spec.inner != nullptr) member("values", add_array(point_to(define_map(*spec.inner, bytes)), 0));
+    if (spec.inner != nullptr)
+      member("values", add_array(point_to(define_map(*spec.inner, bytes)), 0));
     bytes = (members.size() / 3 - (spec.inner == nullptr ? 0 : 1)) * 8;
     return add("", Kind::kStruct, bytes, members, members.size() / 3);
   }
@@ -98,7 +102,8 @@ class Unlinker {
     if (is_data) {
       Bytes bytes = plan.contents;
       bytes.resize(plan.spec.value_bytes);
-      return add_section(fmt::format("{}.{}", plan.frozen ? ".rodata" : ".data", index), std::move(bytes));
+      return add_section(fmt::format("{}.{}", plan.frozen ? ".rodata" : ".data", index),
+                         std::move(bytes));
     }
     MapDefinition& map = object_.maps.emplace_back();
     map.name = names_.take(plan.spec.name.empty() ? "map" : plan.spec.name);
@@ -148,7 +153,8 @@ class Unlinker {
     Function function;
     function.name = names_.take(given.name.empty() ? program_.name : given.name);
     function.declaration = given.declaration;
-    const bool is_global = given.declaration && types_->type(*given.declaration).scope() == btf::Scope::kGlobal;
+    const bool is_global =
+        given.declaration && types_->type(*given.declaration).scope() == btf::Scope::kGlobal;
     function.linkage = is_entry || is_global ? Linkage::kGlobal : Linkage::kStatic;
     function.section = is_entry ? name_section(program_.kind) : ".text";
     const CodeView code = program_.code_of(given);
@@ -178,11 +184,12 @@ class Unlinker {
   std::map<std::string, Referent> referents_;
 };
 
-bool is_judged_alike(const std::string& path, const Load& load, const AskedKernel& kernel, Target& target) {
+bool is_judged_alike(const std::string& path, const Load& load, const AskedKernel& kernel,
+                     Target& target) {
   const Object object = read_object(path);
   const verifier::Verdict verdict = verifier::verify_program(
-      link_program(object, 0, target, {.runs_in_kernel = true}), plan_maps(object, target, {}), target,
-      {.kernel = kernel.profile, .cpus = possible_cpus()});
+      link_program(object, 0, target, {.runs_in_kernel = true}), plan_maps(object, target, {}),
+      target, {.kernel = kernel.profile, .cpus = possible_cpus()});
   return verdict.answer == load.verdict.answer &&
          verdict.statistics.processed == load.verdict.statistics.processed;
 }

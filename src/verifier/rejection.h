@@ -44,26 +44,25 @@ template <typename... Args>
 
 // The same three, with the kernel's own words.
 template <typename... Args>
-[[noreturn]] void reject(Diagnostic said, fmt::format_string<Args...> format, Args&&... args) {
-  throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
-                  .diagnostic = std::move(said)};
+[[noreturn]] void reject(const Diagnostic& said, fmt::format_string<Args...> format,
+                         Args&&... args) {
+  throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...), .diagnostic = said};
 }
 
 template <typename... Args>
-[[noreturn]] void reject_at(Diagnostic said, std::uint32_t slot, fmt::format_string<Args...> format,
-                            Args&&... args) {
-  throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
-                  .slot = slot,
-                  .diagnostic = std::move(said)};
+[[noreturn]] void reject_at(const Diagnostic& said, std::uint32_t slot,
+                            fmt::format_string<Args...> format, Args&&... args) {
+  throw Rejection{
+      .cause = fmt::format(format, std::forward<Args>(args)...), .slot = slot, .diagnostic = said};
 }
 
 template <typename... Args>
-[[noreturn]] void blame(Diagnostic said, std::uint8_t culprit, std::string_view advice,
+[[noreturn]] void blame(const Diagnostic& said, std::uint8_t culprit, std::string_view advice,
                         fmt::format_string<Args...> format, Args&&... args) {
   throw Rejection{.cause = fmt::format(format, std::forward<Args>(args)...),
                   .culprit = culprit,
                   .advice = advice,
-                  .diagnostic = std::move(said)};
+                  .diagnostic = said};
 }
 
 template <typename... Args>

@@ -289,7 +289,8 @@ class KindAnalysis {
       const std::optional<std::uint8_t> fetched = register_loaded_by_atomic(instruction);
       if (!fetched) return Tracking::kNone;
       in(*fetched) = kNumber;
-      if (base != kStack || instruction.access_bytes() != 8 || !stack_holds_pointers_) return Tracking::kNone;
+      if (base != kStack || instruction.access_bytes() != 8 || !stack_holds_pointers_)
+        return Tracking::kNone;
       in(*fetched) = kAnything;
       return Tracking::kRecall;
     }

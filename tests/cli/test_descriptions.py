@@ -44,7 +44,9 @@ def test_runs_and_tests_take_every_flag(desk: Desk, open_object: str, engine: li
     desk.skep("test", "a.skep", *FLAGS, *OTHERS, *engine)
     for missing in FLAGS:
         rest = [flag for flag in FLAGS + OTHERS if flag != missing]
-        status = 2 if "type" in missing else 1
+        # Our own engines choose a size, and say so.
+        is_chosen = "entries" in missing and "kernel" not in " ".join(engine)
+        status = 2 if "type" in missing else 0 if is_chosen else 1
         for command in (["run", open_object], ["test", "a.skep"]):
             done = desk.skep(*command, *rest, *engine, status=status)
             assert missing.split("=")[0] in done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""`skep exec`, with bpftool and a libbpf application as its commands. None reaches Linux's bpf(2)."""
+"""`skep exec`, with bpftool and a libbpf application as its commands."""
 
 import json
 import os
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(
 
 @dataclass
 class Stand:
-    """A folder that an unprivileged user can work in, and a way to start skep there as that user."""
+    """A folder, and a way to start skep there as an unprivileged user."""
 
     desk: Desk
     prefix: list[str]
@@ -205,7 +205,8 @@ def test_printed_lines_are_in_trace_pipe(stand: Stand) -> None:
     name = stand.desk.compile("says", 'ENTRY { bpf_printk("it is %d", 7); return 2; }')
     stand.desk.write("packet", bytes(64))
     script = f"""{BPFTOOL} prog load {name} /sys/fs/bpf/p &&
-    {BPFTOOL} prog run pinned /sys/fs/bpf/p data_in packet && head -1 /sys/kernel/tracing/trace_pipe"""
+    {BPFTOOL} prog run pinned /sys/fs/bpf/p data_in packet &&
+    head -1 /sys/kernel/tracing/trace_pipe"""
     assert stand.run("--", "sh", "-c", script)[0].endswith(": bpf_trace_printk: it is 7\n")
 
 
@@ -213,7 +214,8 @@ def test_loaded_programs_are_judged_on_other_kernels_and_saved(stand: Stand) -> 
     source = """MAP(counts, ARRAY, int, long, 1);
     const volatile int rounds = 3;
     static int step(int index, void *sum) { return 0; }
-    ENTRY { int key = 0; bpf_loop(rounds, step, 0, 0); return !bpf_map_lookup_elem(&counts, &key); }"""
+    ENTRY { int key = 0; bpf_loop(rounds, step, 0, 0);
+    return !bpf_map_lookup_elem(&counts, &key); }"""
     flags = [
         "--also-verify",
         "5.10,6.1",

@@ -316,3 +316,8 @@ SEC("tc") int locks(void* ctx) {
   EXPECT(again, -EDEADLK);
   return wrong;
 }
+
+MAP(counted, BPF_MAP_TYPE_HASH, int, int, 8);
+extern __s64 bpf_map_sum_elem_count(const void* map) __ksym;
+
+SEC("syscall") int counts_elements(void* ctx) { return bpf_map_sum_elem_count(&counted); }

@@ -137,7 +137,8 @@ void execute(ExecCommand command) {
     junit.write([&] { return gate::as_junit(reports, word_as_flag); });
     lcov.write([&] { return write_lcov(supervisor.coverage()); });
     if (!command.folder.empty()) {
-      for (const std::string& path : save_programs(loads, kernels[0], supervisor.types(), command.folder))
+      for (const std::string& path :
+           save_programs(loads, kernels[0], supervisor.types(), command.folder))
         write_notice(path + " is not judged exactly as the program that was loaded");
     }
     if (command.judges() && loads.empty()) write_notice("the command loaded no program");

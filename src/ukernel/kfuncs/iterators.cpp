@@ -4,10 +4,10 @@
 #include <deque>
 
 #include "ukernel/helpers/define.h"
-#include "ukernel/world/world.h"
 #include "ukernel/helpers/probes.h"
 #include "ukernel/world/tasks.h"
 #include "ukernel/world/user_memory.h"
+#include "ukernel/world/world.h"
 
 namespace skep::ukernel {
 namespace {
@@ -163,7 +163,8 @@ std::int64_t count_elements(Thread& thread, KernelPointer given) {
   if (map == nullptr || !kCounted.contains(map->spec().type)) return 0;
   std::int64_t count = 0;
   Bytes keys;
-  for (std::uint32_t bucket = 0; thread.charge(1) && map->list_bucket(bucket, keys); ++bucket, keys.clear())
+  for (std::uint32_t bucket = 0; thread.charge(1) && map->list_bucket(bucket, keys);
+       ++bucket, keys.clear())
     count += std::ssize(keys) / map->spec().key_bytes;
   return count;
 }

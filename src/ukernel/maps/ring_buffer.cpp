@@ -134,7 +134,8 @@ void RingBuffer::commit(const std::uint8_t* record, bool discard, std::uint64_t 
   std::uint8_t* const start = ring().record_at(0) - RingView::kHeaderBytes;
   const std::uint8_t* const middle = start + ring().capacity();
   if (record + length > middle)
-    std::memmove(start, middle, std::min<std::uint64_t>(record + length - middle, ring().capacity()));
+    std::memmove(start, middle,
+                 std::min<std::uint64_t>(record + length - middle, ring().capacity()));
   header = done;
   const bool is_awaited = record == ring().record_at(ring().consumer());
   if ((flags & kForceWakeup) != 0 || (is_awaited && (flags & kNoWakeup) == 0)) ++wakeups;

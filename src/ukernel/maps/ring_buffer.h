@@ -31,7 +31,7 @@ class RingMap : public UserMap {
   // For find_pages(). Nothing may be reading or writing a record.
   int show_pages(const PageRequest& request, std::uint8_t*& pages);
 
-  std::mutex mutex_;  // The producer's.
+  std::mutex mutex_;         // The producer's.
   bool is_in_file_ = false;  // Which cannot have the same pages twice.
 
  private:

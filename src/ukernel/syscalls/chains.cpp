@@ -197,7 +197,8 @@ class ChainEdit {
   Spot in_cgroup(bool is_link) {
     using namespace attach_flag;
     constexpr std::uint32_t kModes = kAllowOverride | kAllowMulti;
-    const std::uint32_t known = known_cgroup_flags(command_.kernel()) & ~(is_link ? kModes | kReplace : 0);
+    const std::uint32_t known =
+        known_cgroup_flags(command_.kernel()) & ~(is_link ? kModes | kReplace : 0);
     const std::uint32_t mode = is_link ? kAllowMulti : placement_.flags & kModes;
     const bool replaces = (placement_.flags & kReplace) != 0;
     require((placement_.flags & ~known) == 0 && mode != kModes, EINVAL);
@@ -454,7 +455,8 @@ int commands::prog_query(const Command& command) {
   const std::uint32_t flags = count == 0 || given.query_flags != 0 ? 0 : chain.flags;
   command.reply(&Query::attach_flags, flags);
   command.reply(&Query::count, count);
-  if (is_ordered || (is_cgroup && (known_cgroup_flags(command.kernel()) & kOrderFlags) != 0)) command.reply(&Query::revision, chain.revision);
+  if (is_ordered || (is_cgroup && (known_cgroup_flags(command.kernel()) & kOrderFlags) != 0))
+    command.reply(&Query::revision, chain.revision);
   if (given.count == 0 || given.prog_ids == 0) return 0;
   for (std::size_t i = 0; i < std::min<std::size_t>(count, given.count); ++i) {
     const auto give = [&](std::uint64_t array, std::uint32_t value) {

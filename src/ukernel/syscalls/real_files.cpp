@@ -28,7 +28,7 @@ UniqueFd borrow_file(const Command& command, std::uint32_t fd) {
 }
 
 std::uint32_t inode_behind(const Command& command, std::uint32_t fd) {
-  struct stat status {};
+  struct stat status{};
   require(stat(command.process().path_of(fd).c_str(), &status) == 0, EBADF);
   return status.st_ino;
 }
@@ -55,7 +55,8 @@ std::set<std::uint64_t> read_labelled(const UniqueFd& file, std::string_view lab
 std::map<Bytes, std::uint64_t> list_cookies(SocketMap& map) {
   std::map<Bytes, std::uint64_t> cookies;
   Bytes key(map.spec().key_bytes);
-  for (UserMap::Key last = nullptr; map.ObjectMap::key_after(last, key.data()) == 0; last = key.data())
+  for (UserMap::Key last = nullptr; map.ObjectMap::key_after(last, key.data()) == 0;
+       last = key.data())
     map.read(key.data(), mutable_bytes_of(cookies[key]).data());
   return cookies;
 }
@@ -75,7 +76,9 @@ void check_socket(SocketMap& map, const UniqueFd& socket) {
   if (map.spec().type != MapType::kReuseportSockarray) {
     bytes = sizeof address;
     const bool is_connected = getpeername(socket.get(), any, &bytes) == 0;
-    require(is_internet ? is_hashed || is_connected : family == AF_UNIX && (is_connected || type == SOCK_DGRAM), EOPNOTSUPP);
+    require(is_internet ? is_hashed || is_connected
+                        : family == AF_UNIX && (is_connected || type == SOCK_DGRAM),
+            EOPNOTSUPP);
     return;
   }
   require(is_internet, kNotSupported);
@@ -87,7 +90,8 @@ void check_socket(SocketMap& map, const UniqueFd& socket) {
 // A socket takes the programs of its maps, and can have only one of each kind.
 void check_programs(Tables& tables, const SocketMap& map, std::uint64_t cookie) {
   const auto kind_of = [](const UserLink& link) -> std::uint32_t {
-    return link.attach_type == uapi::BPF_SK_SKB_VERDICT ? uapi::BPF_SK_SKB_STREAM_VERDICT : link.attach_type;
+    return link.attach_type == uapi::BPF_SK_SKB_VERDICT ? uapi::BPF_SK_SKB_STREAM_VERDICT
+                                                        : link.attach_type;
   };
   std::vector<std::shared_ptr<UserLink>> links = list_attachments(tables);
   std::erase_if(links, [](const auto& link) { return link->type != uapi::BPF_LINK_TYPE_SOCKMAP; });
@@ -106,7 +110,8 @@ void check_programs(Tables& tables, const SocketMap& map, std::uint64_t cookie) 
 int store_real_socket(const Command& command, SocketMap& map, ByteView key, ByteView value,
                       std::uint64_t flags) {
   require(flags <= update_flag::kExist, EINVAL);
-  require(map.spec().type == MapType::kSockhash || index_in(key.data()) < map.spec().max_entries, E2BIG);
+  require(map.spec().type == MapType::kSockhash || index_in(key.data()) < map.spec().max_entries,
+          E2BIG);
   require(all_zero(value.subspan(4)) && index_in(value.data()) <= INT32_MAX, EINVAL);
   const UniqueFd socket = borrow_file(command, index_in(value.data()));
   auto cookie = socket_option<std::uint64_t>(socket, SO_COOKIE);
@@ -118,7 +123,8 @@ int store_real_socket(const Command& command, SocketMap& map, ByteView key, Byte
   check_programs(command.tables(), map, cookie);
   if (!map.real_sockets) map.real_sockets = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
   epoll_event event{.data = {.u64 = cookie}};
-  if (epoll_ctl(map.real_sockets.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0 && errno != EEXIST)
+  if (epoll_ctl(map.real_sockets.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0 &&
+      errno != EEXIST)
     return -ENOMEM;
   return map.store(key.data(), bytes_of(cookie).data(), flags, kFromUser);
 }
@@ -149,7 +155,8 @@ void look_at_real_files(const Command& command, UserMap& map, Bytes& key) {
   const MapType type = map.spec().type;
   if (kByDescriptor.contains(type))
     write_unaligned(key.data(), find_owner(command, type, index_in(key.data())));
-  if (SocketMap::kTypes.contains(type)) forget_closed_sockets(command, static_cast<SocketMap&>(map));
+  if (SocketMap::kTypes.contains(type))
+    forget_closed_sockets(command, static_cast<SocketMap&>(map));
 }
 
 bool holds_real_files(const UserMap& map) {

@@ -140,7 +140,8 @@ std::optional<Callback> plan_callback(HelperCall& call) {
     if (path.at(4).is_null()) path.mark_precise(4);
     if (!path.has(Feature::kIteratingCallbacks)) return Callback{{path.make_scalar(), path.at(3)}};
     if (!path.at(1).is_scalar())
-      blame(denied("R1 type={} expected=scalar", log_type(path.at(1))), 1, advice::kNone, "the count of rounds must be a number");
+      blame(denied("R1 type={} expected=scalar", log_type(path.at(1))), 1, advice::kNone,
+            "the count of rounds must be a number");
     path.mark_precise(1);
     if (path.now.top().rounds < path.at(1).value.whole.plain.max)
       return Callback{{path.make_scalar(), path.at(3)}};
