@@ -153,9 +153,9 @@ std::int64_t start_mappings(Thread& thread, Address place, KernelPointer /*task*
 std::int64_t count_elements(Thread& thread, KernelPointer given) {
   constexpr MapTypeSet kCounted{MapType::kHash, MapType::kPercpuHash, MapType::kLruHash,
                                 MapType::kLruPercpuHash, MapType::kHashOfMaps};
-  UserMap* map = find_map_by_id(thread.registry(), given.address);
+  auto* map = static_cast<UserMap*>(thread.registry().maps.find_by_key(given.address));
   std::shared_ptr<UserMap> shown;
-  if (map == nullptr || map->reference() != given.address) {
+  if (map == nullptr) {
     World& world = thread.world();
     shown = world.shared.maps.find(world.objects.view(given.address, "bpf_map").find("id").get());
     map = shown.get();
