@@ -107,10 +107,10 @@ class Unlinker {
     }
     MapDefinition& map = object_.maps.emplace_back();
     map.name = names_.take(plan.spec.name.empty() ? "map" : plan.spec.name);
-    map.linkage = Linkage::kGlobal;
+    map.linkage = Linkage::kStatic;  // So that several saved objects can be given at once.
     map.section = ".maps";
     std::uint32_t bytes = 0;
-    map.declaration = TypeId{add(map.name, Kind::kVariable, define_map(plan.spec, bytes), {1})};
+    map.declaration = TypeId{add(map.name, Kind::kVariable, define_map(plan.spec, bytes), {0})};
     map.image.resize(bytes);
     return {Table::kMaps, static_cast<std::uint32_t>(object_.maps.size() - 1)};
   }
