@@ -5,7 +5,6 @@
 #include <nettle/nettle-meta.h>
 #include <nettle/sha2.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 #include <thread>
 
@@ -53,12 +52,6 @@ Supervisor::Supervisor(Options options)
                   tell_once(error.message());
                 }
               }) {
-  // We keep a descriptor for each of the command's. It has its own limit already.
-  rlimit files{};
-  getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &files);
-
   engine_->world()->objects.use_kernel(types_->share());
   loads_.keeps_programs = options_.keeps_programs;
   ukernel::Tables& tables = syscalls_.tables();

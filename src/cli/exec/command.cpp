@@ -8,6 +8,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "cli/verify/report.h"
 #include "cli/wording.h"
 #include "exec/save.h"
@@ -125,6 +126,7 @@ void execute(ExecCommand command) {
     fail("{}: {}", command.folder, error.message());
 
   exec::Supervisor supervisor(options);
+  allow_descriptors();  // We keep one for each of the command's.
   int status = 0;
   int own_status = 0;
   try {
@@ -154,7 +156,7 @@ void execute(ExecCommand command) {
 
 }  // namespace
 
-// It does not raise the limit on descriptors, which the command is to inherit.
+// The limit on descriptors is raised only once the command has inherited its own.
 void add_exec_command(CLI::App& app) {
   CLI::App* subcommand =
       app.add_subcommand("exec", "Run any BPF application on our own kernel, without root");

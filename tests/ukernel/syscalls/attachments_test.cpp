@@ -21,7 +21,6 @@ class Attachments : public ::testing::TestWithParam<Variant> {
   void SetUp() override {
     if (GetParam().is_kernel()) {
       SKEP_SKIP_IF(find_obstacle_to_comparing());
-      SKEP_SKIP_IF(find_guest_obstacle());
     }
   }
 
