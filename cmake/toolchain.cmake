@@ -7,6 +7,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
+# One set of objects makes both libraries and the command. Only the C API is visible from outside,
+# so calls inside stay direct and are inlined as in an executable.
+add_compile_options(-fPIC -fvisibility=hidden -fno-semantic-interposition
+                    $<$<COMPILE_LANGUAGE:CXX>:-fvisibility-inlines-hidden>)
+
 find_program(SKEP_CCACHE ccache)
 if(SKEP_CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros
