@@ -120,18 +120,18 @@ void AtomicFile::name_temporary() {
   temporary_path_ = name;
 }
 
-void AtomicFile::commit() {
+void AtomicFile::commit(Durability durability) {
   if (final_path_.empty()) return;
-  if (fdatasync(fd_.get()) != 0) fail_with_errno(path_);
+  if (durability == Durability::kOnDisk && fdatasync(fd_.get()) != 0) fail_with_errno(path_);
   if (temporary_path_.empty()) name_temporary();
   if (std::rename(temporary_path_.c_str(), final_path_.c_str()) != 0) fail_with_errno(path_);
   temporary_path_.clear();
 }
 
-void write_file(const std::string& path, ByteView bytes) {
+void write_file(const std::string& path, ByteView bytes, Durability durability) {
   AtomicFile file(path);
   file.write(bytes);
-  file.commit();
+  file.commit(durability);
 }
 
 }  // namespace skep

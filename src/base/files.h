@@ -32,6 +32,9 @@ class FileContents {
 // Reads a short text file, such as one in /proc or /sys, without the white space around it.
 std::string read_short_text(const std::string& path);
 
+// Whether to wait for the disk. What a build can make again need not outlast a power cut.
+enum class Durability : std::uint8_t { kOnDisk, kCached };
+
 // A file that takes the place of `path` on commit(), whole, or else leaves no trace. A device or
 // a pipe cannot be replaced, and is written directly.
 class AtomicFile : Pinned {
@@ -41,7 +44,7 @@ class AtomicFile : Pinned {
 
   int fd() const { return fd_.get(); }
   void write(ByteView bytes);
-  void commit();
+  void commit(Durability durability = Durability::kOnDisk);
 
  private:
   void name_temporary();
@@ -52,6 +55,7 @@ class AtomicFile : Pinned {
   UniqueFd fd_;
 };
 
-void write_file(const std::string& path, ByteView bytes);
+void write_file(const std::string& path, ByteView bytes,
+                Durability durability = Durability::kOnDisk);
 
 }  // namespace skep

@@ -42,6 +42,14 @@ Uint128 read_bits(ByteView bytes, BitField field) {
   return value;
 }
 
+Uint128 read_big_endian_bits(ByteView bytes, BitField field) {
+  check_field(bytes, field);
+  Uint128 value = 0;
+  for (std::uint64_t at = field.offset; at < field.offset + field.width; ++at)
+    value = value << 1 | ((bytes[at / 8] >> (7 - (at % 8))) & 1U);
+  return value;
+}
+
 void write_bits(MutableByteView bytes, BitField field, Uint128 value) {
   check_field(bytes, field);
   if (field.width > 0 && is_whole_bytes(field)) {

@@ -22,6 +22,10 @@ BitField whole_field(Type scalar);
 std::optional<BitField> bitfield_of(const Member& member, Type resolved);
 
 Uint128 read_bits(ByteView bytes, BitField field);
+
+// There the bits are counted from the most significant of the first byte.
+Uint128 read_big_endian_bits(ByteView bytes, BitField field);
+
 void write_bits(MutableByteView bytes, BitField field, Uint128 value);
 
 }  // namespace skep::btf

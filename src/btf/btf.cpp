@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "btf/words.h"
 
 namespace skep::btf {
 namespace {
@@ -21,55 +22,6 @@ struct Header {
   std::uint32_t strings_offset = 0;
   std::uint32_t strings_bytes = 0;
 };
-
-constexpr std::size_t kCommonWords = 3;
-constexpr int kNone = -1;
-
-struct Layout {
-  std::string_view name;
-  bool refers = false;           // The third word is a type, not a size.
-  std::uint8_t extra_words = 0;  // After the common three.
-  std::uint8_t item_words = 0;
-  int item_name = kNone;
-  int item_type = kNone;
-};
-
-// In the order of Kind.
-constexpr auto kLayouts = std::to_array<Layout>({
-    {"void"},
-    {"int", false, 1},
-    {"pointer", true},
-    {"array", false, 3},
-    {"struct", false, 0, 3, 0, 1},
-    {"union", false, 0, 3, 0, 1},
-    {"enum", false, 0, 2, 0},
-    {"forward"},
-    {"typedef", true},
-    {"volatile", true},
-    {"const", true},
-    {"restrict", true},
-    {"function", true},
-    {"prototype", true, 0, 2, 0, 1},
-    {"variable", true, 1},
-    {"section", false, 0, 3, kNone, 0},
-    {"float"},
-    {"decl_tag", true, 1},
-    {"type_tag", true},
-    {"enum64", false, 0, 3, 0},
-});
-
-std::size_t kind_number(std::uint32_t info) { return (info >> 24) & 0x1f; }
-
-std::size_t count_words(std::uint32_t info) {
-  const Layout& layout = kLayouts[kind_number(info)];
-  return kCommonWords + layout.extra_words + (std::size_t{layout.item_words} * (info & 0xffff));
-}
-
-void for_each_item(std::span<std::uint32_t> words, int position, const WordVisitor& visit) {
-  if (position == kNone) return;
-  const std::size_t step = kLayouts[kind_number(words[1])].item_words;
-  for (std::size_t at = kCommonWords + position; at < words.size(); at += step) visit(words[at]);
-}
 
 [[noreturn]] void fail_too_deep(TypeId id) {
   fail("type {} contains itself, or is nested deeper than the limit of {}", index_of(id),
@@ -88,21 +40,6 @@ void reserve_pages(auto& container, std::size_t count) {
 }  // namespace
 
 std::string_view name_of(Kind kind) { return kLayouts[static_cast<std::size_t>(kind)].name; }
-
-void for_each_reference(std::span<std::uint32_t> words, const WordVisitor& visit) {
-  const Layout& layout = kLayouts[kind_number(words[1])];
-  if (layout.refers) visit(words[2]);
-  if (static_cast<Kind>(kind_number(words[1])) == Kind::kArray) {
-    visit(words[3]);
-    visit(words[4]);
-  }
-  for_each_item(words, layout.item_type, visit);
-}
-
-void for_each_name(std::span<std::uint32_t> words, const WordVisitor& visit) {
-  visit(words[0]);
-  for_each_item(words, kLayouts[kind_number(words[1])].item_name, visit);
-}
 
 std::string_view Type::name() const { return btf_->string(words_[0]); }
 
@@ -141,8 +78,6 @@ Placement Type::placement(std::uint32_t index) const {
   const std::uint32_t* item = words_ + kCommonWords + (std::size_t{3} * index);
   return {.variable = TypeId{item[0]}, .offset = item[1], .bytes = item[2]};
 }
-
-Type Type::target() const { return btf_->type(words_[2]); }
 
 Type Type::element() const { return btf_->type(words_[3]); }
 
@@ -191,6 +126,11 @@ std::uint32_t Type::alignment_within(int depth_left) const {
 }
 
 Btf Btf::parse(ByteView bytes, std::shared_ptr<const Btf> base) {
+  return borrow(bytes, nullptr, std::move(base));
+}
+
+Btf Btf::borrow(ByteView bytes, std::shared_ptr<const void> owner,
+                std::shared_ptr<const Btf> base) {
   const auto header = ByteReader(bytes).read<Header>();
   if (header.magic == __builtin_bswap16(Header{}.magic)) fail("the BTF is big-endian");
   if (header.magic != Header{}.magic) fail("not BTF: the magic number is wrong");
@@ -204,75 +144,91 @@ Btf Btf::parse(ByteView bytes, std::shared_ptr<const Btf> base) {
   Btf btf;
   if (base) {
     btf.first_id_ = base->end_id();
-    btf.first_string_ = base->first_string_ + base->strings_.size();
+    btf.first_string_ = base->first_string_ + base->strings().size();
     btf.base_ = std::move(base);
   }
-  reserve_pages(btf.words_, types.size() / sizeof(std::uint32_t));
-  reserve_pages(btf.strings_, strings.size());
-  btf.words_.resize(types.size() / sizeof(std::uint32_t));
-  std::ranges::copy(types, reinterpret_cast<std::uint8_t*>(btf.words_.data()));
-  btf.strings_ = as_text(strings);
+  const std::size_t word_count = types.size() / sizeof(std::uint32_t);
+  if (owner != nullptr && address_of(types.data()) % alignof(std::uint32_t) == 0) {
+    btf.owner_ = std::move(owner);
+    btf.borrowed_words_ = {reinterpret_cast<const std::uint32_t*>(types.data()), word_count};
+    btf.borrowed_strings_ = as_text(strings);
+  } else {
+    reserve_pages(btf.words_, word_count);
+    reserve_pages(btf.strings_, strings.size());
+    btf.words_.resize(word_count);
+    std::ranges::copy(types, reinterpret_cast<std::uint8_t*>(btf.words_.data()));
+    btf.strings_ = as_text(strings);
+  }
   btf.index_types();
   return btf;
 }
 
+void Btf::take_copy() {
+  if (owner_ == nullptr) return;
+  words_.assign(borrowed_words_.begin(), borrowed_words_.end());
+  strings_ = borrowed_strings_;
+  owner_ = nullptr;
+}
+
 void Btf::index_types() {
-  for (std::size_t at = 0; at < words_.size(); at += count_words(words_[at + 1])) {
-    if (words_.size() - at < kCommonWords) fail("type {} is truncated", end_id());
-    const std::size_t kind = kind_number(words_[at + 1]);
+  const std::span<const std::uint32_t> all = words();
+  starts_.reserve(all.size() / kCommonWords);
+  for (std::size_t at = 0; at < all.size(); at += count_words(all[at + 1])) {
+    if (all.size() - at < kCommonWords) fail("type {} is truncated", end_id());
+    const std::size_t kind = kind_number(all[at + 1]);
     if (kind >= kLayouts.size()) fail("type {} has unknown kind {}", end_id(), kind);
-    if (count_words(words_[at + 1]) > words_.size() - at) fail("type {} is truncated", end_id());
+    if (count_words(all[at + 1]) > all.size() - at) fail("type {} is truncated", end_id());
     index_type(at);
   }
 }
 
-void Btf::index_type(std::size_t start) {
-  if (kind_number(words_[start + 1]) == static_cast<std::size_t>(Kind::kDeclTag))
-    tags_[TypeId{words_[start + 2]}].push_back(TypeId{end_id()});
+inline void Btf::index_type(std::size_t start) {
+  if (kind_in(words()[start + 1]) == Kind::kDeclTag)
+    tags_[TypeId{words()[start + 2]}].push_back(TypeId{end_id()});
   starts_.push_back(start);
 }
 
 Bytes Btf::serialize() const {
-  const auto types_bytes = static_cast<std::uint32_t>(bytes_in(words_).size());
+  const auto types_bytes = static_cast<std::uint32_t>(words().size_bytes());
   const Header header{.types_bytes = types_bytes,
                       .strings_offset = types_bytes,
-                      .strings_bytes = static_cast<std::uint32_t>(strings_.size())};
-  Bytes bytes = to_bytes(bytes_of(header));
-  append(bytes, bytes_in(words_));
-  append(bytes, bytes_in(strings_));
+                      .strings_bytes = static_cast<std::uint32_t>(strings().size())};
+  Bytes bytes;
+  bytes.reserve(sizeof header + types_bytes + header.strings_bytes);
+  append(bytes, bytes_of(header));
+  append(bytes, bytes_in(words()));
+  append(bytes, bytes_in(strings()));
   return bytes;
 }
 
 void Btf::validate() const {
-  Words copy;
   for (std::uint32_t id = first_id_; id < end_id(); ++id) {
-    const std::span<const std::uint32_t> words = type(id).words();
-    copy.assign(words.begin(), words.end());
-    with_context("type", id, [&] {
-      for_each_reference(copy, [this](std::uint32_t& other) { type(other); });
-      for_each_name(copy, [this](std::uint32_t& offset) { string(offset); });
-    });
+    const std::span<const std::uint32_t> encoded = type(id).words();
+    std::uint32_t last_type = 0;
+    std::uint32_t last_string = 0;
+    for_each_reference(encoded, [&](std::uint32_t each) { last_type = std::max(last_type, each); });
+    for_each_name(encoded, [&](std::uint32_t each) { last_string = std::max(last_string, each); });
+    if (last_type >= end_id()) fail("type {}: there is no type {}", id, last_type);
+    if (last_string >= first_string_ + strings().size())
+      fail("type {}: there is no string at offset {}", id, last_string);
   }
 }
 
-Type Btf::type(TypeId id) const {
+Type Btf::other_type(TypeId id) const {
   static constexpr std::array<std::uint32_t, kCommonWords> kVoidWords{};
-  const std::uint32_t index = index_of(id);
-  if (index >= end_id()) fail("there is no type {}", index);
-  if (index >= first_id_) return {*this, id, &words_[starts_[index - first_id_]]};
-  return {*this, id, index == 0 ? kVoidWords.data() : base_->type(id).words().data()};
+  if (index_of(id) >= end_id()) fail("there is no type {}", index_of(id));
+  return {*this, id, id == TypeId::kVoid ? kVoidWords.data() : base_->type(id).words().data()};
 }
 
 std::string_view Btf::string(std::uint32_t offset) const {
   if (offset < first_string_) return base_->string(offset);
-  if (offset - first_string_ >= strings_.size()) fail("there is no string at offset {}", offset);
-  return strings_.c_str() + (offset - first_string_);
+  if (offset - first_string_ >= strings().size()) fail("there is no string at offset {}", offset);
+  return strings().data() + (offset - first_string_);
 }
 
 std::optional<Type> Btf::find(Kind kind, std::string_view name) const {
-  for (std::size_t index = 0; index < starts_.size(); ++index) {
-    const Type type(*this, static_cast<TypeId>(first_id_ + index), &words_[starts_[index]]);
-    if (type.is(kind) && type.name() == name) return type;
+  for (std::uint32_t id = first_id_; id < end_id(); ++id) {
+    if (type(id).is(kind) && type(id).name() == name) return type(id);
   }
   return std::nullopt;
 }
@@ -288,21 +244,30 @@ std::vector<Type> Btf::tags_on(TypeId declaration) const {
   return tags;
 }
 
+void Btf::reserve(std::size_t string_count, std::size_t string_bytes) {
+  added_strings_.reserve(string_count);
+  strings_.reserve(string_bytes);
+}
+
 std::uint32_t Btf::add_string(std::string_view text) {
   if (text.empty()) return 0;
-  const auto [entry, is_new] =
-      added_strings_.try_emplace(std::string(text), first_string_ + strings_.size());
-  if (is_new) strings_.append(text).push_back('\0');
-  return entry->second;
+  take_copy();
+  const std::uint32_t offset = added_strings_.find_or_add(
+      std::hash<std::string_view>()(text), strings_.size(),
+      [&](std::uint32_t known) { return strings_.c_str() + known == text; });
+  if (offset == strings_.size()) strings_.append(text).push_back('\0');
+  return first_string_ + offset;
 }
 
 TypeId Btf::add(std::span<const std::uint32_t> words) {
+  take_copy();
   words_.insert(words_.end(), words.begin(), words.end());
   index_type(words_.size() - words.size());
   return TypeId{end_id() - 1};
 }
 
 std::span<std::uint32_t> Btf::edit(TypeId id) {
+  take_copy();
   const std::size_t start = starts_.at(index_of(id) - first_id_);
   return std::span(words_).subspan(start, count_words(words_[start + 1]));
 }

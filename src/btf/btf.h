@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/index_table.h"
 
 namespace skep {
 
@@ -140,15 +141,26 @@ class Btf {
   static Btf parse(ByteView bytes, std::shared_ptr<const Btf> base = nullptr);
   Bytes serialize() const;
 
+  // As parse(), but without a copy until it is changed. `owner` keeps the bytes.
+  static Btf borrow(ByteView bytes, std::shared_ptr<const void> owner,
+                    std::shared_ptr<const Btf> base = nullptr);
+
   // Fails unless every id and string offset is in range.
   void validate() const;
 
   // This set's own ids run from first_id() to just before end_id().
   std::uint32_t first_id() const { return first_id_; }
   std::uint32_t end_id() const { return first_id_ + starts_.size(); }
-  Type type(TypeId id) const;
+  Type type(TypeId id) const {
+    const std::uint32_t index = index_of(id) - first_id_;
+    return index < starts_.size() ? Type(*this, id, &words()[starts_[index]]) : other_type(id);
+  }
   Type type(std::uint32_t id) const { return type(TypeId{id}); }
   std::string_view string(std::uint32_t offset) const;
+
+  // This set's own types, end to end, and its own strings, each with its NUL.
+  std::span<const std::uint32_t> words() const { return owner_ ? borrowed_words_ : words_; }
+  std::string_view strings() const { return owner_ ? borrowed_strings_ : strings_; }
 
   // Searches this set's own types, in order.
   std::optional<Type> find(Kind kind, std::string_view name) const;
@@ -156,6 +168,7 @@ class Btf {
   // The declaration tags on one of this set's types, or on its parts, in order.
   std::vector<Type> tags_on(TypeId declaration) const;
 
+  void reserve(std::size_t string_count, std::size_t string_bytes);
   std::uint32_t add_string(std::string_view text);
   TypeId add(std::span<const std::uint32_t> words);
 
@@ -163,16 +176,21 @@ class Btf {
   std::span<std::uint32_t> edit(TypeId id);
 
  private:
+  Type other_type(TypeId id) const;
+  void take_copy();
   void index_types();
   void index_type(std::size_t start);
 
   std::shared_ptr<const Btf> base_;
   std::uint32_t first_id_ = 1;
   std::uint32_t first_string_ = 0;
+  std::shared_ptr<const void> owner_;  // Null unless the words and strings are borrowed.
+  std::span<const std::uint32_t> borrowed_words_;
+  std::string_view borrowed_strings_;
   Words words_;
   std::vector<std::uint32_t> starts_;
   std::string strings_{'\0'};
-  std::unordered_map<std::string, std::uint32_t> added_strings_;
+  IndexTable added_strings_;
   std::unordered_map<TypeId, std::vector<TypeId>> tags_;  // By what they are on.
 };
 
@@ -180,10 +198,7 @@ constexpr std::uint32_t info_word(Kind kind, std::uint32_t count = 0, bool flag 
   return static_cast<std::uint32_t>(flag) << 31 | static_cast<std::uint32_t>(kind) << 24 | count;
 }
 
-// Call `visit` on each word of an encoded type that holds a type id, or a string offset.
-using WordVisitor = std::function<void(std::uint32_t&)>;
-void for_each_reference(std::span<std::uint32_t> words, const WordVisitor& visit);
-void for_each_name(std::span<std::uint32_t> words, const WordVisitor& visit);
+inline Type Type::target() const { return btf_->type(words_[2]); }
 
 std::string_view name_of(Kind kind);
 

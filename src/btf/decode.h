@@ -24,6 +24,8 @@ struct DecodeOptions {
   // value's.
   bool shows_network_order = false;
   std::string_view name;
+
+  bool is_big_endian = false;  // The bytes were laid out for such a machine.
 };
 
 // Writes the value in `bytes` as JSON. Without a type, 1, 2, 4 or 8 bytes are an unsigned number,

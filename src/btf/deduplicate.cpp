@@ -16,6 +16,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "btf/words.h"
+
 namespace skep::btf {
 namespace {
 

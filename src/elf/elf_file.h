@@ -41,6 +41,7 @@ struct Symbol {
 struct File {
   std::vector<Section> sections;  // The first is the null section.
   std::vector<Symbol> symbols;    // The first is the null symbol.
+  bool is_big_endian = false;     // The sections' bytes are then in that order.
 
   const Section* find_section(std::string_view name) const;
 };

@@ -45,6 +45,12 @@ struct Ksym {
   bool is_missing = false;  // The target kernel lacks it. That is known only of a weak one.
 };
 
+// A jump table as Linux takes it: a map of slots, which belongs to one program.
+struct InstructionArray {
+  std::vector<std::uint32_t> loads;  // The slots that load its address.
+  std::vector<std::uint32_t> targets;
+};
+
 // An entry point and every subprogram that it reaches, in one run of instructions.
 struct Program {
   std::string name;
@@ -70,6 +76,8 @@ struct Program {
   std::map<std::size_t, Message> unresolved;
 
   std::optional<std::size_t> exception_callback;  // The function that bpf_throw leads to.
+
+  std::vector<InstructionArray> jump_tables;  // None on our own engines, which search instead.
 
   // By slot as it was linked, and one more: where that is now. Empty if nothing was spliced in.
   std::vector<std::uint32_t> spliced_slots;

@@ -100,6 +100,9 @@ struct Object {
   std::shared_ptr<const btf::Btf> btf;                              // Null if built without -g.
   std::vector<std::shared_ptr<const dwarf::DebugInfo>> debug_info;  // Of each file that has DWARF.
 
+  // Of its file. Only the bytes of its data sections and maps' images are then in that order.
+  bool is_big_endian = false;
+
   // Not for Table::kSections.
   const Symbol& symbol(Referent referent) const;
   const std::string& name_of(Referent referent) const;

@@ -34,7 +34,7 @@ void read_map_specs(Reading& reading) {
   }
 }
 
-Object parse_object(ByteView image, const std::string& path) {
+Object parse_object(ByteView image, const std::string& path, DebugInfoUse debug_info) {
   return with_context(path, [&] {
     const elf::File file = elf::read_bpf_object(image);
     Reading reading{.file = file, .object = {.path = path}};
@@ -42,7 +42,7 @@ Object parse_object(ByteView image, const std::string& path) {
     read_types(reading);
     read_map_specs(reading);
     read_references(reading);
-    if (file.find_section(".debug_info") != nullptr)
+    if (debug_info == DebugInfoUse::kKept && file.find_section(".debug_info") != nullptr)
       reading.object.debug_info = {std::make_shared<const dwarf::DebugInfo>(image)};
     return std::move(reading.object);
   });

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "btf/deduplicate.h"
+#include "btf/words.h"
 
 namespace skep {
 namespace {
