@@ -12,6 +12,7 @@
 #include "base/limits.h"
 #include "base/message.h"
 #include "base/pinned.h"
+#include "engine/attach_point.h"
 #include "engine/map.h"
 #include "link/program.h"
 
@@ -77,17 +78,9 @@ class Runner : Pinned {
 class Link : Pinned {
  public:
   virtual ~Link() = default;
-};
 
-// What a section's name cannot say about where a program goes. Each kind of hook reads its own.
-struct AttachPoint {
-  std::string target;     // In place of the function or tracepoint that the section names.
-  std::string interface;  // For XDP, tc and socket filters.
-  bool egress = false;    // For tc, unless the section says which way.
-  std::string cgroup;     // A folder of the version 2 hierarchy.
-  int socket = -1;        // For a socket filter, in place of an interface.
-  int pid = -1;           // Limits uprobes and sampling to one process.
-  std::uint32_t samples_per_second = 99;
+  // The descriptor of its BPF link. It is -1 unless one such link is all that holds it.
+  virtual int handle() const { return -1; }
 };
 
 // An instruction or a label of compiled code.

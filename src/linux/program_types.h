@@ -106,6 +106,10 @@ enum class AttachType : std::uint32_t {
   kNetkitPeer = uapi::BPF_NETKIT_PEER,
   kTraceKprobeSession = uapi::BPF_TRACE_KPROBE_SESSION,
   kTraceUprobeSession = uapi::BPF_TRACE_UPROBE_SESSION,
+  kTraceFsession = uapi::BPF_TRACE_FSESSION,
+  kTraceFentryMulti = uapi::BPF_TRACE_FENTRY_MULTI,
+  kTraceFexitMulti = uapi::BPF_TRACE_FEXIT_MULTI,
+  kTraceFsessionMulti = uapi::BPF_TRACE_FSESSION_MULTI,
 };
 
 // How a test run sets up what r1 points to.

@@ -9,9 +9,6 @@
 
 namespace skep {
 
-// One program at a function's entry and at its exit.
-inline constexpr auto kTraceFsession = static_cast<AttachType>(uapi::BPF_TRACE_FSESSION);
-
 // How a program is attached to the kernel.
 enum class Hook : std::uint8_t {
   kNone,
@@ -29,6 +26,21 @@ enum class Hook : std::uint8_t {
   kKretsyscall,
   kUprobe,
   kUretprobe,
+  kKprobeMulti,  // Sessions too.
+  kKretprobeMulti,
+  kUprobeMulti,
+  kUretprobeMulti,
+  kTracingMulti,
+  kUsdt,
+  kIterator,
+  kStructOps,  // With the others that a variable names.
+  kNetkit,
+  kNetfilter,
+  kNamespace,  // To a network namespace.
+  kReuseport,
+  kSocketMap,
+  kMapEntry,  // Of a device map or a CPU map.
+  kInfrared,
 };
 
 // What a section's name says about the programs in it.

@@ -36,6 +36,8 @@ class LoadedObject : Pinned {
   LoadedObject(Engine& engine, Target& target, Object object, LoadOptions options);
   ~LoadedObject();
 
+  Engine& engine() const { return engine_; }
+  Target& target() const { return target_; }
   const Object& object() const { return object_; }
   const std::vector<MapPlan>& plans() const { return plans_; }
 

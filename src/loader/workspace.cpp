@@ -73,6 +73,7 @@ Workspace::Workspace(const WorkspaceOptions& options)
                                 .runs_in_kernel = engine_kind_ == EngineKind::kKernel},
                        .settings = select(options.settings, objects, index, &Object::variables),
                        .map_sizes = select(map_sizes_, objects, index, &Object::maps),
+                       .find_traced = options.find_traced,
                        .prepare = options.prepare});
   }
   for (std::size_t index = 0; index < objects.size(); ++index) {

@@ -39,6 +39,7 @@ struct WorkspaceOptions {
   std::vector<InnerMaps> inner_maps;
   std::vector<Attachment> attachments;
   decltype(LoadOptions::prepare) prepare;
+  decltype(LoadOptions::find_traced) find_traced;  // For the main object's tracers.
 };
 
 // The options' objects, linked, with the inner maps that the options describe.

@@ -105,7 +105,7 @@ std::unique_ptr<Link> attach_program(BpfKernel& kernel, const LoadedProgram& pro
     case Hook::kUprobe:
     case Hook::kUretprobe:
       return attach_to_uprobe(program, target(), kind.hook == Hook::kUretprobe, point.pid);
-    case Hook::kNone: break;
+    default: break;
   }
   refuse("skep cannot attach this kind of {} program", info(kind.type).name);
 }

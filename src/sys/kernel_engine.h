@@ -17,6 +17,10 @@ struct KernelOptions {
 
   // In place of Linux. It must outlive the engine, and is given no pins and no perf buffers.
   BpfKernel* kernel = nullptr;
+
+  // A BPF file system whose token grants what the process's capabilities do not. If this is empty,
+  // /sys/fs/bpf is used, should it delegate anything.
+  std::string token_folder;
 };
 
 // A kernel that is reached only through bpf(2), which is by default the running one.

@@ -46,7 +46,8 @@ std::size_t Signature::words() const {
 }
 
 bool is_in_user_space(const ProgramKind& kind) {
-  const bool is_usdt = kind.hook == Hook::kNone && kind.attach_type == AttachType{};
+  const bool is_usdt =
+      kind.hook == Hook::kUsdt || (kind.hook == Hook::kNone && kind.attach_type == AttachType{});
   return kind.type == ProgramType::kKprobe &&
          (kind.hook == Hook::kUprobe || kind.hook == Hook::kUretprobe || is_usdt ||
           kind.attach_type == AttachType::kTraceUprobeMulti ||

@@ -172,7 +172,9 @@ std::optional<SyscallSide> side_of(const ProgramKind& kind, std::string_view sys
   }
   if (target != syscall) return std::nullopt;
   return kind.hook == Hook::kKretprobe || kind.hook == Hook::kKretsyscall ||
-                 kind.attach_type == AttachType::kTraceFexit
+                 kind.hook == Hook::kKretprobeMulti ||
+                 kind.attach_type == AttachType::kTraceFexit ||
+                 kind.attach_type == AttachType::kTraceFexitMulti
              ? kExit
              : kEntry;
 }

@@ -95,7 +95,7 @@ bool kind_exists(const Subject& subject) {
   if (is_tracepoint && subject.is_sleepable() && !subject.has(Feature::kSleepableTracepoints))
     return false;
   return subject.allowances.kind_exists() &&
-         (!subject.is(kTraceFsession) || subject.has(Feature::kFsession));
+         (!subject.is(AttachType::kTraceFsession) || subject.has(Feature::kFsession));
 }
 
 bool is_lazy(const MapSpec& spec) {

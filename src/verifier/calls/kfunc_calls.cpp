@@ -23,7 +23,7 @@ std::optional<bool> is_kfunc_allowed(const Subject& subject, const Kfunc& functi
   if (name.starts_with("bpf_ksock_") && subject.type() == ProgramType::kLsm &&
       subject.hook() == "socket_sendmsg")
     return false;
-  if (name.starts_with("bpf_session_") && subject.is(kTraceFsession)) return true;
+  if (name.starts_with("bpf_session_") && subject.is(AttachType::kTraceFsession)) return true;
   const std::optional<bool> answer = subject.allowances.allows_kfunc(name);
   return answer || function.callers == 0 ? answer : function.is_for(subject.type());
 }

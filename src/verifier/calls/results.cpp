@@ -64,7 +64,7 @@ std::optional<Results> find_allowed_results(const Subject& subject) {
     case kTracing:
       if (subject.is(AttachType::kTraceIter)) return Results{0, 1};
       return subject.is(AttachType::kTraceFentry) || subject.is(AttachType::kTraceFexit) ||
-                     subject.is(kTraceFsession)
+                     subject.is(AttachType::kTraceFsession)
                  ? std::optional(Results{0, 0})
                  : std::nullopt;
     case kLsm: {

@@ -126,9 +126,9 @@ Register access_traced_argument(Path& path, const Access& access) {
     if (access.offset < end) break;
   }
   const bool is_result = index == prototype.count();
-  const bool sees_result = subject.is(AttachType::kTraceFexit) || subject.is(kTraceFsession) ||
-                           subject.is(AttachType::kModifyReturn) ||
-                           subject.type() == ProgramType::kLsm;
+  const bool sees_result =
+      subject.is(AttachType::kTraceFexit) || subject.is(AttachType::kTraceFsession) ||
+      subject.is(AttachType::kModifyReturn) || subject.type() == ProgramType::kLsm;
   const btf::Type type =
       (is_result ? prototype.target() : prototype.btf().type(prototype.parameter(index).type))
           .resolved();
