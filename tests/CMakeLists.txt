@@ -61,11 +61,12 @@ add_executable(skep-libbpf-load corpus/libbpf_load.cpp)
 target_link_libraries(skep-libbpf-load PRIVATE bpf)
 
 # These run under `skep exec`, where LeakSanitizer could not use ptrace.
-foreach(name agent contain)
+foreach(name agent contain networker)
   add_executable(skep-${name} exec/${name}.cpp)
   target_compile_options(skep-${name} PRIVATE -fno-sanitize=all)
   target_link_options(skep-${name} PRIVATE -fno-sanitize=all)
 endforeach()
 target_link_libraries(skep-agent PRIVATE bpf)
+target_link_libraries(skep-networker PRIVATE bpf)
 
 add_subdirectory(verifier)

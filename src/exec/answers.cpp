@@ -11,7 +11,9 @@
 #include "base/error.h"
 #include "base/host.h"
 #include "exec/perf_events.h"
+#include "exec/polls.h"
 #include "exec/supervisor.h"
+#include "exec/transfer.h"
 #include "ukernel/syscalls/process.h"
 
 namespace skep::exec {
@@ -82,10 +84,10 @@ class Supervisor::Caller final : public ukernel::Process {
     return supervisor_.paths_.find_pin(call_, folder, path, file);
   }
   std::string path_of(std::uint32_t fd) override { return call_.path_of(static_cast<int>(fd)); }
-  UniqueFd borrow(std::uint32_t fd) override {
-    const UniqueFd process(
-        static_cast<int>(syscall(SYS_pidfd_open, describe_thread(call_.thread).tgid, 0)));
-    return UniqueFd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
+  UniqueFd borrow(std::uint32_t fd) override { return call_.borrow(static_cast<int>(fd)); }
+  void on_socket_stored(ukernel::UserMap& map, const UniqueFd& socket) override {
+    supervisor_.streams_.add(call_, map, socket);
+    supervisor_.watch_syscalls_if_needed();
   }
   int open_text(std::string_view contents) override { return call_.give_text(contents); }
   bool has_signal() override { return call_.has_signal(); }
@@ -108,7 +110,13 @@ std::vector<Catch> Supervisor::list_catches(bool has_release) {
       {SYS_prlimit64, 1, kAllBits, RLIMIT_MEMLOCK},
       {SYS_setrlimit, 0, kAllBits, RLIMIT_MEMLOCK},
       {SYS_setsockopt, 2, kAllBits, SO_ATTACH_BPF},
+      {SYS_sendto},
+      {SYS_sendmsg, 2, kOwnMessageFlag, 0},
+      {SYS_recvfrom},
+      {SYS_recvmsg},
 #ifdef __x86_64__
+      {kSpareForWrite},
+      {kSpareForWritev},
       {SYS_epoll_create},
       {kSpareForBpf},
       {kSpareForPerf},
@@ -116,6 +124,7 @@ std::vector<Catch> Supervisor::list_catches(bool has_release) {
   };
   if (has_release) catches.push_back({SYS_uname});
   std::ranges::copy(Paths::list_catches(), std::back_inserter(catches));
+  std::ranges::copy(list_poll_catches(), std::back_inserter(catches));
   return catches;
 }
 
@@ -134,6 +143,8 @@ Reply Supervisor::dispatch(Call& call) {
   switch (call.number) {
 #ifdef __x86_64__
     case SYS_epoll_create: return call.fd_at(0) > 0 ? readers_.create_set(call, 0) : -EINVAL;
+    case kSpareForWrite:
+    case kSpareForWritev: return answer_send(call);
     case kSpareForPerf: return answer_perf_open(call);
     case kSpareForBpf:
 #endif
@@ -142,6 +153,10 @@ Reply Supervisor::dispatch(Call& call) {
     case SYS_ioctl: return answer_perf_ioctl(call);
     case SYS_mmap: return answer_mmap(call);
     case SYS_setsockopt: return attach_to_socket(call);
+    case SYS_sendto:
+    case SYS_sendmsg: return answer_send(call);
+    case SYS_recvfrom:
+    case SYS_recvmsg: return netlink_.answer_receive(call);
     case SYS_epoll_create1: return readers_.create_set(call, call.fd_at(0));
     case SYS_epoll_ctl: {
       const std::optional<ukernel::OpenFile> file = descriptors_.find(call, call.fd_at(2));
@@ -154,7 +169,8 @@ Reply Supervisor::dispatch(Call& call) {
     case SYS_setrlimit:
     case SYS_capset:
     case SYS_geteuid: return 0;
-    default: return paths_.answer(call);
+    default:
+      return is_poll(call.number) ? answer_poll(call, descriptors_, readers_) : paths_.answer(call);
   }
 }
 
@@ -165,10 +181,15 @@ Reply Supervisor::answer_bpf(Call& call) {
   const auto serve = [&] {
     return syscalls_.answer(command, call.arguments[1], call.arguments[2], call, &caller);
   };
-  if (is_for_one_element(command)) return serve();
+  if (is_for_one_element(command)) {
+    constexpr std::size_t kFramesBytes = 1024;
+    std::array<std::uint8_t, kFramesBytes> frames{};
+    call.read_ahead(call.arguments[1], frames);
+    return serve();
+  }
   if (call.listener < 0) return std::nullopt;
 
-  const auto turn = take_turn();
+  auto turn = take_turn();
   const bool sets_up = changes_attachments(command) || command == BPF_PROG_LOAD ||
                        command == BPF_MAP_CREATE || command == BPF_BTF_LOAD;
   sweep(!sets_up && command != BPF_PROG_TEST_RUN);
@@ -179,6 +200,7 @@ Reply Supervisor::answer_bpf(Call& call) {
   if (sets_up) last_set_up_ns_ = clock_ns();
   calls_setting_up_ -= sets_up ? 1 : 0;
   if (command == BPF_PROG_TEST_RUN) after_run();
+  turn = {};
   if (changes_attachments(command) && result >= 0) note_attachments();
   return result;
 }
@@ -261,6 +283,13 @@ Reply Supervisor::answer_perf_ioctl(Call& call) {
     }
     default: tell_lack(fmt::format("the perf ioctl {:#x}", call.arguments[1])); return -ENOTTY;
   }
+}
+
+Reply Supervisor::answer_send(Call& call) {
+  const bool is_diverted = call.number == kSpareForWrite || call.number == kSpareForWritev;
+  if (!is_diverted && !streams_.governs(call, call.fd_at(0))) return netlink_.answer_send(call);
+  const auto turn = take_turn();
+  return streams_.answer_send(call);
 }
 
 Reply Supervisor::attach_to_socket(Call& call) {

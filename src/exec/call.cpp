@@ -5,6 +5,8 @@
 #include <linux/seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include <climits>
@@ -17,7 +19,19 @@
 
 namespace skep::exec {
 
+void Call::read_ahead(std::uint64_t address, MutableByteView window) {
+  window = window.first(std::min(window.size(), page_bytes() - (address % page_bytes())));
+  if (!read(address, window)) return;
+  window_address_ = address;
+  window_ = window;
+}
+
 bool Call::read(std::uint64_t address, MutableByteView bytes) {
+  const std::uint64_t offset = address - window_address_;
+  if (offset <= window_.size() && bytes.size() <= window_.size() - offset) {
+    std::ranges::copy(window_.subspan(offset, bytes.size()), bytes.begin());
+    return true;
+  }
   const iovec ours{bytes.data(), bytes.size()};
   const iovec theirs{pointer_to(address), bytes.size()};
   return process_vm_readv(thread, &ours, 1, &theirs, 1, 0) == std::ssize(bytes);
@@ -65,6 +79,20 @@ int Call::give_text(std::string_view text, bool closes_on_exec) const {
   return give_descriptor(file.get(), closes_on_exec);
 }
 
+UniqueFd Call::borrow(int fd) const {
+  const UniqueFd process(
+      static_cast<int>(syscall(SYS_pidfd_open, describe_thread(thread).tgid, 0)));
+  return UniqueFd(static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), fd, 0)));
+}
+
+std::uint64_t Call::inode_of(int fd) const {
+  struct stat status{};
+  stat(path_of(fd).c_str(), &status);
+  return status.st_ino;
+}
+
+bool Call::is_waiting() const { return ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0; }
+
 bool Call::has_signal() const {
   std::ifstream status(proc_path("status"));
   std::uint64_t pending = 0;
@@ -93,6 +121,17 @@ ThreadStatus describe_thread(pid_t thread) {
   while (std::getline(more, line) && !line.starts_with("Tgid:")) continue;
   if (more) status.tgid = std::stoi(line.substr(line.find(':') + 1));
   return status;
+}
+
+std::vector<int> list_numbered(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator entry(folder, gone), end; entry != end;
+       entry.increment(gone)) {
+    if (const auto number = parse_unsigned(entry->path().filename().string()))
+      numbers.push_back(static_cast<int>(*number));
+  }
+  return numbers;
 }
 
 std::string read_link(const std::string& path) {

@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "base/unique_fd.h"
 #include "ukernel/syscalls/syscalls.h"
 
 namespace skep::exec {
@@ -28,6 +30,10 @@ class Call final : public ukernel::CallerMemory {
   bool read(std::uint64_t address, MutableByteView bytes) override;
   bool write(std::uint64_t address, ByteView bytes) override;
 
+  // Fetches what follows a struct along with it. If that is on the stack, what it points to is
+  // often there too, and then costs no system call. Only for a call that writes after it reads.
+  void read_ahead(std::uint64_t address, MutableByteView window);
+
   // Empty if it cannot be read.
   std::string read_path(std::uint64_t address);
 
@@ -38,12 +44,23 @@ class Call final : public ukernel::CallerMemory {
   int give_descriptor(int fd, bool closes_on_exec = true) const;
   int give_text(std::string_view text, bool closes_on_exec = true) const;
 
+  // A copy of one of its own, unless the host forbids that.
+  UniqueFd borrow(int fd) const;
+  std::uint64_t inode_of(int fd) const;
+
+  // False once the thread has been killed.
+  bool is_waiting() const;
+
   // Whether the thread has one that it does not block.
   bool has_signal() const;
 
   // Such as "/proc/12/fd/3".
   std::string proc_path(std::string_view rest) const;
   std::string path_of(int fd) const;
+
+ private:
+  std::uint64_t window_address_ = 0;
+  ByteView window_;
 };
 
 struct ThreadStatus {
@@ -55,6 +72,9 @@ struct ThreadStatus {
 
 // As /proc shows it. All is empty if it has gone.
 ThreadStatus describe_thread(pid_t thread);
+
+// The entries of a folder in /proc that are numbers.
+std::vector<int> list_numbered(const std::string& folder);
 
 // Empty if it is no link.
 std::string read_link(const std::string& path);

@@ -49,7 +49,7 @@ void send_number(int socket, int number, int fd = -1) {
   *CMSG_FIRSTHDR(&letter.header) = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
   write_unaligned(CMSG_DATA(CMSG_FIRSTHDR(&letter.header)), fd);
   if (fd < 0) letter.header.msg_controllen = 0;
-  sendmsg(socket, &letter.header, MSG_NOSIGNAL);
+  sendmsg(socket, &letter.header, MSG_NOSIGNAL | kOwnMessageFlag);
 }
 
 std::optional<int> receive_number(int socket, UniqueFd* fd = nullptr, int flags = 0) {
@@ -58,17 +58,6 @@ std::optional<int> receive_number(int socket, UniqueFd* fd = nullptr, int flags 
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&letter.header); rights != nullptr && fd != nullptr)
     *fd = UniqueFd(read_unaligned<int>(CMSG_DATA(rights)));
   return letter.number;
-}
-
-std::vector<pid_t> list_numbered(const std::string& folder) {
-  std::vector<pid_t> numbers;
-  std::error_code gone;
-  for (std::filesystem::directory_iterator entry(folder, gone), end; entry != end;
-       entry.increment(gone)) {
-    if (const auto number = parse_unsigned(entry->path().filename().string()))
-      numbers.push_back(static_cast<pid_t>(*number));
-  }
-  return numbers;
 }
 
 std::vector<pid_t> list_descendants(pid_t ancestor) {

@@ -81,6 +81,11 @@ std::optional<OpenFile> Descriptors::find(const std::string& link_in_proc) {
   return found == files_.end() ? std::nullopt : std::optional(found->second.open);
 }
 
+bool Descriptors::is_empty() {
+  const std::scoped_lock lock(mutex_);
+  return files_.empty();
+}
+
 bool Descriptors::sweep() {
   // Linux tells of a close a moment before it drops the lock.
   constexpr std::uint64_t kPatienceNs = 1'000'000'000;

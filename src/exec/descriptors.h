@@ -27,6 +27,8 @@ class Descriptors : Pinned {
     return object == nullptr ? nullptr : *object;
   }
 
+  bool is_empty();
+
   // Lets go of each object that has no descriptor or mapping left. Returns whether there was any.
   bool sweep();
 

@@ -22,6 +22,10 @@ struct Catch {
 inline constexpr std::int64_t kSpareForBpf = 214;
 inline constexpr std::int64_t kSpareForPerf = 215;
 
+// Marks the sendmsg(2) that hands over the listener, which nobody could answer yet. No socket heeds
+// this flag, and no application sets it.
+inline constexpr std::uint32_t kOwnMessageFlag = 0x10;
+
 // For this thread and all that it starts. Returns the listener.
 UniqueFd install_notifying_filter(const std::vector<Catch>& catches);
 

@@ -35,6 +35,7 @@ class KernelFiles : Pinned {
         release_(std::move(release)) {}
 
   const std::string& folder() const { return folder_; }
+  bool has_release() const { return release_.has_value(); }
 
   // Where we keep what has this absolute, normal path. Absent if it is the real file's.
   std::optional<std::string> locate(std::string path);

@@ -14,6 +14,7 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "exec/vdso.h"
 #include "ukernel/syscalls/info.h"
 
 namespace skep::exec {
@@ -140,6 +141,9 @@ Reply Paths::answer(Call& call) {
   const std::string path = normalised(given);
   const std::optional<std::string> ours = files_.locate(path);
   if (!ours) {
+    if (path == "/proc/self/mem" && files_.has_release() &&
+        !set_vdso_version(call, tables_.kernel->version().linux_version_code()))
+      tables_.on_lack("its own version in the vDSO, which this host will not let it change");
     const bool may_be_descriptor =
         how->kind != PathCall::Kind::kPlain && path.starts_with("/proc/");
     return may_be_descriptor ? describe_descriptor(call, path, how->path + 1) : std::nullopt;

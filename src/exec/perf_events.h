@@ -27,6 +27,7 @@ class Event final : public ukernel::PerfEvent {
   double fullness();
 
   std::atomic<std::uint64_t> wakeups = 0;
+  std::atomic<std::uint64_t> polled_wakeups = 0;
   std::atomic<bool> is_enabled;
   std::atomic<bool> is_paused = false;
 

@@ -8,9 +8,9 @@
 
 #include "exec/readers.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
-#include <filesystem>
 #include <fstream>
 #include <set>
 
@@ -32,6 +32,16 @@ std::uint64_t find_mark(const std::string& fdinfo) {
   return 0;
 }
 
+ukernel::RingMap* find_ring(const ukernel::OpenFile& file) {
+  const auto* map = std::get_if<std::shared_ptr<ukernel::UserMap>>(&file.object);
+  return map == nullptr ? nullptr : dynamic_cast<ukernel::RingMap*>(map->get());
+}
+
+Event* find_event(const ukernel::OpenFile& file) {
+  const auto* event = std::get_if<std::shared_ptr<ukernel::PerfEvent>>(&file.object);
+  return event == nullptr ? nullptr : dynamic_cast<Event*>(event->get());
+}
+
 }  // namespace
 
 Readers::Readers() : marker_(eventfd(0, EFD_CLOEXEC)) {}
@@ -42,11 +52,8 @@ void Readers::forget_closed_sets() {
   for (const auto& [mark, set] : sets_) makers.insert(set.maker);
   std::set<std::uint64_t> open;
   for (const pid_t maker : makers) {
-    std::error_code gone;
-    for (std::filesystem::directory_iterator entry(fmt::format("/proc/{}/fdinfo", maker), gone),
-         end;
-         entry != end; entry.increment(gone))
-      open.insert(find_mark(entry->path()));
+    const std::string folder = fmt::format("/proc/{}/fdinfo/", maker);
+    for (const int fd : list_numbered(folder)) open.insert(find_mark(folder + std::to_string(fd)));
   }
   std::erase_if(sets_, [&](const auto& each) {
     return !open.contains(each.first) && each.first + kFewSets < kMarkPrefix + serial_;
@@ -110,8 +117,41 @@ std::optional<Readers::State> Readers::look_at(const Wait& wait) {
   return State{ring->wakeups, fullness, fullness > 0};
 }
 
+bool Readers::is_buffer(const ukernel::OpenFile& file) {
+  return find_ring(file) != nullptr || find_event(file) != nullptr;
+}
+
+// A ring is ready for as long as it has data, and a perf buffer once for each wake-up.
+int Readers::poll(const ukernel::OpenFile& file) {
+  if (Event* event = find_event(file)) {
+    const std::uint64_t wakeups = event->wakeups;
+    return event->polled_wakeups.exchange(wakeups) == wakeups ? 0 : POLLIN;
+  }
+  ukernel::RingMap& ring = *find_ring(file);
+  if (ring.spec().type == MapType::kUserRingbuf)
+    return ring.fullness() < 1 ? POLLOUT | POLLWRNORM : 0;
+  return ring.fullness() > 0 ? POLLIN | POLLRDNORM : 0;
+}
+
+std::shared_ptr<UniqueFd> Readers::make_bell() {
+  auto bell = std::make_shared<UniqueFd>(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  const std::scoped_lock lock(mutex_);
+  bells_.push_back(bell);
+  return bell;
+}
+
+void Readers::silence(const UniqueFd& bell) {
+  eventfd_t rings = 0;
+  eventfd_read(bell.get(), &rings);
+}
+
 void Readers::wake(bool repeats) {
   const std::scoped_lock lock(mutex_);
+  std::erase_if(bells_, [&](const std::weak_ptr<UniqueFd>& each) {
+    const std::shared_ptr<UniqueFd> bell = each.lock();
+    if (bell != nullptr && !repeats) eventfd_write(bell->get(), 1);
+    return bell == nullptr;
+  });
   for (auto each = waits_.begin(); each != waits_.end();) {
     Wait& wait = each->second;
     const std::optional<State> state = look_at(wait);

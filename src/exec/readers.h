@@ -4,6 +4,7 @@
 
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "base/unique_fd.h"
 #include "exec/call.h"
@@ -20,6 +21,14 @@ class Readers : Pinned {
 
   // epoll_ctl(2), on one of our objects.
   int control(Call& call, const ukernel::OpenFile& file);
+
+  // For poll(2): whether it is a ring or perf buffer, and its events as Linux would give them now.
+  static bool is_buffer(const ukernel::OpenFile& file);
+  static int poll(const ukernel::OpenFile& file);
+
+  // A descriptor that is readable after each run, until it is silenced.
+  std::shared_ptr<UniqueFd> make_bell();
+  static void silence(const UniqueFd& bell);
 
   // After a run, wakes those whom Linux would have. With `repeats`, also those who were woken and
   // have left something unread.
@@ -53,6 +62,7 @@ class Readers : Pinned {
 
   UniqueFd marker_;
   std::mutex mutex_;
+  std::vector<std::weak_ptr<UniqueFd>> bells_;
   std::uint64_t serial_ = 0;
   std::size_t most_sets_ = 0;
   std::map<std::uint64_t, Set> sets_;                            // By mark.

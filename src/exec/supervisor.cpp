@@ -5,11 +5,13 @@
 #include <nettle/nettle-meta.h>
 #include <nettle/sha2.h>
 #include <poll.h>
+#include <sys/syscall.h>
 
 #include <thread>
 
 #include "base/error.h"
 #include "base/host.h"
+#include "exec/transfer.h"
 #include "linux/syscall_history.h"
 #include "loader/engines.h"
 #include "ukernel/world/timers.h"
@@ -43,15 +45,14 @@ Supervisor::Supervisor(Options options)
       syscalls_(dynamic_cast<ukernel::Syscalls&>(engine_->kernel())),
       files_(child_.folder(), *engine_->world(), *types_, release()),
       hooks_(syscalls_.tables(), [this] { after_run(); }),
+      devices_(syscalls_.tables(),
+               [this] {
+                 last_set_up_ns_ = clock_ns();
+                 note_attachments();
+               }),
+      streams_(syscalls_.tables(), [this] { after_run(); }),
       tracer_([this](Call& call) { return answer(call); },
-              [this](Call& call, Reply result) {
-                try {
-                  const auto turn = take_turn();
-                  hooks_.fire_own_call(call, result);
-                } catch (const Error& error) {
-                  tell_once(error.message());
-                }
-              }) {
+              std::bind_front(&Supervisor::show_own_call, this)) {
   engine_->world()->objects.use_kernel(types_->share());
   loads_.keeps_programs = options_.keeps_programs;
   ukernel::Tables& tables = syscalls_.tables();
@@ -104,14 +105,33 @@ void Supervisor::after_run() {
   readers_.wake();
 }
 
-// Only ptrace can see a call's result, so it starts when a program first needs that.
 void Supervisor::note_attachments() {
   hooks_.refresh();
-  if (watches_syscalls_ || !hooks_.has_any_on_syscalls() || watches_syscalls_.exchange(true))
-    return;
-  if (const int error = tracer_.follow(child_.list_threads(), true); error != 0)
+  watch_syscalls_if_needed();
+}
+
+// Only ptrace can see a call's result, and it would be too dear to notify of every write(2). So it
+// watches calls while a program needs one of those.
+void Supervisor::watch_syscalls_if_needed() {
+  std::unique_lock lock(watching_mutex_);
+  const bool is_needed = streams_.sweep() || hooks_.has_any_on_syscalls();
+  if (tracer_.watches.exchange(is_needed) || !is_needed) return;
+  lock.unlock();
+  if (const int error = tracer_.follow(child_.list_threads()); error != 0)
     tell_once("programs will not see all of the command's own system calls: ptrace: " +
               describe_errno(error));
+}
+
+void Supervisor::show_own_call(Call& call, Reply result) {
+  try {
+    const auto turn = take_turn();
+    hooks_.fire_own_call(call, result);
+    const bool writes = call.number == SYS_write || call.number == SYS_writev;
+    if (writes && !result && streams_.governs(call, call.fd_at(0)))
+      call.number = call.number == SYS_write ? kSpareForWrite : kSpareForWritev;
+  } catch (const Error& error) {
+    tell_once(error.message());
+  }
 }
 
 void Supervisor::sweep(bool includes_pins) {
@@ -124,8 +144,9 @@ void Supervisor::keep_house() {
   ukernel::World& world = *engine_->world();
   for (std::uint64_t pins_due_ns = 0;;) {
     poll(nullptr, 0, kTickMs);
-    const auto turn = take_turn();
     const std::uint64_t now_ns = clock_ns();
+    if (tracer_.watches && now_ns > pins_due_ns) watch_syscalls_if_needed();
+    const auto turn = take_turn();
     sweep(now_ns > pins_due_ns);
     if (now_ns > pins_due_ns) pins_due_ns = now_ns + kPinsPeriodNs;
     if (world.next_deadline_ns <= now_ns) {
@@ -169,7 +190,7 @@ void Supervisor::play_events() {
 int Supervisor::run() {
   serve_listener(child_.listener(), [this](Call& call) { return answer(call); });
   if (child_.is_trapping()) {
-    if (const int error = tracer_.follow({child_.pid()}, false); error != 0)
+    if (const int error = tracer_.follow({child_.pid()}); error != 0)
       fail("a seccomp filter here refuses bpf(2), so this needs ptrace: {}", describe_errno(error));
   }
   std::thread(&Supervisor::keep_house, this).detach();

@@ -9,8 +9,10 @@
 #include "exec/events.h"
 #include "exec/hooks.h"
 #include "exec/loads.h"
+#include "exec/netlink.h"
 #include "exec/paths.h"
 #include "exec/readers.h"
+#include "exec/streams.h"
 #include "exec/tracer.h"
 #include "testing/coverage.h"
 
@@ -59,10 +61,13 @@ class Supervisor : Pinned {
   Reply answer_mmap(Call& call);
   Reply answer_perf_open(Call& call);
   Reply answer_perf_ioctl(Call& call);
+  Reply answer_send(Call& call);
   Reply attach_to_socket(Call& call);
 
   void after_run();
   void note_attachments();
+  void watch_syscalls_if_needed();
+  void show_own_call(Call& call, Reply result);
   void sweep(bool includes_pins);
   void keep_house();
   void play_events();
@@ -79,13 +84,16 @@ class Supervisor : Pinned {
   Paths paths_{files_, descriptors_, syscalls_.tables()};
   Readers readers_;
   Hooks hooks_;
+  Devices devices_;
+  Netlink netlink_{descriptors_, devices_};
+  Streams streams_;
   Loads loads_;
   Tracer tracer_;
 
   std::recursive_mutex coverage_mutex_;
   std::mutex told_mutex_;
   std::set<std::string> told_;
-  std::atomic<bool> watches_syscalls_ = false;
+  std::mutex watching_mutex_;
   std::atomic<int> calls_setting_up_ = 0;
   std::atomic<std::uint64_t> last_set_up_ns_ = 0;
   std::atomic<bool> has_failed_events_ = false;

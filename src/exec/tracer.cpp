@@ -30,12 +30,16 @@ pid_t wait_for_stop(int& status) {
 
 }  // namespace
 
-int Tracer::follow(const std::vector<pid_t>& threads, bool watches) {
+int Tracer::follow(const std::vector<pid_t>& threads) {
   std::unique_lock lock(mutex_);
   if (!thread_.joinable()) thread_ = std::thread(&Tracer::trace, this);
   waiting_.insert(waiting_.end(), threads.begin(), threads.end());
-  watches_ = watches;
   has_waiting_ = true;
+  if (std::this_thread::get_id() == thread_.get_id()) {
+    lock.unlock();
+    seize_waiting();
+    return 0;
+  }
   // A nudge that comes just before waitpid is lost.
   while (has_waiting_) {
     changed_.notify_all();
@@ -86,7 +90,7 @@ void Tracer::resume(pid_t thread, int status) {
   const bool is_at_call = number == (SIGTRAP | 0x80);
   if (is_at_call) show_call(thread);
   if (is_at_call || event != 0 || (number == SIGSYS && answer_trap(thread))) number = 0;
-  ptrace(watches_ ? PTRACE_SYSCALL : PTRACE_CONT, thread, 0, number);
+  ptrace(watches ? PTRACE_SYSCALL : PTRACE_CONT, thread, 0, number);
 }
 
 bool Tracer::answer_trap([[maybe_unused]] pid_t thread) {
@@ -124,7 +128,12 @@ void Tracer::show_call(pid_t thread) {
     call.thread = thread;
     call.number = static_cast<std::int64_t>(stop.entry.nr);
     std::ranges::copy(stop.entry.args, call.arguments.begin());
-    watcher_(call, std::nullopt);
+    Call shown = call;
+    watcher_(shown, std::nullopt);
+#ifdef __x86_64__
+    if (shown.number != call.number)
+      ptrace(PTRACE_POKEUSER, thread, offsetof(user_regs_struct, orig_rax), shown.number);
+#endif
   } else if (const auto entered = entered_.extract(thread)) {
     watcher_(entered.mapped(), stop.exit.rval);
   }

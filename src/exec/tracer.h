@@ -15,7 +15,7 @@ namespace skep::exec {
 // the trapping filter, and to show every call to programs that are attached to system calls.
 class Tracer : Pinned {
  public:
-  // Sees a call at its entry, and again with its result.
+  // Sees a call at its entry, where it may change its number, and again with its result.
   using Watcher = std::function<void(Call&, Reply result)>;
 
   // `answer` is for bpf(2), and may leave a call to the listener.
@@ -23,7 +23,11 @@ class Tracer : Pinned {
       : answer_(std::move(answer)), watcher_(std::move(watcher)) {}
 
   // With all that they start from now on. Returns 0, or the error number for the first.
-  int follow(const std::vector<pid_t>& threads, bool watches);
+  int follow(const std::vector<pid_t>& threads);
+
+  // Whether the watcher is shown calls. A thread that is running heeds it once it is followed
+  // again.
+  std::atomic<bool> watches = false;
 
  private:
   void trace();
@@ -39,7 +43,6 @@ class Tracer : Pinned {
   std::condition_variable changed_;
   std::vector<pid_t> waiting_;
   std::atomic<bool> has_waiting_ = false;
-  std::atomic<bool> watches_ = false;
   int error_ = 0;
   std::map<pid_t, Call> entered_;
 };

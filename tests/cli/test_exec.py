@@ -57,8 +57,9 @@ def programs() -> Iterator[Path]:
     """That user may have no way into the build's folder."""
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        for path in [BUILD / "skep", BUILD / "skep-agent", BUILD / "skep-contain", FIREWALL]:
-            shutil.copy(path, folder)
+        for name in ["skep", "skep-agent", "skep-contain", "skep-networker", "tests/networker.o"]:
+            shutil.copy(BUILD / name, folder)
+        shutil.copy(FIREWALL, folder)
         yield Path(folder)
 
 
@@ -150,6 +151,46 @@ def test_a_capture_drives_packet_programs(stand: Stand, section: str, number: st
     assert stand.run("--pcap", "in.pcap", "--", "./skep-agent", name, "2")[0].endswith("sum 160\n")
 
 
+def check_networker(stand: Stand, subject: str) -> None:
+    """tests/exec/networker_in_guest.sh holds Linux to the same lines."""
+    expected = Path(__file__).parents[1] / f"exec/{subject}.expected"
+    assert stand.run("--", "./skep-networker", "networker.o", subject) == (expected.read_text(), "")
+
+
+def test_netlink_attaches_as_on_linux(both: Stand) -> None:
+    check_networker(both, "netlink")
+
+
+def test_poll_and_select_wait_for_a_buffer(stand: Stand) -> None:
+    check_networker(stand, "poll")
+
+
+def test_a_sockets_data_passes_through_its_maps_programs(stand: Stand) -> None:
+    check_networker(stand, "sockmap")
+
+
+@pytest.mark.parametrize(
+    ("section", "number", "attach"),
+    [
+        ("xdp", "bpf_xdp_get_buff_len(ctx)", "ip link set lo xdp pinned /sys/fs/bpf/p"),
+        (
+            "tc",
+            "*(int *)ctx",
+            "tc qdisc add dev lo clsact; tc filter add dev lo ingress bpf da pinned /sys/fs/bpf/p",
+        ),
+    ],
+)
+def test_a_capture_drives_what_iproute2_attached(
+    both: Stand, section: str, number: str, attach: str
+) -> None:
+    both.desk.write("in.pcap", pcap([bytes(77)]))
+    source = f'SEC("{section}") int entry(void *ctx) {{ bpf_printk("%d", {number}); return 0; }}'
+    script = f"""set -e; PATH=$PATH:/usr/sbin
+    {BPFTOOL} prog load {both.desk.compile("length", source)} /sys/fs/bpf/p; {attach}
+    rm /sys/fs/bpf/p; head -1 /sys/kernel/tracing/trace_pipe"""
+    assert both.run("--pcap", "in.pcap", "--", "sh", "-c", script)[0].endswith(": 77\n")
+
+
 def test_a_hook_is_given_its_arguments(stand: Stand) -> None:
     stand.desk.write("events", "program vfs_read\narg 3 = 21\nrun 2\n")
     name = reporter(stand, "kprobe/vfs_read", "ctx[12]")
@@ -183,6 +224,16 @@ def test_the_command_sees_the_chosen_release(stand: Stand) -> None:
     if Path("/sys/kernel/btf/vmlinux").exists():
         _, err = stand.run("--kernel", "5.4.143", "--", "ls", "/sys/kernel/btf/vmlinux")
         assert "the command sees another kernel's types" in err
+
+
+def test_the_vdso_has_the_chosen_release(stand: Stand) -> None:
+    script = """if True:
+      start = next(int(line.split("-")[0], 16) for line in open("/proc/self/maps") if "vdso" in line)
+      with open("/proc/self/mem", "rb") as memory:
+        memory.seek(start)
+        print(*memory.read(4096).split(bytes(4) + b"Linux" + bytes(3))[1][:3])"""
+    out, _ = stand.run("--kernel", "5.4.143", "--", "/usr/bin/python3", "-c", script)
+    assert out == "143 4 5\n"
 
 
 LOAD = ["--", BPFTOOL, "prog", "load"]

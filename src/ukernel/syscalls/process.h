@@ -35,6 +35,9 @@ class Process {
   // A descriptor of our own for that file, if the host allows it.
   virtual UniqueFd borrow(std::uint32_t /*fd*/) { return {}; }
 
+  // Hears that one of its sockets has been put in a map.
+  virtual void on_socket_stored(UserMap& /*map*/, const UniqueFd& /*socket*/) {}
+
   // Gives it a descriptor from which it reads `contents`.
   virtual int open_text(std::string_view /*contents*/) { return -EINVAL; }
 

@@ -119,18 +119,21 @@ int store_real_socket(const Command& command, SocketMap& map, ByteView key, Byte
   require_success(check_presence(flags, map.read(key.data(), mutable_bytes_of(old).data()) == 0));
   check_socket(map, socket);
   cookie &= low_bits(8 * value.size());
-  const std::scoped_lock lock(command.tables().links_mutex);
+  std::unique_lock lock(command.tables().links_mutex);
   check_programs(command.tables(), map, cookie);
   if (!map.real_sockets) map.real_sockets = UniqueFd(epoll_create1(EPOLL_CLOEXEC));
   epoll_event event{.data = {.u64 = cookie}};
   if (epoll_ctl(map.real_sockets.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0 &&
       errno != EEXIST)
     return -ENOMEM;
-  return map.store(key.data(), bytes_of(cookie).data(), flags, kFromUser);
+  require_success(map.store(key.data(), bytes_of(cookie).data(), flags, kFromUser));
+  lock.unlock();
+  command.process().on_socket_stored(map, socket);
+  return 0;
 }
 
-void forget_closed_sockets(const Command& command, SocketMap& map) {
-  const std::scoped_lock lock(command.tables().links_mutex);
+void forget_closed_sockets(Tables& tables, SocketMap& map) {
+  const std::scoped_lock lock(tables.links_mutex);
   if (!map.real_sockets) return;
   const std::set<std::uint64_t> open = read_labelled(map.real_sockets, "data:", 16);
   for (const auto& [key, cookie] : list_cookies(map)) {
@@ -156,7 +159,15 @@ void look_at_real_files(const Command& command, UserMap& map, Bytes& key) {
   if (kByDescriptor.contains(type))
     write_unaligned(key.data(), find_owner(command, type, index_in(key.data())));
   if (SocketMap::kTypes.contains(type))
-    forget_closed_sockets(command, static_cast<SocketMap&>(map));
+    forget_closed_sockets(command.tables(), static_cast<SocketMap&>(map));
+}
+
+std::set<std::uint64_t> list_real_sockets(Tables& tables, UserMap& map) {
+  auto& sockets = static_cast<SocketMap&>(map);
+  forget_closed_sockets(tables, sockets);
+  std::set<std::uint64_t> cookies;
+  for (const auto& [key, cookie] : list_cookies(sockets)) cookies.insert(cookie);
+  return cookies;
 }
 
 bool holds_real_files(const UserMap& map) {

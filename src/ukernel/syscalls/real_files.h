@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "ukernel/syscalls/command.h"
 
 // Maps whose keys or values another process gives as descriptors of the host's kernel.
@@ -13,5 +15,8 @@ void look_at_real_files(const Command& command, UserMap& map, Bytes& key);
 bool holds_real_files(const UserMap& map);
 int store_real_file(const Command& command, UserMap& map, ByteView key, ByteView value,
                     std::uint64_t flags);
+
+// The cookies of the open sockets in a socket map.
+std::set<std::uint64_t> list_real_sockets(Tables& tables, UserMap& map);
 
 }  // namespace skep::ukernel
