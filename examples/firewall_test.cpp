@@ -1,61 +1,44 @@
-// Tests an XDP program with GoogleTest, without root.
+// Tests an XDP program with GoogleTest, through its C++ skeleton, without root.
 
 #include <gtest/gtest.h>
 #include <linux/bpf.h>
 
-#include <array>
-#include <skep/skep.hpp>
+#include "firewall.skel.hpp"
 
 namespace {
 
-using Address = std::array<std::uint8_t, 4>;
-
-struct Network {
-  std::uint32_t prefix_bits;
-  Address address;
-};
-
-constexpr std::size_t kTimeToLive = 22;
-
-std::vector<std::uint8_t> make_tcp(Address source, std::uint8_t port) {
-  std::vector<std::uint8_t> packet(54);
-  packet[12] = 0x08;  // IPv4,
-  packet[14] = 0x45;  // without options,
-  packet[23] = 6;     // holding TCP.
-  packet[kTimeToLive] = 64;
-  std::copy(source.begin(), source.end(), &packet[26]);
-  packet[37] = port;
-  return packet;
-}
-
-skep::Object open_firewall() {
-  skep::Object object(FIREWALL);
-  object.set("closed_port", "23");
+firewall::Object open_firewall() {
+  firewall::Object object;
+  object.initial.rodata->closed_port = 23;
   return object;
 }
 
 class Firewall : public testing::Test {
  protected:
-  skep::Instance firewall_{skep::Engine(), open_firewall()};
-  skep::Runner runner_{firewall_.program()};
+  skep::Result run(const std::string& layers) { return runner_.run(skep::packet(layers)); }
+
+  firewall::Instance firewall_{skep::Engine(), open_firewall()};
+  skep::Runner runner_{firewall_.programs.firewall};
 };
 
 TEST_F(Firewall, PassesWebTrafficOneHopOlder) {
-  const skep::Result result = runner_.run(make_tcp({192, 0, 2, 1}, 80));
+  const skep::Result result = run("ipv4 ttl=64 / tcp dport=80");
   EXPECT_EQ(result.value, XDP_PASS);
-  EXPECT_EQ(result.packet[kTimeToLive], 63);
+  EXPECT_EQ(std::vector(result.packet.begin(), result.packet.end()),
+            skep::packet("ipv4 ttl=63 / tcp dport=80"));
+  EXPECT_EQ(firewall_.maps.services.lookup({firewall::TCP, 80}).value().packets, 1);
 }
 
 TEST_F(Firewall, DropsTheClosedPort) {
-  EXPECT_EQ(runner_.run(make_tcp({192, 0, 2, 1}, 23)).value, XDP_DROP);
-  EXPECT_EQ(firewall_.global<std::uint64_t>("closed_port_drops"), 1);
+  EXPECT_EQ(run("ipv4 / tcp dport=23").value, XDP_DROP);
+  EXPECT_EQ(firewall_.bss->closed_port_drops, 1);
 }
 
 TEST_F(Firewall, CountsDropsFromABlockedNetwork) {
-  const Network network{24, {203, 0, 113, 0}};
-  firewall_.map("blocked").update(network, std::uint64_t{0});
-  EXPECT_EQ(runner_.run(make_tcp({203, 0, 113, 9}, 80)).value, XDP_DROP);
-  EXPECT_EQ(firewall_.map("blocked").lookup<std::uint64_t>(network), 1);
+  const firewall::network network{24, {203, 0, 113, 0}};
+  firewall_.maps.blocked.update(network, 0);
+  EXPECT_EQ(run("ipv4 src=203.0.113.9 / tcp").value, XDP_DROP);
+  EXPECT_EQ(firewall_.maps.blocked.lookup(network), 1);
 }
 
 TEST(FirewallObject, LoadsOnTheOldestKernelThatWeShipTo) {

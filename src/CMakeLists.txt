@@ -21,21 +21,42 @@ skep_layer(loader USES verifier ukernel sys)
 skep_layer(formats USES base)
 skep_embed_text(skep_formats formats/flame.js flame.inc)
 skep_layer(testing USES loader formats)
+skep_layer(skeleton USES loader)
+add_executable(skep-skeleton skeleton/main.cpp)
+add_executable(skep::skeleton ALIAS skep-skeleton)
+target_link_libraries(skep-skeleton PRIVATE skep_skeleton)
 skep_layer(api USES testing)
 target_include_directories(skep_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(skep_api PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
 
-# libskep.a is the layers under the API in one archive.
-foreach(layer api testing formats loader verifier ukernel sys vm engine link object btf linux isa elf base)
+# Each library is the layers under the API in one file.
+foreach(layer api testing formats loader verifier ukernel sys vm engine link object btf linux uapi isa elf base)
   list(APPEND library_objects $<TARGET_OBJECTS:skep_${layer}>)
 endforeach()
-add_library(skep_library STATIC ${library_objects})
-add_library(skep::skep ALIAS skep_library)
-add_dependencies(skep_library skep_api)
-set_target_properties(skep_library PROPERTIES OUTPUT_NAME skep LINKER_LANGUAGE CXX
-                                              ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(skep_library INTERFACE ${PROJECT_SOURCE_DIR}/include)
+function(skep_public_library target kind alias)
+  add_library(${target} ${kind} ${library_objects} ${SKEP_ASMJIT_OBJECT})
+  add_library(skep::${alias} ALIAS ${target})
+  add_dependencies(${target} skep_api)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME skep LINKER_LANGUAGE CXX
+                                             ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_include_directories(${target} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+endfunction()
+
+skep_public_library(skep_library STATIC skep)
 target_link_libraries(skep_library INTERFACE ${SKEP_SYSTEM_LIBRARIES})
+
+if(SKEP_HAS_SHARED)
+  skep_public_library(skep_shared SHARED shared)
+  set(versions ${CMAKE_CURRENT_SOURCE_DIR}/api/libskep.map)
+  set_target_properties(skep_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${versions})
+  target_link_libraries(skep_shared PRIVATE ${SKEP_SYSTEM_LIBRARIES})
+  target_link_options(skep_shared PRIVATE LINKER:--version-script=${versions},--as-needed)
+  # clang leaves a sanitizer's runtime for the executable to bring.
+  if(NOT SKEP_SANITIZE)
+    target_link_options(skep_shared PRIVATE LINKER:-z,defs)
+  endif()
+endif()
 
 if(SKEP_COMMAND OR SKEP_TESTS)
   skep_layer(probe USES loader)
@@ -80,7 +101,7 @@ endforeach()
 
 skep_layer(exec USES testing capture LIBRARIES PkgConfig::nettle)
 
-skep_layer(cli ONE_UNIT USES exec gate testing profiler LIBRARIES CLI11::CLI11)
+skep_layer(cli ONE_UNIT USES exec gate testing profiler skeleton LIBRARIES CLI11::CLI11)
 target_compile_definitions(skep_cli PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
 
 add_executable(skep cli/main.cpp)

@@ -15,6 +15,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 typedef enum skep_status {
   SKEP_OK = 0,
@@ -26,6 +27,9 @@ typedef enum skep_status {
 
 /* Why this thread's last call that did not return SKEP_OK failed. It lasts until the next such. */
 const char* skep_last_error(void);
+
+/* If that was a verifier's rejection, its log, which traces the instructions; or else "". */
+const char* skep_last_log(void);
 
 /* Such as "0.1.0". */
 const char* skep_version(void);
@@ -53,6 +57,11 @@ skep_status skep_object_set(skep_object* object, const char* variable, const cha
 
 /* Likewise, a map's size. */
 skep_status skep_object_set_max_entries(skep_object* object, const char* map, uint32_t entries);
+
+/* The first value of a global, or of a whole data section such as ".rodata", to be changed in
+ * place. `size` must be its size. skep_object_set has the last word. It lasts as long as the
+ * object. */
+skep_status skep_object_data(skep_object* object, const char* name, size_t size, void** data);
 
 void skep_object_close(skep_object* object);
 
@@ -160,6 +169,10 @@ typedef struct skep_engine_options {
 
   /* Programs see a made-up task, clock and random numbers, the same on every run, as in a test. */
   bool simulated;
+
+  /* The other engines ignore these two, which are folders of a BPF file system. */
+  const char* pin_folder; /* Keeps the maps that say LIBBPF_PIN_BY_NAME; by default none is kept. */
+  const char* token_folder; /* Delegates BPF, to a process without capabilities of its own. */
 } skep_engine_options;
 
 skep_status skep_engine_open(const skep_engine_options* options, skep_engine** engine);
@@ -175,17 +188,38 @@ typedef struct skep_map skep_map;
 skep_status skep_load(skep_engine* engine, const skep_object* object, skep_instance** instance);
 skep_status skep_instance_program(skep_instance* instance, const char* name,
                                   skep_program** program);
+
+/* A data section, such as ".bss", is a map too. */
 skep_status skep_instance_map(skep_instance* instance, const char* name, skep_map** map);
 
 /* The `section` of its type, if that is one of yours; or else Linux's name, such as "xdp". It lasts
  * as long as the program's handle. */
 const char* skep_program_type_name(const skep_program* program);
 
-/* `size` must be the variable's. In the kernel, a write must not overlap a run that changes
- * globals. */
+/* `size` must be the variable's. Where skep_instance_data gives no address, a write must not
+ * overlap a run that changes globals. */
 skep_status skep_global_read(skep_instance* instance, const char* name, void* value, size_t size);
 skep_status skep_global_write(skep_instance* instance, const char* name, const void* value,
                               size_t size);
+
+/* 0 if there is none of that name. */
+size_t skep_global_size(const skep_instance* instance, const char* name);
+
+/* The memory that programs use for a global, or for a whole data section. `size` must be its size,
+ * and constants must not be written. It lasts as long as the instance. SKEP_NOT_FOUND if Linux will
+ * not map the section: before 5.5, or if it holds a lock, a timer or a kptr, or only statics. */
+skep_status skep_instance_data(skep_instance* instance, const char* name, size_t size, void** data);
+
+/* Values as JSON, by the object's types, in the form that `skep run --json` has. `name` is a
+ * global's or a map's, and `size` must be the part's, but a record has any size. */
+typedef enum skep_part { SKEP_GLOBAL = 0, SKEP_KEY = 1, SKEP_VALUE = 2, SKEP_RECORD = 3 } skep_part;
+
+skep_status skep_encode(skep_instance* instance, const char* name, skep_part part, const char* json,
+                        void* bytes, size_t size);
+
+/* The text lasts until this thread's next such call. */
+skep_status skep_decode(skep_instance* instance, const char* name, skep_part part,
+                        const void* bytes, size_t size, const char** json);
 
 /* Its maps and programs are freed once its runners and links are closed too, unless a map or a
  * program of another instance holds them. As in Linux, its program arrays are then emptied, and its
@@ -225,6 +259,10 @@ typedef struct skep_result {
 skep_status skep_runner_open(skep_program* program, const skep_runner_options* options,
                              skep_runner** runner);
 skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* result);
+
+/* Makes a packet from a test file's layers, such as "ipv4 dst=10.0.0.1 / tcp dport=443". The bytes
+ * last until this thread's next such call. */
+skep_status skep_packet(const char* layers, const uint8_t** bytes, size_t* size);
 
 /* Takes a test file's statements about the world, the clock and a hook's arguments, such as
  * "route 10.0.0.0/8 dev 3" or "advance 31s". It needs a `simulated` engine. The world is the
@@ -276,6 +314,22 @@ skep_status skep_map_take(skep_map* map, const void* key, size_t key_size, void*
 /* A NULL `key` asks for the first. */
 skep_status skep_map_next_key(skep_map* map, const void* key, void* next, size_t key_size);
 
+/* Reads every entry, many at a time, in as few system calls as the kernel allows. `receive` gets
+ * arrays that are aligned as malloc's are. With `takes`, each entry is deleted as it is read. */
+skep_status skep_map_read_all(skep_map* map, size_t key_size, size_t value_size, bool takes,
+                              void (*receive)(const void* keys, const void* values, size_t count,
+                                              void* data),
+                              void* data);
+
+/* These take arrays of `*count`, stop at the first failure, and leave there how many were done. */
+skep_status skep_map_update_batch(skep_map* map, const void* keys, size_t key_size,
+                                  const void* values, size_t value_size, size_t* count);
+skep_status skep_map_delete_batch(skep_map* map, const void* keys, size_t key_size, size_t* count);
+
+/* An arena's pages, or the values of an array with BPF_F_MMAPABLE, each padded to 8 bytes. They
+ * last as long as the instance, and must not be written if the map is frozen. */
+skep_status skep_map_memory(skep_map* map, void** memory, size_t* size);
+
 /* Fills a slot of a program array, or of a map of maps, with something of the same engine. */
 skep_status skep_map_set_program(skep_map* map, uint32_t index, const skep_program* program);
 skep_status skep_map_set_map(skep_map* map, const void* key, size_t key_size,
@@ -286,25 +340,73 @@ skep_status skep_map_drain(skep_map* map,
                            void (*receive)(const void* record, size_t size, void* data), void* data,
                            uint64_t* lost);
 
+/* Waits until there is a record to drain, for ever if `timeout_ms` is negative. SKEP_NOT_FOUND if
+ * the time ran out or a signal came, and errno is then ETIMEDOUT or EINTR. */
+skep_status skep_map_wait(skep_map* map, int timeout_ms);
+
+/* For an event loop, on any engine: a descriptor that polls readable when a record comes. Drain the
+ * map after adding it to the loop, and whenever it is readable. It belongs to the map. */
+skep_status skep_map_poll_fd(skep_map* map, int* fd);
+
 /* Attaching. A program stays attached until its link is closed. */
 
 typedef struct skep_link skep_link;
 
+typedef enum skep_xdp_mode {
+  SKEP_XDP_BEST = 0,
+  SKEP_XDP_GENERIC = 1,
+  SKEP_XDP_NATIVE = 2
+} skep_xdp_mode;
+
+typedef enum skep_cgroup_order {
+  SKEP_CGROUP_PREORDER = 0,
+  SKEP_CGROUP_POSTORDER = 1,
+  SKEP_CGROUP_SELF = 2,
+  SKEP_CGROUP_ANCESTORS = 3,
+  SKEP_CGROUP_CHILDREN = 4
+} skep_cgroup_order;
+
 /* What a section's name cannot say. Each kind of hook reads its own. */
 typedef struct skep_attach_options {
   size_t size;
-  const char* target;    /* In place of the function or tracepoint that the section names. */
-  const char* interface; /* For XDP, tc and socket filters. */
+  const char* target;    /* In place of what follows the section's prefix. */
+  const char* interface; /* For XDP, tc, netkit and socket filters. */
   const char* cgroup;    /* A folder of the version 2 hierarchy. */
-  const int* socket;     /* For a socket filter, in place of an interface. */
-  int pid;               /* Limits uprobes and sampling to one process. */
+  const int* socket;     /* For sk_reuseport; and for a socket filter, in place of an interface. */
+  int pid;               /* Limits uprobes, USDT, sampling and task iterators to one process. */
   uint32_t frequency;    /* Samples a second; by default 99. */
-  bool egress;           /* For tc. */
+  bool egress;           /* For tc and cgroup/skb. */
+
+  /* For skep_instance_attach, a program in Linux whose function `target` is to be traced or
+   * replaced: its id, its name or the path of its pin. */
+  const char* program;
+  const int* map; /* The descriptor of a socket, device or CPU map, or one to iterate over. */
+  const int* perf_event; /* Your own event, in place of the CPU clock. */
+  uint64_t cookie;       /* What bpf_get_attach_cookie or bpf_usdt_cookie returns. */
+
+  /* For a multi-probe or a session, in place of the target's pattern. `cookies` may be NULL. */
+  const char* const* functions;
+  const uint64_t* cookies;
+  size_t function_count;
+
+  /* Among the programs of tcx, netkit or a cgroup, it goes after the one with the id `anchor`, or
+   * `before` it. Without an anchor, it goes after or before them all. */
+  uint32_t anchor;
+  bool before;
+
+  bool legacy; /* Does without BPF links and probe events, as on a kernel that lacks them. */
+  skep_xdp_mode xdp_mode;
+  skep_cgroup_order cgroup_order; /* For a cgroup iterator. */
 } skep_attach_options;
 
 /* To a hook of the running kernel. It needs the kernel engine. */
 skep_status skep_attach(skep_program* program, const skep_attach_options* options,
                         skep_link** link);
+
+/* The same by name, which may also be that of a struct_ops variable. It loads what is not loaded
+ * yet, for the options' `target`. */
+skep_status skep_instance_attach(skep_instance* instance, const char* name,
+                                 const skep_attach_options* options, skep_link** link);
 
 /* Loads an fentry, fexit or freplace program for a function of `target`, and attaches it, on any
  * engine and while that runs. An instance's program can serve only one function. */
@@ -313,6 +415,28 @@ skep_status skep_attach_to_function(skep_instance* instance, const char* program
 
 void skep_link_close(skep_link* link);
 
+/* Sharing with other code. */
+
+/* Makes each later instance of the object use this map in place of a new one, and holds it open. It
+ * must have the definition's type and sizes of key and value, and be on the instance's engine, or
+ * else both on the kernel. A descriptor is duplicated. */
+skep_status skep_object_use_map(skep_object* object, const char* name, const skep_map* map);
+skep_status skep_object_use_fd(skep_object* object, const char* name, int fd);
+
+/* Each belongs to its handle. It is -1 on an engine other than the kernel, and for an attachment
+ * that is not one BPF link. */
+int skep_map_fd(const skep_map* map);
+int skep_program_fd(const skep_program* program);
+int skep_link_fd(const skep_link* link);
+
+/* Keeps a map, program or link until `path`, in a BPF file system, is unlinked. It makes the last
+ * folder if that is missing. */
+skep_status skep_pin(int fd, const char* path);
+
+/* The descriptor is yours to close. */
+skep_status skep_pin_open(const char* path, int* fd);
+
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

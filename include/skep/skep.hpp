@@ -5,6 +5,8 @@
 
 #include <skep/skep.h>
 
+#include <chrono>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,11 +20,16 @@ inline namespace v1 {
 
 class Error : public std::runtime_error {
  public:
-  explicit Error(skep_status status) : std::runtime_error(skep_last_error()), status_(status) {}
+  explicit Error(skep_status status)
+      : std::runtime_error(skep_last_error()), status_(status), log_(skep_last_log()) {}
   skep_status status() const { return status_; }
+
+  // Empty unless a verifier rejected a program.
+  const char* log() const { return log_.what(); }
 
  private:
   skep_status status_;
+  std::runtime_error log_;  // Unlike a string, it is copied without throwing.
 };
 
 namespace detail {
@@ -44,6 +51,30 @@ const Options* sized(Options& options) {
 
 template <typename T>
 concept Plain = std::is_trivially_copyable_v<T> && !std::is_pointer_v<T>;
+
+// Carries a function into a C callback, and its exception back out.
+template <typename Function>
+struct Callback {
+  explicit Callback(Function& given) : function(given) {}
+
+  template <typename... Arguments>
+  static void call(void* self, Arguments... arguments) noexcept {
+    auto& callback = *static_cast<Callback*>(self);
+    try {
+      if (!callback.thrown) callback.function(arguments...);
+    } catch (...) {
+      callback.thrown = std::current_exception();
+    }
+  }
+
+  void finish(skep_status status) const {
+    if (thrown) std::rethrow_exception(thrown);
+    check(status);
+  }
+
+  Function& function;
+  std::exception_ptr thrown;
+};
 
 template <typename T, void (*kClose)(T*)>
 class Owner {
@@ -73,6 +104,8 @@ struct Verdict {
   bool passed = false;
 };
 
+class Map;
+
 class Object : public detail::Owner<skep_object, skep_object_close> {
  public:
   explicit Object(const std::string& path) : Owner(skep_object_open, path.c_str()) {}
@@ -89,6 +122,19 @@ class Object : public detail::Owner<skep_object, skep_object_close> {
   }
   void set_max_entries(const std::string& map, std::uint32_t entries) {
     detail::check(skep_object_set_max_entries(get(), map.c_str(), entries));
+  }
+
+  void use_map(const std::string& name, const Map& map);
+  void use_fd(const std::string& name, int fd) {
+    detail::check(skep_object_use_fd(get(), name.c_str(), fd));
+  }
+
+  // The first value of a global or a data section, in place.
+  template <detail::Plain T>
+  T& data(const std::string& name, std::size_t size = sizeof(T)) {
+    void* address = nullptr;
+    detail::check(skep_object_data(get(), name.c_str(), size, &address));
+    return *static_cast<T*>(address);
   }
 
   Verdict verify(const std::string& program = "", skep_verify_options options = {}) {
@@ -123,6 +169,8 @@ class Map {
  public:
   explicit Map(skep_map* map) : map_(map) {}
   skep_map* get() const { return map_; }
+  int fd() const { return skep_map_fd(map_); }
+  void pin(const std::string& path) const { detail::check(skep_pin(fd(), path.c_str())); }
 
   template <detail::Plain Value, detail::Plain Key>
   std::optional<Value> lookup(const Key& key) const {
@@ -152,20 +200,86 @@ class Map {
     return keys;
   }
 
+  // Calls visit(key, value) for each entry. With `takes`, each is erased as it is read.
+  template <detail::Plain Key, detail::Plain Value, typename Visit>
+  void for_each(Visit visit, bool takes = false) const {
+    read_all(sizeof(Key), sizeof(Value), takes,
+             [&](const void* keys, const void* values, std::size_t count) {
+               for (std::size_t i = 0; i < count; ++i)
+                 visit(static_cast<const Key*>(keys)[i], static_cast<const Value*>(values)[i]);
+             });
+  }
+
+  template <detail::Plain Key, detail::Plain Value>
+  void update_batch(std::span<const Key> keys, std::span<const Value> values) const {
+    if (keys.size() != values.size()) throw std::invalid_argument("each key needs one value");
+    std::size_t count = keys.size();
+    detail::check(skep_map_update_batch(map_, keys.data(), sizeof(Key), values.data(),
+                                        sizeof(Value), &count));
+  }
+
+  // Stops at the first key that is not there, and returns how many came before it.
+  template <detail::Plain Key>
+  std::size_t erase_batch(std::span<const Key> keys) const {
+    std::size_t count = keys.size();
+    detail::was_found(skep_map_delete_batch(map_, keys.data(), sizeof(Key), &count));
+    return count;
+  }
+
+  std::span<std::uint8_t> memory() const {
+    void* start = nullptr;
+    std::size_t size = 0;
+    detail::check(skep_map_memory(map_, &start, &size));
+    return {static_cast<std::uint8_t*>(start), size};
+  }
+
   // The waiting records of a ring buffer or a perf event array.
   std::vector<std::vector<std::uint8_t>> drain(std::uint64_t* lost = nullptr) const {
     std::vector<std::vector<std::uint8_t>> records;
-    const auto receive = [](const void* record, std::size_t size, void* list) noexcept {
+    drain_bytes(lost, [&](const void* record, std::size_t size) {
       const auto* bytes = static_cast<const std::uint8_t*>(record);
-      static_cast<decltype(records)*>(list)->emplace_back(bytes, bytes + size);
-    };
-    detail::check(skep_map_drain(map_, receive, &records, lost));
+      records.emplace_back(bytes, bytes + size);
+    });
     return records;
+  }
+
+  // False if the time ran out, or a signal came, before a record did. Negative is for ever.
+  bool wait(std::chrono::duration<int, std::milli> timeout) const {
+    return detail::was_found(skep_map_wait(map_, timeout.count()));
+  }
+
+  int poll_fd() const {
+    int descriptor = -1;
+    detail::check(skep_map_poll_fd(map_, &descriptor));
+    return descriptor;
+  }
+
+ protected:
+  template <typename Receive>
+  void read_all(std::size_t key_size, std::size_t value_size, bool takes, Receive receive) const {
+    detail::Callback<Receive> callback(receive);
+    const auto pass_on = [](const void* keys, const void* values, std::size_t count, void* data) {
+      detail::Callback<Receive>::call(data, keys, values, count);
+    };
+    callback.finish(skep_map_read_all(map_, key_size, value_size, takes, pass_on, &callback));
+  }
+
+  template <typename Receive>
+  void drain_bytes(std::uint64_t* lost, Receive receive) const {
+    detail::Callback<Receive> callback(receive);
+    const auto pass_on = [](const void* record, std::size_t size, void* data) {
+      detail::Callback<Receive>::call(data, record, size);
+    };
+    callback.finish(skep_map_drain(map_, pass_on, &callback, lost));
   }
 
  private:
   skep_map* map_;
 };
+
+inline void Object::use_map(const std::string& name, const Map& map) {
+  detail::check(skep_object_use_map(get(), name.c_str(), map.get()));
+}
 
 class Instance : public detail::Owner<skep_instance, skep_instance_close> {
  public:
@@ -196,7 +310,23 @@ class Instance : public detail::Owner<skep_instance, skep_instance_close> {
   void set_global(const std::string& name, const T& value) const {
     detail::check(skep_global_write(get(), name.c_str(), &value, sizeof value));
   }
+
+  // A global or a data section, in place. Null if Linux will not map it.
+  template <detail::Plain T>
+  T* address_of(const std::string& name, std::size_t size = sizeof(T)) const {
+    void* address = nullptr;
+    detail::was_found(skep_instance_data(get(), name.c_str(), size, &address));
+    return static_cast<T*>(address);
+  }
 };
+
+// From layers such as "ipv4 dst=10.0.0.1 / tcp dport=443".
+inline std::vector<std::uint8_t> packet(const std::string& layers) {
+  const std::uint8_t* bytes = nullptr;
+  std::size_t size = 0;
+  detail::check(skep_packet(layers.c_str(), &bytes, &size));
+  return {bytes, bytes + size};
+}
 
 inline std::string type_name(const skep_program* program) {
   return skep_program_type_name(program);
@@ -244,9 +374,14 @@ class Link : public detail::Owner<skep_link, skep_link_close> {
  public:
   explicit Link(skep_program* program, skep_attach_options options = {})
       : Owner(skep_attach, program, detail::sized(options)) {}
+  Link(const Instance& instance, const std::string& name, skep_attach_options options = {})
+      : Owner(skep_instance_attach, instance.get(), name.c_str(), detail::sized(options)) {}
   Link(const Instance& instance, const std::string& program, skep_program* target,
        const std::string& function)
       : Owner(skep_attach_to_function, instance.get(), program.c_str(), target, function.c_str()) {}
+
+  int fd() const { return skep_link_fd(get()); }
+  void pin(const std::string& path) const { detail::check(skep_pin(fd(), path.c_str())); }
 };
 
 }  // namespace v1

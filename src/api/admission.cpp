@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "link/entry_points.h"
 #include "loader/verification.h"
+#include "verifier/kernel_log.h"
 
 namespace skep::api {
 namespace {
@@ -55,6 +56,15 @@ bool check_helpers(const Host& host, const Program& program, const HostType* typ
   return calls_host;
 }
 
+// Refuses a program that would be rejected. False if the verifier cannot tell.
+bool passes_verifier(const skep_instance& instance, const Program& program) {
+  const verifier::Verdict verdict = verify_for_user_engine(
+      instance.object->object(), program, instance.object->plans(), instance.host->target);
+  if (verdict.answer == verifier::Answer::kReject)
+    note_log(verifier::format_kernel_log(program, verdict, verifier::log_level::kRejectedPath, {}));
+  return !insist_on(verdict, "verifier");
+}
+
 }  // namespace
 
 const HostType* find_host_type(const skep_instance& instance, const std::string& program) {
@@ -75,10 +85,7 @@ void admit(const skep_instance& instance, const Program& program) {
   const bool calls_host = check_helpers(host, program, type);
   if (!host.verifies) return;
   const bool can_verify = type == nullptr && instance.traced.program == nullptr && !calls_host;
-  const bool is_verified =
-      can_verify && !insist_on(verify_for_user_engine(instance.object->object(), program,
-                                                      instance.object->plans(), host.target),
-                               "verifier");
+  const bool is_verified = can_verify && passes_verifier(instance, program);
   if (!is_verified && !host.checked)
     refuse("it cannot be verified, and so needs an engine that is not `unchecked`");
 }

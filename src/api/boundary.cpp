@@ -5,8 +5,11 @@ namespace skep::api {
 namespace {
 
 thread_local std::string last_error;
+thread_local std::string last_log;
+thread_local std::string coming_log;
 
 skep_status set_last_error(skep_status status, const auto& make_text) noexcept {
+  last_log = std::exchange(coming_log, {});
   try {
     last_error = make_text();
   } catch (const std::bad_alloc&) {
@@ -16,6 +19,8 @@ skep_status set_last_error(skep_status status, const auto& make_text) noexcept {
 }
 
 }  // namespace
+
+void note_log(std::string log) { coming_log = std::move(log); }
 
 skep_status report(skep_status status, std::string_view text) noexcept {
   return set_last_error(status, [&] { return text; });
@@ -43,5 +48,7 @@ skep_status report_exception() noexcept {
 }  // namespace skep::api
 
 const char* skep_last_error() { return skep::api::last_error.c_str(); }
+
+const char* skep_last_log() { return skep::api::last_log.c_str(); }
 
 const char* skep_version() { return SKEP_VERSION; }

@@ -2,6 +2,7 @@
 
 #include <skep/skep.h>
 
+#include <array>
 #include <cstring>
 #include <string>
 
@@ -13,6 +14,9 @@ namespace skep::api {
 
 skep_status report(skep_status status, std::string_view text) noexcept;
 skep_status report_message(skep_status status, const Message& message) noexcept;
+
+// A verifier's log, for the failure that this thread is about to report.
+void note_log(std::string log);
 
 // For the exception that is being handled.
 skep_status report_exception() noexcept;
@@ -56,6 +60,15 @@ std::span<T> list_of(T* items, std::size_t count, std::string_view name) {
 
 inline ByteView view_of(const void* bytes, std::size_t size, std::string_view name) {
   return list_of(static_cast<const std::uint8_t*>(bytes), size, name);
+}
+
+// It takes a reference, since C lets an enum hold any number.
+template <typename Enum, typename Meaning, std::size_t kCount>
+Meaning choose(const Enum& given, std::string_view noun,
+               const std::array<Meaning, kCount>& meanings) {
+  const auto number = read_unaligned<unsigned>(&given);
+  if (number >= kCount) fail("there is no {} {}", noun, number);
+  return meanings[number];
 }
 
 template <typename T>

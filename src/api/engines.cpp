@@ -36,10 +36,8 @@ HostType adapt(const skep_program_type& given) {
 }  // namespace
 
 EngineKind api::find_engine_kind(const skep_engine_kind& kind) {
-  constexpr std::array kKinds = {EngineKind::kJit, EngineKind::kInterpreter, EngineKind::kKernel};
-  const auto number = read_unaligned<unsigned>(&kind);
-  if (number >= kKinds.size()) fail("there is no kind of engine {}", number);
-  return kKinds.at(number);
+  return choose(kind, "kind of engine",
+                std::array{EngineKind::kJit, EngineKind::kInterpreter, EngineKind::kKernel});
 }
 
 void* skep_call_memory(skep_call* call, uint64_t address, size_t size, bool writes) {
@@ -80,7 +78,10 @@ skep_status skep_engine_open(const skep_engine_options* options, skep_engine** e
     host->takes_other_sections = !is_for_untrusted_code || given.allow_other_sections;
     if (is_for_untrusted_code) chosen.max_memory_bytes = kUntrustedMemoryBytes;
     if (given.max_memory != 0) chosen.max_memory_bytes = given.max_memory;
-    host->engine = make_engine(kind, std::move(chosen));
+    host->engine = make_engine(kind, std::move(chosen),
+                               {.pin_folder = text_of(given.pin_folder),
+                                .token_folder = text_of(given.token_folder),
+                                .on_rejection = note_log});
     if (ukernel::World* world = host->engine->world())
       world->objects.use_kernel(host->target.share());
     result = new skep_engine{std::move(host)};

@@ -5,8 +5,11 @@
 #include <set>
 
 #include "api/boundary.h"
+#include "base/unique_fd.h"
+#include "engine/bpf_kernel.h"
 #include "loader/engines.h"
 #include "loader/loaded_object.h"
+#include "object/record_sources.h"
 
 namespace skep::api {
 
@@ -40,6 +43,19 @@ struct Loaded {
   std::shared_ptr<LoadedObject> object;
 };
 
+// What an object is to use in place of a map of its own: another instance's, or a descriptor.
+struct LentMap {
+  std::shared_ptr<Host> host;
+  std::shared_ptr<Map> map;
+  Descriptor fd;
+};
+
+void borrow_maps(const Loaded& instance, const skep_object& source);
+
+// A data section's name stands for its map.
+std::uint32_t find_map_plan(const LoadedObject& object, std::string_view name);
+std::optional<std::uint32_t> find_data_section(const Object& object, std::string_view name);
+
 }  // namespace skep::api
 
 struct skep_object {
@@ -47,6 +63,7 @@ struct skep_object {
   std::vector<std::shared_ptr<const skep::Bytes>> images;  // Of its files, for their DWARF.
   std::vector<skep::Setting> settings;
   std::vector<skep::MapSize> map_sizes;
+  std::map<std::string, skep::api::LentMap> lent_maps;
   std::string message;
   std::string explanation;
 };
@@ -62,8 +79,15 @@ struct skep_program : skep::api::Loaded {
 };
 
 struct skep_map {
-  const skep::api::Host& host;
+  std::shared_ptr<skep::api::Host> host;
+  std::shared_ptr<skep::Map> shared;
   skep::Map& map;
+  skep::UniqueFd epoll;  // Over a perf event array's buffers, once it is asked for.
+};
+
+struct skep_link {
+  skep::api::Loaded loaded;
+  std::unique_ptr<skep::Link> link;
 };
 
 struct skep_instance : skep::api::Loaded {
@@ -73,4 +97,7 @@ struct skep_instance : skep::api::Loaded {
   skep::TracedFunction traced;  // By the program that is being loaded.
   std::map<std::uint32_t, skep_program> programs;
   std::map<std::uint32_t, skep_map> maps;
+  std::optional<std::vector<skep::RecordSource>> record_sources;
+  // By map and size.
+  std::map<std::pair<std::uint32_t, std::size_t>, std::optional<skep::btf::Type>> record_types;
 };

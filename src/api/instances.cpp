@@ -1,9 +1,6 @@
-#include <algorithm>
-
 #include "api/admission.h"
 #include "api/handles.h"
 #include "link/entry_points.h"
-#include "loader/globals.h"
 
 using namespace skep;
 using namespace skep::api;
@@ -42,6 +39,7 @@ skep_status skep_load(skep_engine* engine, const skep_object* object, skep_insta
     const std::scoped_lock lock(host.mutex);
     made->object = std::make_shared<LoadedObject>(*host.engine, host.target, source.object,
                                                   std::move(options));
+    borrow_maps(*made, source);
     result = made.release();
   });
 }
@@ -64,30 +62,12 @@ skep_status skep_instance_map(skep_instance* instance, const char* name, skep_ma
     skep_map*& result = clear(map, "map");
     const std::scoped_lock lock(require(instance, "instance").host->mutex);
     LoadedObject& object = *instance->object;
-    const std::optional<std::uint32_t> plan = object.find_plan(require_text(name, "name"));
-    if (!plan) fail("{} has no map \"{}\"", object.object().path, name);
+    const std::uint32_t plan = find_map_plan(object, require_text(name, "name"));
     instance->traced = {};
-    result = &instance->maps.try_emplace(*plan, skep_map{*instance->host, object.map(*plan)})
-                  .first->second;
-  });
-}
-
-skep_status skep_global_read(skep_instance* instance, const char* name, void* value, size_t size) {
-  return guard([&] {
-    const std::scoped_lock lock(require(instance, "instance").host->mutex);
-    const Global global(*instance->object, require_text(name, "name"));
-    if (global.size_bytes() != size)
-      fail("{} has {} bytes, not {}", name, global.size_bytes(), size);
-    std::ranges::copy(global.read(),
-                      list_of(static_cast<std::uint8_t*>(value), size, "value").begin());
-  });
-}
-
-skep_status skep_global_write(skep_instance* instance, const char* name, const void* value,
-                              size_t size) {
-  return guard([&] {
-    const std::scoped_lock lock(require(instance, "instance").host->mutex);
-    Global(*instance->object, require_text(name, "name")).write(view_of(value, size, "value"));
+    Map& created = object.map(plan);
+    result =
+        &instance->maps.try_emplace(plan, skep_map{instance->host, object.share_map(plan), created})
+             .first->second;
   });
 }
 

@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <utility>
 
 #include "api/handles.h"
 
@@ -7,11 +8,15 @@ using namespace skep::api;
 
 namespace {
 
+void check_size(const Map& map, std::string_view part, std::size_t wanted, std::size_t size) {
+  if (size != wanted)
+    fail("map {}: a {} has {} bytes, not {}", map.spec().name, part, wanted, size);
+}
+
 template <typename Byte>
 std::span<Byte> exactly(const Map& map, std::string_view part, std::size_t wanted, Byte* bytes,
                         std::size_t size) {
-  if (size != wanted)
-    fail("map {}: a {} has {} bytes, not {}", map.spec().name, part, wanted, size);
+  check_size(map, part, wanted, size);
   return list_of(bytes, size, part);
 }
 
@@ -39,11 +44,34 @@ skep_status use(skep_map* handle, Operation operation) {
   });
 }
 
+ByteView many(const Map& map, std::string_view part, std::size_t wanted, const void* bytes,
+              std::size_t size, std::size_t count) {
+  std::size_t total = 0;
+  check_size(map, part, wanted, size);
+  if (__builtin_mul_overflow(size, count, &total)) fail("`count` is too large");
+  return view_of(bytes, total, part);
+}
+
+void check_has_keys(const Map& map) {
+  if (map.spec().key_bytes == 0) fail("map {} has no keys", map.spec().name);
+}
+
+// `change` is given the number of entries.
+skep_status change_batch(skep_map* map, std::size_t* count, const auto& change) {
+  return use(map, [&](Map& it) {
+    const std::size_t given = std::exchange(require(count, "count"), 0);
+    check_has_keys(it);
+    const BatchResult result = change(it, given);
+    *count = result.count;
+    return result.status;
+  });
+}
+
 void check_holds(const skep_map& outer, MapContents contents, const Host& host) {
   if (info(outer.map.spec().type).contents != contents)
     fail("map {} does not hold {}", outer.map.spec().name,
          contents == MapContents::kMaps ? "maps" : "programs");
-  if (&outer.host != &host) fail("map {} is on another engine", outer.map.spec().name);
+  if (outer.host.get() != &host) fail("map {} is on another engine", outer.map.spec().name);
 }
 
 }  // namespace
@@ -106,21 +134,52 @@ skep_status skep_map_set_program(skep_map* map, uint32_t index, const skep_progr
 skep_status skep_map_set_map(skep_map* map, const void* key, size_t key_size,
                              const skep_map* inner) {
   return use(map, [&](Map& it) {
-    check_holds(*map, MapContents::kMaps, require(inner, "inner").host);
+    check_holds(*map, MapContents::kMaps, *require(inner, "inner").host);
     return it.update(key_of(it, key, key_size), bytes_of(inner->map.handle()), update_flag::kAny);
   });
 }
 
-skep_status skep_map_drain(skep_map* map,
-                           void (*receive)(const void* record, size_t size, void* data), void* data,
-                           uint64_t* lost) {
+skep_status skep_map_read_all(skep_map* map, size_t key_size, size_t value_size, bool takes,
+                              void (*receive)(const void* keys, const void* values, size_t count,
+                                              void* data),
+                              void* data) {
   return use(map, [&](Map& it) {
-    if (info(it.spec().type).contents != MapContents::kEvents)
-      fail("map {} has no records", it.spec().name);
+    check_has_keys(it);
+    check_size(it, "key", it.spec().key_bytes, key_size);
+    check_size(it, "value", it.user_value_bytes(), value_size);
     require(receive, "receive");
-    const std::uint64_t count =
-        it.drain([&](ByteView record) { receive(record.data(), record.size(), data); });
-    if (lost != nullptr) *lost = count;
-    return 0;
+    const auto pass_on = [&](ByteView keys, ByteView values) {
+      receive(keys.data(), values.data(), keys.size() / key_size, data);
+    };
+    return it.read_batches(pass_on, takes);
+  });
+}
+
+skep_status skep_map_update_batch(skep_map* map, const void* keys, size_t key_size,
+                                  const void* values, size_t value_size, size_t* count) {
+  return change_batch(map, count, [&](Map& it, std::size_t given) {
+    return it.update_batch(many(it, "key", it.spec().key_bytes, keys, key_size, given),
+                           many(it, "value", it.user_value_bytes(), values, value_size, given));
+  });
+}
+
+skep_status skep_map_delete_batch(skep_map* map, const void* keys, size_t key_size, size_t* count) {
+  return change_batch(map, count, [&](Map& it, std::size_t given) {
+    return it.erase_batch(many(it, "key", it.spec().key_bytes, keys, key_size, given));
+  });
+}
+
+skep_status skep_map_memory(skep_map* map, void** memory, size_t* size) {
+  return guard([&] {
+    void*& result = clear(memory, "memory");
+    require(size, "size") = 0;
+    Map& it = require(map, "map").map;
+    // Our own engines could show any array, but then code that ran on them would fail on Linux.
+    if (it.spec().type != MapType::kArena && (it.spec().flags & map_flag::kMappable) == 0)
+      refuse("map {} is not declared with BPF_F_MMAPABLE", it.spec().name);
+    const MutableByteView bytes = it.memory();
+    if (bytes.empty()) refuse("map {} cannot be mapped", it.spec().name);
+    result = bytes.data();
+    *size = bytes.size();
   });
 }

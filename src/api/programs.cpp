@@ -1,6 +1,4 @@
-// Running and attaching.
-
-#include <algorithm>
+// Running.
 
 #include "api/handles.h"
 #include "testing/stage.h"
@@ -18,11 +16,6 @@ struct skep_runner {
   Bytes usual_context;
   std::span<const Effect> effects;
   std::string effect_text;
-};
-
-struct skep_link {
-  Loaded loaded;
-  std::unique_ptr<Link> link;
 };
 
 skep_status skep_runner_open(skep_program* program, const skep_runner_options* options,
@@ -74,45 +67,3 @@ const char* skep_runner_effect(skep_runner* runner, size_t index) {
 }
 
 void skep_runner_close(skep_runner* runner) { delete runner; }
-
-skep_status skep_attach(skep_program* program, const skep_attach_options* options,
-                        skep_link** link) {
-  return guard([&] {
-    skep_link*& result = clear(link, "link");
-    const skep_attach_options given = read_sized(options);
-    AttachPoint point{text_of(given.target), text_of(given.interface), given.egress,
-                      text_of(given.cgroup)};
-    if (given.socket != nullptr) point.socket = *given.socket;
-    if (given.pid != 0) point.pid = given.pid;
-    if (given.frequency != 0) point.samples_per_second = given.frequency;
-    const std::scoped_lock lock(require(program, "program").host->mutex);
-    result = new skep_link{Loaded{program->host, program->object}, program->program.attach(point)};
-  });
-}
-
-skep_status skep_attach_to_function(skep_instance* instance, const char* program,
-                                    skep_program* target, const char* function, skep_link** link) {
-  return guard([&] {
-    skep_link*& result = clear(link, "link");
-    if (require(instance, "instance").host != require(target, "target").host)
-      fail("the target is on another engine");
-    const std::vector<Subprogram>& functions = target->program.program().functions;
-    const auto found =
-        std::ranges::find(functions, require_text(function, "function"), &Subprogram::name);
-    if (found == functions.end())
-      fail("{} has no function \"{}\"; was it inlined?", functions.front().name, function);
-    const TracedFunction traced{&target->program,
-                                static_cast<std::size_t>(found - functions.begin())};
-
-    const std::scoped_lock lock(instance->host->mutex);
-    const skep_program& tracer = instance->load(program, traced);
-    if (tracer.program.program().kind.hook != Hook::kTrampoline)
-      fail("only fentry, fexit and freplace programs attach to a function");
-    if (tracer.traced != std::pair(traced.program->id(), traced.function))
-      refuse("{} was loaded for something else; use another instance",
-             tracer.program.program().name);
-    result = new skep_link{Loaded{instance->host, instance->object}, tracer.program.attach({})};
-  });
-}
-
-void skep_link_close(skep_link* link) { delete link; }

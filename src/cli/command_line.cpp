@@ -22,6 +22,7 @@ int parse_and_execute(int argc, char** argv) {
   int status = 0;
   add_inspect_command(app);
   add_link_command(app);
+  add_skeleton_command(app);
   add_verify_command(app);
   add_kernel_command(app);
   add_run_command(app);

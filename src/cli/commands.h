@@ -8,6 +8,7 @@ namespace skep::cli {
 
 void add_inspect_command(CLI::App& app);
 void add_link_command(CLI::App& app);
+void add_skeleton_command(CLI::App& app);
 void add_verify_command(CLI::App& app);
 void add_kernel_command(CLI::App& app);
 void add_run_command(CLI::App& app);

@@ -1,27 +1,65 @@
 #include "engine/map.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/error.h"
 #include "base/host.h"
+#include "engine/bpf_kernel.h"
 
 namespace skep {
 
-std::size_t Map::user_value_bytes() const {
-  const std::size_t bytes = spec_.value_bytes;
-  return info(spec_.type).per_cpu ? round_up(bytes, 8) * possible_cpus() : bytes;
+std::size_t user_value_bytes(const MapSpec& spec) {
+  const std::size_t bytes = spec.value_bytes;
+  return info(spec.type).per_cpu ? round_up(bytes, 8) * possible_cpus() : bytes;
+}
+
+std::size_t Map::batch_entries() const {
+  constexpr std::size_t kBatchBytes = 128 << 10;
+  const std::size_t entries = kBatchBytes / (spec_.key_bytes + user_value_bytes() + 1);
+  return std::min<std::size_t>(entries, spec_.max_entries) + 1;
 }
 
 void Map::for_each(const EntryVisitor& visit) {
-  Bytes key(spec_.key_bytes);
-  Bytes value(user_value_bytes());
-  int status = next_key({}, key);
-  for (; status == 0; status = next_key(key, key)) {
-    status = lookup(key, value);
-    if (status == 0) visit(key, value);
-    if (status != 0 && status != -ENOENT) break;
+  const std::size_t key_bytes = spec_.key_bytes;
+  const std::size_t value_bytes = user_value_bytes();
+  const auto visit_each = [&](ByteView keys, ByteView values) {
+    for (std::size_t i = 0; i * key_bytes < keys.size(); ++i)
+      visit(keys.subspan(i * key_bytes, key_bytes), values.subspan(i * value_bytes, value_bytes));
+  };
+  if (const int status = read_batches(visit_each, false); status != 0)
+    fail("cannot read map {}: {}", spec_.name, describe_errno(-status));
+}
+
+int Map::read_batches(const BatchVisitor& visit, bool takes) {
+  const auto read = [&](ByteView key, MutableByteView value) {
+    int status = takes ? take(key, value) : lookup(key, value);
+    // Few kinds of map can do both in one step.
+    if (takes && status == -kNotSupported && (status = lookup(key, value)) == 0)
+      status = erase(key);
+    return status;
+  };
+  const std::size_t key_bytes = spec_.key_bytes;
+  const std::size_t value_bytes = user_value_bytes();
+  const std::size_t room = batch_entries();
+  Bytes keys(room * key_bytes);
+  Bytes values(room * value_bytes);
+  Bytes next(key_bytes);
+  int status = next_key({}, next);
+  while (status == 0) {
+    std::size_t count = 0;
+    while (status == 0 && count < room) {
+      // A walk starts again after a key that is gone, so the next is found while this one is there.
+      const MutableByteView key = std::span(keys).subspan(count * key_bytes, key_bytes);
+      std::ranges::copy(next, key.begin());
+      status = next_key(key, next);
+      const int found = read(key, std::span(values).subspan(count * value_bytes, value_bytes));
+      if (found == 0) ++count;
+      if (found != 0 && found != -ENOENT) status = found;
+    }
+    if (count != 0) visit(slice(keys, 0, count * key_bytes), slice(values, 0, count * value_bytes));
   }
-  if (status != -ENOENT) fail("cannot read map {}: {}", spec_.name, describe_errno(-status));
+  return status == -ENOENT ? 0 : status;
 }
 
 std::optional<std::size_t> Map::count_batch(ByteView keys, std::optional<ByteView> values) const {

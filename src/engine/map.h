@@ -13,6 +13,7 @@ namespace skep {
 
 using EventSink = std::function<void(ByteView record)>;
 using EntryVisitor = std::function<void(ByteView key, ByteView value)>;
+using BatchVisitor = std::function<void(ByteView keys, ByteView values)>;  // Each lie end to end.
 
 // A batch stops at its first failure.
 struct BatchResult {
@@ -20,6 +21,9 @@ struct BatchResult {
   int status = 0;
   bool operator==(const BatchResult&) const = default;
 };
+
+// For a per-CPU map, one value for each possible CPU, each padded to 8 bytes.
+std::size_t user_value_bytes(const MapSpec& spec);
 
 // A live map, as user space sees it. Any thread may use it. An operation returns 0, or the
 // negative error number that bpf(2) would give.
@@ -34,8 +38,7 @@ class Map : Pinned {
 
   const MapSpec& spec() const { return spec_; }
 
-  // For a per-CPU map, one value for each possible CPU, each padded to 8 bytes.
-  std::size_t user_value_bytes() const;
+  std::size_t user_value_bytes() const { return skep::user_value_bytes(spec_); }
 
   virtual std::uint32_t handle() const = 0;
   virtual std::uint32_t id() const = 0;
@@ -59,7 +62,10 @@ class Map : Pinned {
   virtual std::uint64_t drain(const EventSink& sink) = 0;
 
   // Visits every entry of a map with keys. Fails if the map cannot be read.
-  virtual void for_each(const EntryVisitor& visit);
+  void for_each(const EntryVisitor& visit);
+
+  // The same, many entries at a time. With `takes`, each is erased as it is read.
+  virtual int read_batches(const BatchVisitor& visit, bool takes);
 
   // `keys` and `values` each lie end to end.
   virtual BatchResult update_batch(ByteView keys, ByteView values);
@@ -72,10 +78,14 @@ class Map : Pinned {
   // Makes it as new, while no program runs. False if it cannot.
   virtual bool reset() { return false; }
 
-  // What to poll(2) for records to drain; nothing, on our own engines.
-  virtual std::vector<int> event_descriptors() const { return {}; }
+  // What to poll(2) for records to drain. One may be readable although there are none.
+  virtual std::vector<int> event_descriptors() { return {}; }
+  virtual bool has_records() { return false; }
 
  protected:
+  // How many entries make a batch that stays in the processor's cache.
+  std::size_t batch_entries() const;
+
   // Absent unless there are whole entries, and as many values as keys.
   std::optional<std::size_t> count_batch(ByteView keys, std::optional<ByteView> values) const;
 

@@ -35,6 +35,11 @@ void RingView::consume(const EventSink& sink) const {
   }
 }
 
+bool RingView::has_records() const {
+  const std::uint64_t at = std::max<std::uint64_t>(consumer(), overwritten());
+  return at < producer() && (header_of(record_at(at)) & kBusy) == 0;
+}
+
 int RingView::produce(ByteView sample) const {
   const std::uint64_t room = room_for(sample.size());
   if (room > capacity_ || sample.size() >= kDiscarded) return -E2BIG;

@@ -46,6 +46,8 @@ class RingView {
     return std::atomic_ref(*pointer_to<std::uint32_t>(address_of(record) - kHeaderBytes));
   }
 
+  bool has_records() const;
+
   // User space's end of a ring buffer, and of a user ring buffer. Each is for one thread at a time.
   void consume(const EventSink& sink) const;
   int produce(ByteView sample) const;

@@ -4,11 +4,10 @@
 #include <cerrno>
 
 #include "base/error.h"
-#include "base/host.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "btf/decode.h"
 #include "btf/encode.h"
+#include "engine/map_values.h"
 
 namespace skep {
 namespace {
@@ -133,29 +132,8 @@ class Filler {
       return value.kind == Json::Kind::kString ? to_bytes(bytes_in(value.text))
                                                : from_hex(value.at("hex").text);
     Bytes bytes(map.user_value_bytes());
-    if (info(spec.type).per_cpu) {
-      encode_per_cpu(spec, value, bytes);
-    } else {
-      btf::encode_value(value, spec.value(), bytes);
-    }
+    encode_map_value(spec, value, bytes);
     return bytes;
-  }
-
-  // One value for all CPUs, or else a list with one for each.
-  static void encode_per_cpu(const MapSpec& spec, const Json& value, MutableByteView bytes) {
-    const std::size_t stride = bytes.size() / possible_cpus();
-    const bool is_array = spec.value() && spec.value()->resolved().is(btf::Kind::kArray) &&
-                          !btf::is_text(spec.value()->resolved());
-    const bool is_list =
-        value.kind == Json::Kind::kArray &&
-        (!is_array || (!value.items.empty() && value.items.front().kind == Json::Kind::kArray));
-    if (is_list && value.items.size() > possible_cpus())
-      fail("there are {} values, but only {}", value.items.size(),
-           count_of(possible_cpus(), "CPU"));
-    for (std::size_t cpu = 0; cpu < (is_list ? value.items.size() : possible_cpus()); ++cpu) {
-      btf::encode_value(is_list ? value.items[cpu] : value, spec.value(),
-                        bytes.subspan(cpu * stride, spec.value_bytes));
-    }
   }
 
   std::uint32_t find_handle_of_program(const Json& name) {

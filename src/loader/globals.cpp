@@ -5,10 +5,8 @@
 #include "base/error.h"
 
 namespace skep {
-namespace {
 
-// A global one comes before any static one of its name.
-const Variable& find_variable(const Object& object, std::string_view name) {
+const Variable& find_global(const Object& object, std::string_view name) {
   const Variable* found = nullptr;
   for (const Variable& variable : object.variables) {
     const bool matches = variable.name == name && object.sections[variable.section].holds_globals();
@@ -18,10 +16,8 @@ const Variable& find_variable(const Object& object, std::string_view name) {
   return *found;
 }
 
-}  // namespace
-
 Global::Global(LoadedObject& object, std::string_view name)
-    : variable_(find_variable(object.object(), name)),
+    : variable_(find_global(object.object(), name)),
       map_(object.map(plan_of_section(object.object(), variable_.section))),
       is_constant_(object.object().sections[variable_.section].is_read_only()),
       type_(object.object().type_of(variable_)) {}

@@ -7,6 +7,9 @@
 
 namespace skep {
 
+// One that other files can see comes before any static one of its name.
+const Variable& find_global(const Object& object, std::string_view name);
+
 // A global variable of a loaded object.
 class Global {
  public:

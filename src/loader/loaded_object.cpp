@@ -52,7 +52,6 @@ LoadedObject::LoadedObject(Engine& engine, Target& target, Object object, LoadOp
 
 LoadedObject::~LoadedObject() {
   for (const auto& [function, program] : programs_) engine_.close(*program);
-  for (Map* map : own_maps_) engine_.close(*map);
 }
 
 std::optional<std::uint32_t> LoadedObject::find_program(std::string_view name) const {
@@ -137,15 +136,35 @@ Map& LoadedObject::create(std::uint32_t plan) {
       fail("it ({}) cannot be shared with the one in {} ({})", spec.describe_shape(),
            lender->object().path, map.spec().describe_shape());
     }
-    maps_[plan] = &map;
+    adopt(plan, map);
   });
-  if (plan < object_.maps.size() && !object_.maps[plan].slots.empty()) unfilled_.push_back(plan);
   return *maps_[plan];
+}
+
+void LoadedObject::adopt(std::uint32_t plan, Map& map) {
+  maps_[plan] = &map;
+  if (plan < object_.maps.size() && !object_.maps[plan].slots.empty()) unfilled_.push_back(plan);
+}
+
+void LoadedObject::use_map(std::uint32_t plan, std::shared_ptr<Map> map) {
+  MapSpec& spec = plans_[plan].spec;
+  const MapSpec& given = map->spec();
+  if (plans_[plan].frozen) refuse("its constants are the object's own, and cannot be shared");
+  if (given.type != spec.type || given.key_bytes != spec.key_bytes ||
+      given.value_bytes != spec.value_bytes) {
+    refuse("the map that is to be used ({}) is not the one that the object defines ({})",
+           given.describe_shape(), spec.describe_shape());
+  }
+  // Programs are verified against the map that they will meet.
+  spec.name = std::exchange(spec, given).name;
+  adopt(plan, *map);
+  open_maps_[plan] = std::move(map);
 }
 
 // The verifier treats frozen data as constants, so this comes before any program is loaded.
 Map& LoadedObject::create_own(std::uint32_t plan) {
-  Map& map = *own_maps_.emplace_back(&engine_.create_map(plans_[plan].spec));
+  Map& map = engine_.create_map(plans_[plan].spec);
+  open_maps_[plan] = {&map, [&engine = engine_](Map* last) { engine.close(*last); }};
   give_first_contents(map, plan);
   return map;
 }

@@ -63,6 +63,12 @@ class LoadedObject : Pinned {
   Map& map(std::uint32_t plan);
   std::optional<std::uint32_t> find_plan(std::string_view name) const;
 
+  // Keeps a map that exists open for as long as the result lasts, for another object to use.
+  std::shared_ptr<Map> share_map(std::uint32_t plan) const { return open_maps_.at(plan); }
+
+  // In place of a new map, before anything has needed that. Its size and flags may differ.
+  void use_map(std::uint32_t plan, std::shared_ptr<Map> map);
+
   // Null if nothing has needed it yet.
   Map* existing_map(std::uint32_t plan) const { return maps_[plan]; }
   bool borrows(std::uint32_t plan) const { return find_lender(plan) != nullptr; }
@@ -70,6 +76,7 @@ class LoadedObject : Pinned {
  private:
   LoadedProgram& load(std::uint32_t function, const std::string& traced_name);
   Map& create(std::uint32_t plan);
+  void adopt(std::uint32_t plan, Map& map);
   Map& create_own(std::uint32_t plan);
   void give_first_contents(Map& map, std::uint32_t plan);
   LoadedObject* find_lender(std::uint32_t plan) const;
@@ -82,8 +89,8 @@ class LoadedObject : Pinned {
   std::map<std::string_view, std::uint32_t> functions_by_name_;  // Only programs.
   std::map<std::string_view, std::uint32_t> plans_by_name_;
   std::vector<MapPlan> plans_;
-  std::vector<Map*> maps_;      // By plan.
-  std::vector<Map*> own_maps_;  // Those that are not borrowed.
+  std::vector<Map*> maps_;                                   // By plan.
+  std::map<std::uint32_t, std::shared_ptr<Map>> open_maps_;  // Those that have no lender.
   std::map<std::uint32_t, LoadedProgram*> programs_;
   std::deque<std::uint32_t> unfilled_;  // Maps whose initialisers wait for a program to be loaded.
 };

@@ -29,6 +29,8 @@ class RingReader final : public EventReader {
     return is_linux(map_.kernel()) ? std::vector{map_.get()} : std::vector<int>();
   }
 
+  bool has_records() const override { return ring_.view.has_records(); }
+
  private:
   const Descriptor& map_;
   MappedRing ring_;
@@ -70,6 +72,10 @@ class PerfReader final : public EventReader {
     all.reserve(buffers_.size());
     for (const Buffer& buffer : buffers_) all.push_back(buffer.ring.fd());
     return all;
+  }
+
+  bool has_records() const override {
+    return std::ranges::any_of(buffers_, &PerfRing::has_records, &Buffer::ring);
   }
 
  private:

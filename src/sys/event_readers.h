@@ -18,6 +18,7 @@ class EventReader : Pinned {
   // As for Map.
   virtual std::uint64_t drain(const EventSink& sink) = 0;
   virtual std::vector<int> descriptors() const = 0;
+  virtual bool has_records() const = 0;
 };
 
 // Either kind of ring, with the rights that user space has to each part.

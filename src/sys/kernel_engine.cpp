@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "sys/attach.h"
+#include "sys/foreign_map.h"
 #include "sys/host_kernel.h"
 #include "sys/kernel_map.h"
 #include "sys/load_program.h"
@@ -61,7 +62,7 @@ class SyscallEngine final : public KernelEngine {
 
   Map& create_map(const MapSpec& spec) override {
     const std::scoped_lock lock(mutex_);
-    auto made = std::make_unique<KernelMap>(spec, open_map(spec));
+    auto made = std::make_unique<KernelMap>(spec, create_or_reuse(spec));
     KernelMap& map = *made;
     maps_[&map] = std::move(made);
     try {
@@ -73,9 +74,28 @@ class SyscallEngine final : public KernelEngine {
     return map;
   }
 
+  Map& open_map(const MapSpec& like, int fd) override {
+    Descriptor own(kernel(), kernel().dup(fd));
+    if (!own) fail_with_errno("cannot duplicate its descriptor");
+    std::optional<MapSpec> spec = read_map_shape(own);
+    if (!spec) refuse("the descriptor is not a map's");
+    spec->name = like.name;
+    spec->inner = like.inner;
+    spec->btf = like.btf;
+    if (spec->key_bytes == like.key_bytes) spec->key_type = like.key_type;
+    if (spec->value_bytes == like.value_bytes) spec->value_type = like.value_type;
+    auto made = std::make_unique<KernelMap>(std::move(*spec), std::move(own));
+    KernelMap& map = *made;
+    map.listen_on_demand();
+    const std::scoped_lock lock(mutex_);
+    maps_[&map] = std::move(made);
+    return map;
+  }
+
   LoadedProgram& load(Program program, std::span<Map* const> maps, TracedFunction traced) override {
     const std::scoped_lock lock(mutex_);
     LoadResult accepted = load_program(program, maps, traced, uploads_);
+    if (!accepted.fd && kernel_.on_rejection) kernel_.on_rejection(accepted.verdict.log.text);
     if (!accepted.fd) refuse(accepted.verdict.message);
     shared_.any_prints = shared_.any_prints || prints(program);
     const auto loaded =
@@ -109,7 +129,7 @@ class SyscallEngine final : public KernelEngine {
   }
 
  private:
-  Descriptor open_map(const MapSpec& spec) {
+  Descriptor create_or_reuse(const MapSpec& spec) {
     if (!spec.pinned_by_name || kernel_.pin_folder.empty() || !is_linux(kernel()))
       return sys::create_map(spec, uploads_);
     const std::string path = pin_path(kernel_.pin_folder, spec.name);

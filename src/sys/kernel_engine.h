@@ -21,11 +21,18 @@ struct KernelOptions {
   // A BPF file system whose token grants what the process's capabilities do not. If this is empty,
   // /sys/fs/bpf is used, should it delegate anything.
   std::string token_folder;
+
+  // Hears the verifier's log just before load() refuses a program.
+  std::function<void(std::string log)> on_rejection;
 };
 
 // A kernel that is reached only through bpf(2), which is by default the running one.
 class KernelEngine : public Engine {
  public:
+  // As create_map(), for one that other code made. It takes its name and types from `like`, where
+  // those fit, and has a descriptor of its own.
+  virtual Map& open_map(const MapSpec& like, int fd) = 0;
+
   // As load(), but it keeps no program, and the kernel's refusal is a value.
   virtual sys::KernelVerdict verify(const Program& program, std::span<Map* const> maps) = 0;
 

@@ -23,11 +23,23 @@ Message explain_refusal(const MapSpec& spec, int error, const std::string& btf_c
 
 bool lacks_batches(int status) { return status == -EINVAL || status == -kNotSupported; }
 
-// A large data section is mapped, so that reading one global does not copy them all.
+// Data sections are mapped, so that globals are read and written in place. Mappable memory is
+// slower to make, so a small one that only programs can name is not.
+bool is_worth_mapping(const MapSpec& spec) {
+  if (spec.type != MapType::kArray || spec.max_entries != 1) return false;
+  const std::optional<btf::Type> section = spec.value();
+  if (section && section->is(btf::Kind::kSection)) {
+    for (std::uint32_t index = 0; index < section->count(); ++index) {
+      const btf::Type variable = spec.btf->type(section->placement(index).variable);
+      if (variable.is(btf::Kind::kVariable) && variable.scope() != btf::Scope::kStatic) return true;
+    }
+  }
+  return spec.name.starts_with('.') && spec.name != ".kconfig" &&
+         (spec.value_bytes > page_bytes() || spec.btf == nullptr);
+}
+
 std::uint32_t choose_flags(const MapSpec& spec) {
-  const bool is_large_section =
-      spec.type == MapType::kArray && spec.name.starts_with('.') && spec.value_bytes > page_bytes();
-  return is_large_section && running_kernel().has(Feature::kMmapableArrays)
+  return is_worth_mapping(spec) && running_kernel().has(Feature::kMmapableArrays)
              ? spec.flags | map_flag::kMappable
              : spec.flags;
 }
@@ -93,8 +105,14 @@ MutableByteView KernelMap::memory() {
   const std::size_t bytes = round_up<std::size_t>(spec().value_bytes, 8) * spec().max_entries;
   // It may fail, since Linux maps no value that holds a lock, a timer or a kptr.
   std::call_once(tried_mapping_, [&] {
-    const bool may_be_frozen = (spec().flags & map_flag::kProgramReadOnly) != 0;
-    fd_.kernel().mmap(fd_.get(), {0, round_up(bytes, page_bytes()), !may_be_frozen}, pages_);
+    // A map that has a writable mapping cannot be frozen, and a frozen one gives none.
+    const bool is_constant =
+        (spec().flags & map_flag::kProgramReadOnly) != 0 && spec().name.starts_with('.');
+    const auto map = [&](bool writable) {
+      return fd_.kernel().mmap(fd_.get(), {0, round_up(bytes, page_bytes()), writable}, pages_) ==
+             0;
+    };
+    if (is_constant || !map(true)) map(false);
   });
   return {pages_.get(), pages_ == nullptr ? 0 : bytes};
 }
@@ -129,20 +147,31 @@ int KernelMap::next_key(ByteView key, MutableByteView next) {
   return request(uapi::BPF_MAP_GET_NEXT_KEY, key, next);
 }
 
+// The caller holds events_mutex_.
+EventReader* KernelMap::find_reader() {
+  if (reader_ == nullptr && listens_on_demand_) listen({});
+  return reader_.get();
+}
+
 std::uint64_t KernelMap::drain(const EventSink& sink) {
   const std::scoped_lock lock(events_mutex_);
-  return reader_ == nullptr ? 0 : reader_->drain(sink);
+  return find_reader() == nullptr ? 0 : reader_->drain(sink);
 }
 
-std::vector<int> KernelMap::event_descriptors() const {
-  return reader_ == nullptr ? std::vector<int>() : reader_->descriptors();
+std::vector<int> KernelMap::event_descriptors() {
+  const std::scoped_lock lock(events_mutex_);
+  return find_reader() == nullptr ? std::vector<int>() : reader_->descriptors();
 }
 
-void KernelMap::for_each(const EntryVisitor& visit) {
-  constexpr std::size_t kBatchBytes = 1 << 20;
+bool KernelMap::has_records() {
+  const std::scoped_lock lock(events_mutex_);
+  return find_reader() != nullptr && reader_->has_records();
+}
+
+int KernelMap::read_batches(const BatchVisitor& visit, bool takes) {
   const std::size_t key_bytes = spec().key_bytes;
   const std::size_t value_bytes = user_value_bytes();
-  std::size_t room = kBatchBytes / (key_bytes + value_bytes + 1) + 1;
+  std::size_t room = batch_entries();
   Bytes position(std::max<std::size_t>(key_bytes, 8));
   Bytes keys;
   Bytes values;
@@ -155,20 +184,16 @@ void KernelMap::for_each(const EntryVisitor& visit) {
                            .values = address_of(values.data()),
                            .count = static_cast<std::uint32_t>(room),
                            .map_fd = handle()};
-    const int status = fd_.kernel().call(uapi::BPF_MAP_LOOKUP_BATCH, batch);
+    const int status = fd_.kernel().call(
+        takes ? uapi::BPF_MAP_LOOKUP_AND_DELETE_BATCH : uapi::BPF_MAP_LOOKUP_BATCH, batch);
     if (status == -ENOSPC) {  // One bucket holds more than a batch.
       room *= 2;
       continue;
     }
-    if (status != 0 && status != -ENOENT) {
-      if (started) fail("cannot read map {}: {}", spec().name, describe_errno(-status));
-      Map::for_each(visit);
-      return;
-    }
-    for (std::size_t i = 0; i < batch.count; ++i) {
-      visit(slice(keys, i * key_bytes, key_bytes), slice(values, i * value_bytes, value_bytes));
-    }
-    if (status == -ENOENT) return;
+    if (status != 0 && status != -ENOENT) return started ? status : Map::read_batches(visit, takes);
+    if (batch.count != 0)
+      visit(slice(keys, 0, batch.count * key_bytes), slice(values, 0, batch.count * value_bytes));
+    if (status == -ENOENT) return 0;
     started = true;
   }
 }

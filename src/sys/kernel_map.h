@@ -20,6 +20,9 @@ class KernelMap final : public Map {
   // Lets drain() see the events, if this kind of map has any.
   void listen(Notify notify);
 
+  // The same, but not before it is read, since another process may be reading it.
+  void listen_on_demand() { listens_on_demand_ = true; }
+
   std::uint32_t handle() const override { return fd_.get(); }
   std::uint32_t id() const override { return id_; }
 
@@ -34,17 +37,19 @@ class KernelMap final : public Map {
   int next_key(ByteView key, MutableByteView next) override;
   int freeze() override { return request(uapi::BPF_MAP_FREEZE, {}, {}); }
   std::uint64_t drain(const EventSink& sink) override;
-  std::vector<int> event_descriptors() const override;
+  std::vector<int> event_descriptors() override;
+  bool has_records() override;
 
-  // Only for an arena or a mappable array, and not to be written if programs may not write it.
+  // Only for an arena or a mappable array, and not to be written if it is frozen.
   MutableByteView memory() override;
 
   // In batches, where the kernel has them for this kind of map.
-  void for_each(const EntryVisitor& visit) override;
+  int read_batches(const BatchVisitor& visit, bool takes) override;
   BatchResult update_batch(ByteView keys, ByteView values) override;
   BatchResult erase_batch(ByteView keys) override;
 
  private:
+  EventReader* find_reader();
   int add_sample(ByteView sample);
   int request(uapi::bpf_cmd command, ByteView key, ByteView value, std::uint64_t flags = 0);
   int access(uapi::bpf_cmd command, ByteView key, ByteView value, std::uint64_t flags = 0);
@@ -57,6 +62,7 @@ class KernelMap final : public Map {
   std::mutex events_mutex_;
   std::unique_ptr<MappedRing> samples_;
   std::unique_ptr<EventReader> reader_;
+  bool listens_on_demand_ = false;
 };
 
 }  // namespace skep::sys

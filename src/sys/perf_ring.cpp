@@ -7,6 +7,11 @@ namespace skep::sys {
 PerfRing::PerfRing(UniqueFd event, std::size_t bytes)
     : event_(std::move(event)), pages_(Mapping::shared(fd(), 0, page_bytes() + bytes, true)) {}
 
+bool PerfRing::has_records() const {
+  auto& control = *pages_.data<perf_event_mmap_page>();
+  return control.data_tail != std::atomic_ref(control.data_head).load(std::memory_order_acquire);
+}
+
 void PerfRing::drain(const std::function<void(const perf_event_header&, ByteView)>& visit) {
   auto& control = *pages_.data<perf_event_mmap_page>();
   const ByteView data = ByteView(pages_.data(), pages_.size()).subspan(page_bytes());

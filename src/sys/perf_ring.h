@@ -17,6 +17,7 @@ class PerfRing {
   PerfRing(UniqueFd event, std::size_t bytes);
 
   int fd() const { return event_.get(); }
+  bool has_records() const;
 
   // Consumes the waiting records. `body` is what follows the header.
   void drain(const std::function<void(const perf_event_header& header, ByteView body)>& visit);

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "sys/bpf_syscall.h"
+#include "sys/foreign_map.h"
 
 namespace skep::sys {
 namespace {
@@ -49,23 +50,13 @@ Descriptor open_pinned(const std::string& path) {
 
 Descriptor open_pinned_map(const std::string& path, const MapSpec& spec) {
   Descriptor fd = open_pinned(path);
-  std::error_code ignored;
-  uapi::bpf_map_info found{};
-  if (std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", fd.get()), ignored) ==
-          "anon_inode:bpf-prog" ||
-      read_info(fd, found) != 0) {
-    refuse("what is pinned at {} is not a map", path);
-  }
+  std::optional<MapSpec> found = read_map_shape(fd);
+  if (!found) refuse("what is pinned at {} is not a map", path);
+  MapSpec& pinned = *found;
   // The kernel marks device maps read-only by itself.
-  const std::uint32_t added = info(spec.type).contents == MapContents::kTargets
-                                  ? map_flag::kProgramReadOnly & ~spec.flags
-                                  : 0;
-  const MapSpec pinned{.type = static_cast<MapType>(found.type),
-                       .key_bytes = found.key_size,
-                       .value_bytes = found.value_size,
-                       .max_entries = found.max_entries,
-                       .flags = found.map_flags & ~added,
-                       .extra = spec.extra};
+  if (info(spec.type).contents == MapContents::kTargets)
+    pinned.flags &= ~(map_flag::kProgramReadOnly & ~spec.flags);
+  pinned.extra = spec.extra;
   if (!pinned.has_same_shape(spec)) {
     refuse("the map pinned at {} ({}) is not the one that the object defines ({})", path,
            pinned.describe_shape(), spec.describe_shape());

@@ -9,12 +9,17 @@ from harness import BUILD, ROOT, Desk
 
 
 def test_the_symbols_are_those_of_the_list_and_the_header(desk: Desk) -> None:
-    listed = (ROOT / "src/api/symbols.txt").read_text().split()
+    listed = re.findall(r"(skep_\w+);", (ROOT / "src/api/libskep.map").read_text())
     table = desk.tool("nm", "--defined-only", "--extern-only", BUILD / "libskep.a")
     declared = re.findall(
         r"^\w[\w *]* (skep_\w+)\(", (ROOT / "include/skep/skep.h").read_text(), re.M
     )
-    assert sorted(re.findall(r" T ([a-z]\w*)$", table, re.M)) == listed == sorted(declared)
+    assert sorted(re.findall(r" T ([a-z]\w*)$", table, re.M)) == sorted(listed) == sorted(declared)
+    table = desk.tool("nm", "--defined-only", "--dynamic", BUILD / "libskep.so")
+    exported = [line.split()[2] for line in table.splitlines() if " A SKEP_" not in line]
+    assert sorted(re.sub(r"@@SKEP_[\d.]+$", ";", each) for each in exported) == sorted(
+        f"{name};" for name in listed
+    )
 
 
 def test_the_header_is_plain_c(desk: Desk) -> None:

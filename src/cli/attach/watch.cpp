@@ -104,7 +104,7 @@ void Watch::stream(Observer& observer, std::optional<double> seconds,
   const std::vector<Map*> maps = find_event_maps(workspace_);
   std::vector<pollfd> waits{{signals_.get(), POLLIN, 0}};
   if (printed_) waits.push_back({printed_->descriptor(), POLLIN, 0});
-  for (const Map* map : maps) {
+  for (Map* map : maps) {
     for (const int fd : map->event_descriptors()) waits.push_back({fd, POLLIN, 0});
   }
   const std::uint64_t start_ns = clock_ns();

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "engine/map_values.h"
 
 namespace skep::cli {
 namespace {
@@ -137,12 +138,7 @@ std::string Contents::describe_value(const Map& map, ByteView value) {
     const auto found = program_names_.find(id);
     return found == program_names_.end() ? std::to_string(id) : as_json_string(found->second);
   }
-  if (!type.per_cpu) return btf::to_json(spec.value(), value, options_);
-  JsonWriter out;
-  out.begin_array();
-  for (std::size_t at = 0; at < value.size(); at += value.size() / possible_cpus())
-    out.literal(btf::to_json(spec.value(), value.subspan(at, spec.value_bytes), options_));
-  return out.end_array().take();
+  return describe_map_value(spec, value, options_);
 }
 
 }  // namespace skep::cli

@@ -59,6 +59,7 @@ int PerfEventArray::enqueue(ByteView data, ByteView packet) noexcept {
   waiting_bytes_ += bytes;
   Bytes& record = records_.emplace_back(bytes);
   std::ranges::copy(packet, std::ranges::copy(data, record.begin()).out);
+  doorbell_.ring();
   return 0;
 }
 
@@ -67,7 +68,13 @@ bool PerfEventArray::reset() {
   return true;
 }
 
+bool PerfEventArray::has_records() {
+  const std::scoped_lock lock(mutex_);
+  return !records_.empty();
+}
+
 std::uint64_t PerfEventArray::drain(const EventSink& sink) {
+  doorbell_.clear();
   std::unique_lock lock(mutex_);
   const std::vector<Bytes> records = std::exchange(records_, {});
   const std::uint64_t lost = std::exchange(lost_, 0);

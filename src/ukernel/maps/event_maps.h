@@ -30,6 +30,8 @@ class PerfEventArray final : public UserMap {
     return index_after(key, spec().max_entries, next);
   }
   std::uint64_t drain(const EventSink& sink) override;
+  std::vector<int> event_descriptors() override { return {doorbell_.open(*this)}; }
+  bool has_records() override;
   std::uint64_t most_bytes() const override;
   bool reset() override;
 
@@ -44,6 +46,7 @@ class PerfEventArray final : public UserMap {
   std::vector<Bytes> records_;
   std::size_t waiting_bytes_ = 0;
   std::uint64_t lost_ = 0;
+  Doorbell doorbell_;
 };
 
 }  // namespace skep::ukernel

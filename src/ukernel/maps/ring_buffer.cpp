@@ -129,7 +129,10 @@ void RingBuffer::commit(const std::uint8_t* record, bool discard, std::uint64_t 
   const std::atomic_ref header = RingView::header_of(record);
   const std::uint32_t length = RingView::length_in(header);
   const std::uint32_t done = length | (discard ? RingView::kDiscarded : 0);
-  if (!is_in_file_) return header.store(done, std::memory_order_release);
+  if (!is_in_file_) {
+    header.store(done, std::memory_order_release);
+    return doorbell_.ring();
+  }
   // Some readers look for what ran past the end at the start.
   std::uint8_t* const start = ring().record_at(0) - RingView::kHeaderBytes;
   const std::uint8_t* const middle = start + ring().capacity();
@@ -152,6 +155,7 @@ std::uint64_t RingBuffer::query(std::uint64_t what) noexcept {
 
 std::uint64_t RingBuffer::drain(const EventSink& sink) {
   const std::scoped_lock one_reader(reader_mutex_);
+  doorbell_.clear();
   ring().consume(sink);
   return 0;
 }

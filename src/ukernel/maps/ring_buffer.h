@@ -6,6 +6,7 @@
 
 #include "base/mapping.h"
 #include "engine/ring_view.h"
+#include "ukernel/maps/doorbell.h"
 #include "ukernel/maps/user_map.h"
 
 namespace skep::ukernel {
@@ -57,6 +58,8 @@ class RingBuffer final : public RingMap {
   std::uint64_t query(std::uint64_t what) noexcept;
 
   std::uint64_t drain(const EventSink& sink) override;
+  std::vector<int> event_descriptors() override { return {doorbell_.open(*this)}; }
+  bool has_records() override { return ring().has_records(); }
   int find_pages(const PageRequest& request, std::uint8_t*& pages) override;
 
  private:
@@ -65,6 +68,7 @@ class RingBuffer final : public RingMap {
 
   std::uint64_t page_bytes_ = page_bytes();
   std::mutex reader_mutex_;
+  Doorbell doorbell_;
 };
 
 // Carries samples from user space to programs. An update with an empty key adds one.
