@@ -11,6 +11,7 @@
 #include "btf/decode.h"
 #include "btf/encode.h"
 #include "link/kconfig.h"
+#include "link/struct_ops.h"
 
 namespace skep {
 namespace {
@@ -62,7 +63,8 @@ const Variable& find_setting(const Object& object, std::string_view name) {
   std::vector<std::string> names;
   const Variable* best = nullptr;
   for (const Variable& variable : object.variables) {
-    if (!object.sections[variable.section].holds_globals()) continue;
+    if (!object.sections[variable.section].holds_globals() && !is_struct_ops(object, variable))
+      continue;
     // Linked objects may each have a static variable of the name, besides the global one.
     if (variable.name == name && (best == nullptr || variable.linkage != Linkage::kStatic)) {
       best = &variable;

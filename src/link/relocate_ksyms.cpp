@@ -74,6 +74,21 @@ void resolve_member(Program& program, std::string_view operation, Target& target
   program.kind.target = std::string(operation);
 }
 
+// Its functions are chosen when it is attached, from one module's. The kernel verifies it against a
+// function that has no arguments.
+void resolve_for_many(Program& program, Target& target) {
+  std::optional<Target::Found> found = target.find(Kind::kFunction, "bpf_multi_func", "vmlinux");
+  if (!found)
+    refuse("the kernel has no fentry.multi, fexit.multi or fsession.multi, which came in 7.2");
+  const std::string_view pattern = program.kind.target;
+  const std::string_view module = pattern.substr(0, pattern.find(':'));
+  if (module != pattern && module != "vmlinux") {
+    target.types_of(std::string(module));
+    found->module = module;
+  }
+  program.traced = use(program, *found);
+}
+
 }  // namespace
 
 std::optional<std::string> find_operation(const Program& program, const Object& object,
@@ -150,6 +165,7 @@ void resolve_traced(Program& program, const Object& object, std::uint32_t entry,
   if (kind.type == ProgramType::kExt)
     refuse(Remedy::kRunAttached, "it replaces a function of another program");
   if (kind.type != ProgramType::kTracing && kind.type != ProgramType::kLsm) return;
+  if (kind.hook == Hook::kTracingMulti) return resolve_for_many(program, target);
   if (kind.target.empty())
     refuse("its section does not say what it traces" +
            Message(Remedy::kGiveTracedFunction, program.name));

@@ -15,29 +15,27 @@ namespace {
 
 int result_of(long returned) { return returned < 0 ? -errno : static_cast<int>(returned); }
 
-class LinuxKernel final : public BpfKernel {
- public:
-  int bpf(uapi::bpf_cmd command, MutableByteView attributes) override {
-    return result_of(
-        syscall(SYS_bpf, static_cast<int>(command), attributes.data(), attributes.size()));
-  }
-  int close(int fd) override { return result_of(::close(fd)); }
-  int dup(int fd) override { return result_of(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
-  int unlink(const std::string& pin) override { return result_of(::unlink(pin.c_str())); }
-
-  int mmap(int fd, const PageRequest& request, MappedPages& pages) override {
-    void* const start = ::mmap(pointer_to(request.address), request.bytes,
-                               request.writable ? PROT_READ | PROT_WRITE : PROT_READ,
-                               MAP_SHARED | (request.address == 0 ? 0 : MAP_FIXED_NOREPLACE), fd,
-                               static_cast<off_t>(request.offset));
-    if (start == MAP_FAILED) return -errno;
-    pages = {static_cast<std::uint8_t*>(start),
-             [bytes = request.bytes](std::uint8_t* data) { munmap(data, bytes); }};
-    return 0;
-  }
-};
-
 }  // namespace
+
+int LinuxKernel::bpf(uapi::bpf_cmd command, MutableByteView attributes) {
+  return result_of(
+      syscall(SYS_bpf, static_cast<int>(command), attributes.data(), attributes.size()));
+}
+
+int LinuxKernel::close(int fd) { return result_of(::close(fd)); }
+int LinuxKernel::dup(int fd) { return result_of(fcntl(fd, F_DUPFD_CLOEXEC, 0)); }
+int LinuxKernel::unlink(const std::string& pin) { return result_of(::unlink(pin.c_str())); }
+
+int LinuxKernel::mmap(int fd, const PageRequest& request, MappedPages& pages) {
+  void* const start = ::mmap(pointer_to(request.address), request.bytes,
+                             request.writable ? PROT_READ | PROT_WRITE : PROT_READ,
+                             MAP_SHARED | (request.address == 0 ? 0 : MAP_FIXED_NOREPLACE), fd,
+                             static_cast<off_t>(request.offset));
+  if (start == MAP_FAILED) return -errno;
+  pages = {static_cast<std::uint8_t*>(start),
+           [bytes = request.bytes](std::uint8_t* data) { munmap(data, bytes); }};
+  return 0;
+}
 
 ObjectName make_name(std::string_view name) {
   ObjectName result{};

@@ -20,7 +20,19 @@ ObjectName make_name(std::string_view name);
 // The running kernel. The code that is given a BpfKernel works on ours too.
 BpfKernel& linux_kernel();
 
-inline bool is_linux(const BpfKernel& kernel) { return &kernel == &linux_kernel(); }
+// Linux, as itself or as something that passes its requests on.
+class LinuxKernel : public BpfKernel {
+ public:
+  int bpf(uapi::bpf_cmd command, MutableByteView attributes) override;
+  int close(int fd) override;
+  int dup(int fd) override;
+  int mmap(int fd, const PageRequest& request, MappedPages& pages) override;
+  int unlink(const std::string& pin) override;
+};
+
+inline bool is_linux(const BpfKernel& kernel) {
+  return dynamic_cast<const LinuxKernel*>(&kernel) != nullptr;
+}
 
 // Returns Linux's result, or a negative error number.
 template <Plain Request>

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -94,6 +95,12 @@ std::optional<std::string> explain_age(std::string_view name, Facility facility)
                      since->text());
 }
 
+bool is_in_user_namespace() {
+  constexpr ino_t kFirstNamespace = 0xeffffffd;
+  struct stat status{};
+  return stat("/proc/self/ns/user", &status) == 0 && status.st_ino != kFirstNamespace;
+}
+
 std::string explain_denial(std::initializer_list<Capability> needed) {
   std::vector<std::string> missing;
   for (const Capability capability : needed) {
@@ -101,6 +108,8 @@ std::string explain_denial(std::initializer_list<Capability> needed) {
   }
   if (!missing.empty())
     return fmt::format("this process lacks {}; run as root", join(missing, " and "));
+  if (is_in_user_namespace())
+    return "this process is in a user namespace, and has no BPF token that grants this";
   return "permission is denied although this process has the capabilities: a container, seccomp "
          "filter, security module or lockdown forbids it";
 }

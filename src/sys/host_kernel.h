@@ -32,6 +32,9 @@ std::optional<std::string> explain_age(std::string_view name, Facility facility)
 
 enum class Capability : std::uint8_t { kNetAdmin = 12, kSysAdmin = 21, kPerfmon = 38, kBpf = 39 };
 
+// Other than the first, outside which a process's capabilities do not count for bpf(2).
+bool is_in_user_namespace();
+
 // Why the kernel said EPERM or EACCES: the capabilities that we lack, or else the likely policy.
 std::string explain_denial(std::initializer_list<Capability> needed);
 std::string explain_denial(ProgramType type);

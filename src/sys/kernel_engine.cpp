@@ -14,6 +14,7 @@
 #include "sys/pins.h"
 #include "sys/print_reader.h"
 #include "sys/test_run.h"
+#include "sys/token.h"
 
 namespace skep {
 namespace sys {
@@ -27,8 +28,12 @@ struct Shared {
 class KernelProgram final : public LoadedProgram,
                             public std::enable_shared_from_this<KernelProgram> {
  public:
-  KernelProgram(const Shared& shared, Program given, LoadResult accepted)
-      : LoadedProgram(std::move(given)), shared_(shared), accepted_(std::move(accepted)) {}
+  KernelProgram(const Shared& shared, Program given, std::span<Map* const> maps,
+                LoadResult accepted)
+      : LoadedProgram(std::move(given)),
+        shared_(shared),
+        maps_(maps.begin(), maps.end()),
+        accepted_(std::move(accepted)) {}
 
   std::uint32_t handle() const override { return accepted_.fd.get(); }
   std::uint32_t id() const override { return id_of<uapi::bpf_prog_info>(accepted_.fd); }
@@ -43,11 +48,12 @@ class KernelProgram final : public LoadedProgram,
   }
 
   std::unique_ptr<Link> attach(const AttachPoint& point) override {
-    return attach_program(accepted_.fd.kernel(), *this, point);
+    return attach_program(accepted_.fd.kernel(), *this, maps_, point);
   }
 
  private:
   const Shared& shared_;
+  std::vector<Map*> maps_;
   LoadResult accepted_;
 };
 
@@ -56,7 +62,10 @@ class SyscallEngine final : public KernelEngine {
   SyscallEngine(EngineOptions options, KernelOptions kernel)
       : shared_{.options = std::move(options)},
         kernel_(std::move(kernel)),
-        uploads_(kernel_.kernel == nullptr ? linux_kernel() : *kernel_.kernel) {
+        delegated_(kernel_.kernel == nullptr ? use_token(kernel_.token_folder) : nullptr),
+        uploads_(kernel_.kernel != nullptr ? *kernel_.kernel
+                 : delegated_ != nullptr   ? *delegated_
+                                           : linux_kernel()) {
     if (is_linux(uploads_.kernel())) allow_locked_memory();
   }
 
@@ -99,7 +108,7 @@ class SyscallEngine final : public KernelEngine {
     if (!accepted.fd) refuse(accepted.verdict.message);
     shared_.any_prints = shared_.any_prints || prints(program);
     const auto loaded =
-        std::make_shared<KernelProgram>(shared_, std::move(program), std::move(accepted));
+        std::make_shared<KernelProgram>(shared_, std::move(program), maps, std::move(accepted));
     return *(programs_[loaded.get()] = loaded);
   }
 
@@ -141,6 +150,7 @@ class SyscallEngine final : public KernelEngine {
 
   Shared shared_;
   KernelOptions kernel_;
+  std::unique_ptr<BpfKernel> delegated_;
   std::mutex mutex_;
   BtfUploads uploads_;
   std::map<const Map*, std::unique_ptr<KernelMap>> maps_;

@@ -54,7 +54,8 @@ class Submission : Pinned {
           traced.program->program().functions[traced.function].declaration.value_or(TypeId::kVoid));
     } else if (program.traced) {
       request_.attach_btf_obj_fd = descriptors_[program.traced->module];
-      request_.attach_btf_id = index_of(program.traced->id);
+      if (program.kind.hook != Hook::kTracingMulti)
+        request_.attach_btf_id = index_of(program.traced->id);
     }
   }
 

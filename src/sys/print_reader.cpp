@@ -22,10 +22,14 @@ namespace {
 constexpr std::string_view kPrefix = "skep-";
 constexpr std::string_view kSwitch = "events/bpf_trace/bpf_trace_printk/enable";
 
-// A killed process cannot remove its instance. The kernel keeps any that is still being read.
-void remove_abandoned(const std::string& instances) {
+}  // namespace
+
+// The kernel keeps any that is still being read.
+void PrintReader::remove_abandoned() {
+  const std::optional<std::string> root = find_tracefs();
+  if (!root) return;
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator(instances, ignored)) {
+  for (const auto& entry : std::filesystem::directory_iterator(*root + "/instances", ignored)) {
     const std::string name = entry.path().filename();
     if (name.starts_with(kPrefix) && !file_exists(fmt::format("/proc/{}", split(name, '-')[1]))) {
       rmdir(entry.path().c_str());
@@ -33,15 +37,13 @@ void remove_abandoned(const std::string& instances) {
   }
 }
 
-}  // namespace
-
 PrintReader::Instance::Instance() {
   const std::optional<std::string> root = find_tracefs();
   if (!root) refuse("tracefs is not mounted at /sys/kernel/tracing, or cannot be read");
   if (!file_exists(fmt::format("{}/{}", *root, kSwitch))) {
     refuse("this kernel writes it only to {}/trace_pipe", *root);
   }
-  remove_abandoned(*root + "/instances");
+  remove_abandoned();
   static std::atomic<int> count = 0;
   path = fmt::format("{}/instances/{}{}-{}", *root, kPrefix, getpid(), count++);
   if (mkdir(path.c_str(), S_IRWXU) != 0) refuse("cannot make {}: {}", path, describe_errno(errno));

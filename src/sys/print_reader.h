@@ -14,6 +14,9 @@ class PrintReader : Pinned {
  public:
   enum class Scope : std::uint8_t { kThisThread, kEverything };
 
+  // A killed process cannot remove its ftrace instance.
+  static void remove_abandoned();
+
   explicit PrintReader(Scope scope);
 
   int descriptor() const { return pipe_.get(); }

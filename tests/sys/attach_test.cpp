@@ -96,7 +96,7 @@ TEST_F(InGuest, AWatchShowsEventsAndLeavesNothingBehind) {
     cli::Watch watch(workspace, {});
     ASSERT_EQ(watch.attach({}), 1);
     getpgid(kReportedPid);
-    watch.stream(recorder, 0, [] {});
+    watch.stream(recorder, 0, [] {}, {});
     EXPECT_EQ(recorder.text,
               "printk: asked about 4242\n"
               "ring: {\"asked\": 4242, \"command\": \"skep-tests\"}\n"

@@ -6,10 +6,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <set>
 
 #include "base/error.h"
 #include "base/host.h"
+#include "loader/attach_object.h"
+#include "sys/attach.h"
+#include "sys/links.h"
 #include "sys/pins.h"
 
 namespace skep::cli {
@@ -25,40 +27,22 @@ UniqueFd catch_ending_signals() {
   return fd;
 }
 
-std::set<std::uint32_t> find_tail_called(const Object& object) {
-  std::set<std::uint32_t> functions;
-  for (const MapDefinition& map : object.maps) {
-    for (const Reference& slot : map.slots) {
-      if (slot.to.table == Table::kFunctions) functions.insert(slot.to.index);
-    }
-  }
-  return functions;
-}
-
 }  // namespace
 
 Watch::Watch(Workspace& workspace, const std::vector<ProgramChoice>& choices)
     : workspace_(workspace) {
-  LoadedObject& loaded = workspace.main();
-  for (const auto& [name, target] : choices)
-    chosen_.push_back({&loaded.program(loaded.choose_program(name), target), target});
-  if (choices.empty()) choose_all();
-  signals_ = catch_ending_signals();
-}
-
-void Watch::choose_all() {
-  const Object& object = workspace_.main().object();
-  const bool has_one = object.program_names().size() == 1;
-  const std::set<std::uint32_t> tail_called = find_tail_called(object);
-  for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
-    const Function& function = object.functions[index];
-    if (!function.is_program() ||
-        (!has_one && (function.section.starts_with('?') || tail_called.contains(index))))
-      continue;
+  for (const std::string& each : sys::remove_leftovers())
+    workspace.notify("removed what an earlier run left behind: " + each);
+  sys::PrintReader::remove_abandoned();
+  for (const ProgramChoice& choice : choices) choose(choice);
+  const Object& object = workspace.main().object();
+  const std::vector<std::string> names =
+      choices.empty() ? list_attachable(object) : std::vector<std::string>();
+  for (const std::string& name : names) {
     try {
-      chosen_.push_back({&workspace_.main().program(index), ""});
+      choose({name});
     } catch (const Error& cause) {
-      if (has_one) throw;
+      if (names.size() == 1) throw;
       throw Error(
           cause.message() + "\n  to do without it, name the programs that you want with --prog",
           cause.kind());
@@ -66,12 +50,50 @@ void Watch::choose_all() {
   }
   if (chosen_.empty())
     fail("{}: it has no program that is attached by default; name one with --prog", object.path);
+  signals_ = catch_ending_signals();
+}
+
+void Watch::choose(const ProgramChoice& choice) {
+  chosen_.push_back({choice, load_by_name(workspace_.main(), choice.name, choice.target)});
 }
 
 void Watch::pin_programs(const std::string& folder) const {
-  for (const Chosen& chosen : chosen_)
-    sys::pin(static_cast<int>(chosen.program->handle()),
-             sys::pin_path(folder, chosen.program->program().name));
+  for (const Chosen& chosen : chosen_) {
+    for (const LoadedProgram* program : chosen.programs)
+      sys::pin(static_cast<int>(program->handle()), sys::pin_path(folder, program->program().name));
+  }
+}
+
+void Watch::pin_links(const std::string& folder) const {
+  for (const Chosen& chosen : chosen_) {
+    if (chosen.link != nullptr && chosen.link->handle() < 0)
+      refuse("{} is not attached by one BPF link, so its attachment cannot be pinned", chosen.name);
+  }
+  for (const Chosen& chosen : chosen_) {
+    if (chosen.link != nullptr) sys::pin(chosen.link->handle(), sys::pin_path(folder, chosen.name));
+  }
+}
+
+bool Watch::has_only_iterators() const {
+  return std::ranges::all_of(chosen_, [](const Chosen& each) { return each.is(Hook::kIterator); });
+}
+
+void Watch::iterate(const LineSink& sink) const {
+  for (const Chosen& chosen : chosen_) {
+    if (!chosen.is(Hook::kIterator)) continue;
+    std::string text;
+    with_context("program", chosen.name, [&] {
+      sys::read_iterator(*chosen.link, [&](ByteView piece) {
+        text += as_text(piece);
+        std::size_t start = 0;
+        for (std::size_t end = 0; (end = text.find('\n', start)) != std::string::npos;
+             start = end + 1)
+          sink(chosen.name, std::string_view(text).substr(start, end - start));
+        text.erase(0, start);
+      });
+    });
+    if (!text.empty()) sink(chosen.name, text);
+  }
 }
 
 void Watch::listen_to_printk() {
@@ -86,19 +108,30 @@ void Watch::listen_to_printk() {
   }
 }
 
-std::size_t Watch::attach(AttachPoint point) {
+// A program without a hook is still of use, since it can be pinned, or be tail-called.
+std::size_t Watch::attach(AttachPoint point, bool keeps_hookless) {
   listen_to_printk();
-  for (const Chosen& chosen : chosen_) {
+  const bool had_scheduler = sys::has_scheduler();
+  keeps_hookless = keeps_hookless || std::ranges::any_of(chosen_, [](const Chosen& each) {
+                     return !each.is(Hook::kNone);
+                   });
+  std::size_t count = 0;
+  for (Chosen& chosen : chosen_) {
+    if (chosen.is(Hook::kNone) && keeps_hookless) {
+      workspace_.notify(
+          fmt::format("{} is loaded, but has no hook to be attached to", chosen.name));
+      continue;
+    }
     point.target = chosen.target;
-    const std::string place = fmt::format("{}: program {}", workspace_.main().object().path,
-                                          chosen.program->program().name);
-    links_.push_back(with_context(place, [&] { return chosen.program->attach(point); }));
+    chosen.link = attach_by_name(workspace_.main(), chosen.name, point);
+    count += chosen.programs.size();
+    if (chosen.is(Hook::kStructOps) && !had_scheduler) runs_scheduler_ = sys::has_scheduler();
   }
-  return links_.size();
+  return count;
 }
 
 void Watch::stream(Observer& observer, std::optional<double> seconds,
-                   const std::function<void()>& flush) {
+                   const std::function<void()>& flush, const LineSink& sink) {
   // A program may submit without waking us, so buffers are also looked at this often.
   constexpr int kLongestWaitMs = 100;
   const std::vector<Map*> maps = find_event_maps(workspace_);
@@ -113,7 +146,16 @@ void Watch::stream(Observer& observer, std::optional<double> seconds,
       fail_with_errno("cannot wait for events");
     ended = waits.front().revents != 0 ||
             (seconds && static_cast<double>(clock_ns() - start_ns) >= *seconds * 1e9);
-    if (ended) links_.clear();
+    if (runs_scheduler_ && !sys::has_scheduler()) {
+      runs_scheduler_ = false;
+      workspace_.notify("the kernel has ejected the scheduler; its log says why");
+    }
+    if (ended) {
+      for (Chosen& chosen : chosen_) {
+        if (!chosen.is(Hook::kIterator)) chosen.link.reset();
+      }
+      iterate(sink);
+    }
     if (printed_) printed_->drain([&](std::string_view line) { observer.printed(line); });
     drain_events(maps, observer);
     flush();
