@@ -23,7 +23,7 @@ target_link_libraries(skep_test_support PUBLIC skep_loader GTest::gtest)
 target_compile_definitions(skep_test_support PUBLIC SKEP_TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
                                                     SKEP_TEST_OBJECTS="${CMAKE_CURRENT_BINARY_DIR}")
 
-file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp sys/stimuli.cpp)
 if(NOT SKEP_COMMAND)
   list(FILTER tests EXCLUDE REGEX "/tests/(sys|object|profiler)/")
 endif()
@@ -54,7 +54,13 @@ add_custom_command(
           ${CMAKE_CURRENT_SOURCE_DIR}/targets/shapes.c -o shapes
   DEPENDS targets/shapes.c targets/target.h
   VERBATIM)
-add_custom_target(skep_shapes DEPENDS shapes)
+add_custom_command(
+  OUTPUT libprobed.so
+  COMMAND gcc -O2 -shared -fPIC -Wall -Werror ${CMAKE_CURRENT_SOURCE_DIR}/targets/probed.c
+          -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/targets/probed.versions -o libprobed.so
+  DEPENDS targets/probed.c targets/probed.versions
+  VERBATIM)
+add_custom_target(skep_shapes DEPENDS shapes libprobed.so)
 add_dependencies(skep-tests skep_shapes)
 
 add_executable(skep-libbpf-load corpus/libbpf_load.cpp)

@@ -19,6 +19,7 @@ KnownMap know(const MapSpec& spec) {
 // Where a kernel allows a kind of tracing program only on a few targets, the probe may have missed
 // it. check_attachment() judges the target, and the program may call what any fentry program may.
 Allowances find_allowances(const KernelDescription& kernel, ProgramKind kind) {
+  if (kind.hook == Hook::kTracingMulti) kind.attach_type = for_one_function(kind.attach_type);
   Allowances allowances(kernel, kind);
   const bool is_traced = kind.type == ProgramType::kTracing || kind.type == ProgramType::kLsm;
   if (allowances.kind_exists() || !is_traced || kind.hook != Hook::kTrampoline ||

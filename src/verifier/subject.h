@@ -14,6 +14,15 @@
 
 namespace skep::verifier {
 
+// A program for many functions is verified as the same kind for one.
+constexpr AttachType for_one_function(AttachType type) {
+  using enum AttachType;
+  return type == kTraceFentryMulti     ? kTraceFentry
+         : type == kTraceFexitMulti    ? kTraceFexit
+         : type == kTraceFsessionMulti ? kTraceFsession
+                                       : type;
+}
+
 struct KnownMap {
   MapSpec spec;
   SpecialFields fields;
@@ -35,7 +44,8 @@ class Subject {
   bool has(Feature feature) const { return kernel.has(feature); }
   ProgramType type() const { return program.kind.type; }
   bool is(AttachType attach_type) const {
-    return program.kind.attach_type == attach_type && type() != ProgramType::kStructOps;
+    return for_one_function(program.kind.attach_type) == attach_type &&
+           type() != ProgramType::kStructOps;
   }
   bool is_gpl() const;
   bool is_sleepable() const { return (program.kind.flags & program_flag::kSleepable) != 0; }

@@ -170,7 +170,8 @@ void check_attachment(const Subject& subject) {
   } else if (subject.is(AttachType::kTraceRawTp)) {
     if (subject.is_sleepable() && !is_one_of(subject.hook(), "sys_enter sys_exit"))
       reject("on this kernel, a program cannot sleep in {}", subject.hook());
-  } else if (!subject.is(AttachType::kTraceIter)) {
+  } else if (!subject.is(AttachType::kTraceIter) &&
+             subject.program.kind.hook != Hook::kTracingMulti) {
     check_traced_prototype(subject);
     type == ProgramType::kLsm ? check_security_hook(subject) : check_traced_function(subject);
   }
