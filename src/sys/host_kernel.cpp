@@ -16,6 +16,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "linux/features.h"
+#include "linux/section_names.h"
+#include "linux/syscall_history.h"
 #include "linux/vendor_releases.h"
 
 namespace skep::sys {
@@ -93,6 +95,19 @@ std::optional<std::string> explain_age(std::string_view name, Facility facility)
   if (!since || running_kernel().has(facility)) return std::nullopt;
   return fmt::format("this kernel is {}, and {} came in {}", running_version().text(), name,
                      since->text());
+}
+
+// The other types are loaded with whatever attach type they are given.
+std::optional<std::string> explain_missing_kind(const ProgramKind& kind) {
+  using enum ProgramType;
+  const bool is_checked = kind.type == kCgroupSock || kind.type == kCgroupSockAddr ||
+                          kind.type == kTracing || kind.type == kLsm;
+  const KernelDescription& kernel = running_kernel();
+  if ((kind.flags & ~known_program_flags(kernel)) == 0 &&
+      (!is_checked || static_cast<std::uint32_t>(kind.attach_type) < count_attach_types(kernel)))
+    return std::nullopt;
+  return fmt::format("this kernel is {}, which is too old for {}", running_version().text(),
+                     name_section({kind.type, kind.attach_type, kind.flags}));
 }
 
 bool is_in_user_namespace() {

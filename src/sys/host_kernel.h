@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "linux/kernel_description.h"
-#include "linux/program_types.h"
+#include "linux/sections.h"
 
 // What the running kernel is, and what it lets this process do.
 namespace skep::sys {
@@ -29,6 +29,9 @@ const KernelDescription& running_kernel();
 
 // "this kernel is 5.10.262, and NAME came in 5.16", if the kernel lacks it.
 std::optional<std::string> explain_age(std::string_view name, Facility facility);
+
+// Likewise, if it is too old for the section's attach type or flags.
+std::optional<std::string> explain_missing_kind(const ProgramKind& kind);
 
 enum class Capability : std::uint8_t { kNetAdmin = 12, kSysAdmin = 21, kPerfmon = 38, kBpf = 39 };
 

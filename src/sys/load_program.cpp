@@ -164,7 +164,11 @@ KernelVerdict judge_refusal(const Program& program, int error, const VerifierLog
   const ProgramTypeInfo& type = info(program.kind.type);
   if (auto age = explain_age(fmt::format("the program type {}", type.name), program.kind.type))
     return unloadable(*age);
+  if (auto lack = error == EINVAL ? explain_missing_kind(program.kind) : std::nullopt)
+    return unloadable(*lack);
   if (log.complaint.empty()) {
+    if (error == EINVAL && program.kind.type == ProgramType::kLircMode2)
+      return unloadable("this kernel was built without CONFIG_BPF_LIRC_MODE2");
     return unloadable(error == EPERM ? explain_denial(program.kind.type)
                                      : "the kernel will not load it: " + describe_errno(error));
   }

@@ -178,8 +178,12 @@ std::vector<HookCase> list_hook_cases() {
 class GuestHook : public GuestHooks, public ::testing::WithParamInterface<HookCase> {};
 
 TEST_P(GuestHook, RunsForAsLongAsItsLinkLives) {
-  SKEP_SKIP_IF(find_kernel_obstacle(GetParam().since));
   Hooked hooked;
+  if (is_before(GetParam().since)) {
+    const std::string refusal = hooked.refusal(GetParam().program, GetParam().point);
+    EXPECT_EQ(refusal.find("Invalid argument"), std::string::npos) << refusal;
+    GTEST_SKIP() << (refusal.empty() ? "this kernel is older than those that were tried" : refusal);
+  }
   hooked.expect_to_fire(hooked.attach(GetParam().program, GetParam().point),
                         do_a_bit_of_everything);
 }
@@ -357,7 +361,8 @@ TEST_F(GuestHooks, EntriesOfRedirectingMapsRunTheirPrograms) {
     SCOPED_TRACE(program);
     Hooked hooked;
     const auto link = hooked.attach(redirect, {.interface = "far", .xdp_mode = XdpMode::kNative});
-    hooked.expect_to_fire(hooked.attach(program, {.interface = "far"}), [] { send_frame("near"); });
+    hooked.expect_to_fire(hooked.attach(program, {.interface = "near"}),
+                          [] { send_frame("near"); });
   }
   run_shell("ip link del near");
 }
@@ -584,9 +589,8 @@ TEST_F(GuestHooks, ATokenLetsAUserNamespaceAttach) {
       },
       [](pid_t child) {
         run_shell(
-            fmt::format("for id in uid gid; do echo 0 0 1 >/proc/{0}/${{id}}_map; done; nsenter "
-                        "-nt {0} ip link set lo up",
-                        child));
+            fmt::format("echo 0 0 1 >/proc/{0}/uid_map && echo 0 0 1 >/proc/{0}/gid_map", child));
+        run_shell(fmt::format("nsenter -n -t {} ip link set lo up", child));
         const UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, child, 0)));
         const UniqueFd context(
             static_cast<int>(syscall(SYS_pidfd_getfd, process.get(), kContext, 0)));
@@ -624,7 +628,7 @@ TEST_F(GuestHooks, ARefusalNamesItsCause) {
   expect("on_reuseport", {}, "it needs a socket that has SO_REUSEPORT");
   expect("on_message", {.map = static_cast<int>(hooked.map("numbers").handle())},
          "map numbers is not a socket map");
-  expect("on_infrared", {"/dev/null"}, "/dev/null is not a LIRC device");
+  expect("on_infrared", {"/dev/null"}, "built without CONFIG_BPF_LIRC_MODE2");
   expect("on_route", {}, "belongs to a route");
   for (const bool legacy : {false, true}) {
     const auto dissector = hooked.attach("on_flow_dissector", {.legacy = legacy});
