@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 #include <ranges>
-#include <set>
 #include <tuple>
 #include <vector>
 
 #include "base/error.h"
 #include "base/limits.h"
 #include "btf/name_index.h"
+#include "btf/type_pairs.h"
 
 namespace skep::btf {
 namespace {
@@ -25,41 +25,6 @@ bool is_union(Type type) {
 }
 
 bool is_tagged(Type type) { return type.is_composite() || type.is(Kind::kForward); }
-
-// Pairs of types that must all be alike. Each is visited once, so cycles and depth cost nothing.
-class Pairs {
- public:
-  Pairs(Type a, Type b) { add(a, b); }
-
-  void add(Type a, Type b) {
-    if (seen_.emplace(a.id(), b.id()).second) waiting_.emplace_back(a.resolved(), b.resolved());
-  }
-
-  // Adds what two pointers, arrays or prototypes are made of. False if they cannot be paired.
-  bool add_parts(Type a, Type b) {
-    if (a.is(Kind::kArray)) add(a.element(), b.element());
-    if (a.is(Kind::kPointer) || a.is(Kind::kPrototype)) add(a.target(), b.target());
-    if (!a.is(Kind::kPrototype)) return true;
-    if (a.count() != b.count()) return false;
-    for (const std::uint32_t i : items_of(a))
-      add(a.btf().type(a.parameter(i).type), b.btf().type(b.parameter(i).type));
-    return true;
-  }
-
-  template <typename Test>
-  bool all(Test test) {
-    while (!waiting_.empty()) {
-      const auto [a, b] = waiting_.back();
-      waiting_.pop_back();
-      if (!test(a, b)) return false;
-    }
-    return true;
-  }
-
- private:
-  std::set<std::pair<TypeId, TypeId>> seen_;
-  std::vector<std::pair<Type, Type>> waiting_;
-};
 
 class Matcher {
  public:
@@ -120,7 +85,7 @@ class Matcher {
   std::map<std::tuple<TypeId, TypeId, bool>, bool> answers_;
 };
 
-bool add_members(Pairs& pairs, Type a, Type b) {
+bool add_members(TypePairs& pairs, Type a, Type b) {
   if (a.size_bytes() != b.size_bytes() || a.count() != b.count()) return false;
   for (const std::uint32_t i : items_of(a)) {
     const Member first = a.member(i);
@@ -138,7 +103,7 @@ bool add_members(Pairs& pairs, Type a, Type b) {
 bool are_same_kind(Type a, Type b) { return a.kind() == b.kind() || (a.is_enum() && b.is_enum()); }
 
 bool are_compatible_fields(Type local, Type target) {
-  Pairs pairs(local, target);
+  TypePairs pairs(local, target);
   return pairs.all([&](Type a, Type b) {
     if (a.is_composite() && b.is_composite()) return true;
     if (!are_same_kind(a, b)) return false;
@@ -150,7 +115,7 @@ bool are_compatible_fields(Type local, Type target) {
 }
 
 bool are_compatible_types(Type local, Type target) {
-  Pairs pairs(local, target);
+  TypePairs pairs(local, target);
   return pairs.all([&](Type a, Type b) {
     // A compiler leaves out the members of a struct that is only pointed to.
     if (is_tagged(a) && is_tagged(b)) return is_union(a) == is_union(b);
@@ -161,11 +126,16 @@ bool are_compatible_types(Type local, Type target) {
 bool matches(Type local, Type target) { return Matcher().match(local, target, false); }
 
 bool are_same_declaration(Type a, Type b) {
-  Pairs pairs(a, b);
-  return pairs.all([&](Type x, Type y) {
+  TypePairs none;
+  return are_same_declaration(a, b, none);
+}
+
+bool are_same_declaration(Type a, Type b, TypePairs& alike) {
+  alike.add(a, b);
+  return alike.all([&](Type x, Type y) {
     if (is_tagged(x) && is_tagged(y)) {
       if (x.name() != y.name() || is_union(x) != is_union(y)) return false;
-      return x.is(Kind::kForward) || y.is(Kind::kForward) || add_members(pairs, x, y);
+      return x.is(Kind::kForward) || y.is(Kind::kForward) || add_members(alike, x, y);
     }
     if (!are_same_kind(x, y)) return false;
     if (x.is_enum()) return x.name() == y.name() && x.size_bytes() == y.size_bytes();
@@ -174,7 +144,7 @@ bool are_same_declaration(Type a, Type b) {
     // "extern int table[];" gives no length.
     if (x.is(Kind::kArray) && x.length() != y.length() && x.length() != 0 && y.length() != 0)
       return false;
-    return pairs.add_parts(x, y);
+    return alike.add_parts(x, y);
   });
 }
 

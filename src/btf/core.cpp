@@ -5,7 +5,8 @@
 // The access string is first turned into member names, since indices mean nothing in another
 // version of the type (core_path.h). The candidates are the target's types of the same name, less
 // any flavour such as "___old". Each that has the member, with a compatible type, gives a value,
-// and all of those must agree.
+// and all of those must agree. A kernel may have unrelated types of one name, as two drivers'
+// `struct adapter`, so each record also rules out those that lack its member (narrow()).
 //
 // If none does, a question about existence or about a whole type is answered with 0. A field's
 // offset has no answer, which is not yet an error: the program may test for the field first. The
@@ -13,6 +14,7 @@
 
 #include "btf/core.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -156,23 +158,37 @@ std::string describe(const Btf& local, const CoreRelocation& record) {
                      question.subject());
 }
 
+std::string name_subject(const Btf& local, const CoreRelocation& record) {
+  return Question(local, record).subject();
+}
+
+bool narrow(const Btf& local, const CoreRelocation& record, std::vector<Type>& candidates) {
+  if (record.kind == kLocalTypeId) return false;
+  const Question question(local, record);
+  const auto lacks_it = [&](Type candidate) { return !question.ask(candidate).value; };
+  return !std::ranges::all_of(candidates, lacks_it) && std::erase_if(candidates, lacks_it) != 0;
+}
+
 CoreAnswer answer(const Btf& local, const CoreRelocation& record, const CandidateFinder& find) {
   const Question question(local, record);
-  if (record.kind == kLocalTypeId) return {question.subject(), index_of(record.type)};
+  if (record.kind == kLocalTypeId) return {index_of(record.type)};
   const std::string_view name = local.type(record.type).name();
   if (name.empty()) fail("{} has no name to look for in the target", question.subject());
 
   CoreAnswer agreed;
-  for (const Type candidate : find(name)) {
-    CoreAnswer found = question.ask(candidate);
+  for (const Type candidate : find(local.type(record.type))) {
+    const CoreAnswer found = question.ask(candidate);
     if (!found.value) continue;
     if (agreed.value && agreed.value != found.value) {
       refuse("the target has several types named {}, and for {} they give both {} and {}",
              without_flavour(name), question.subject(), *agreed.value, *found.value);
     }
-    agreed = std::move(found);
+    if (agreed.value && agreed.resized != found.resized) {
+      refuse("the target has several types named {}, and their {} differs in size or sign",
+             without_flavour(name), question.subject());
+    }
+    agreed = found;
   }
-  agreed.subject = question.subject();
   if (!agreed.value) agreed.value = question.denial();
   return agreed;
 }

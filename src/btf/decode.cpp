@@ -24,12 +24,17 @@ void write_hex(JsonWriter& out, ByteView bytes) {
   out.begin_object().key("hex").string(to_hex(bytes)).end_object();
 }
 
+Uint128 read_in_order(ByteView bytes, BitField field, bool is_big_endian) {
+  return is_big_endian ? read_big_endian_bits(bytes, field) : read_bits(bytes, field);
+}
+
 class Decoder {
  public:
   Decoder(JsonWriter& out, std::size_t bytes, const DecodeOptions& options)
       : out_(out),
         is_exact_(options.is_exact),
         shows_network_order_(options.shows_network_order),
+        is_big_endian_(options.is_big_endian),
         budget_((bytes + 1024) * 256),
         needed_values_(options.needed_characters) {}
 
@@ -62,7 +67,7 @@ class Decoder {
   }
 
   void scalar(Type type, ByteView bytes, BitField field) {
-    const Uint128 bits = read_bits(bytes, field);
+    const Uint128 bits = read_in_order(bytes, field, is_big_endian_);
     if (type.is_bool() && bits <= 1) {
       out_.boolean(bits == 1);
       return;
@@ -98,10 +103,13 @@ class Decoder {
   }
 
   void floating(ByteView bytes) {
+    const auto bits = [&](std::uint32_t width) {
+      return read_in_order(bytes, {.width = width}, is_big_endian_);
+    };
     if (bytes.size() == sizeof(float)) {
-      real(read_unaligned<float>(bytes.data()));
+      real(std::bit_cast<float>(static_cast<std::uint32_t>(bits(32))));
     } else if (bytes.size() == sizeof(double)) {
-      real(read_unaligned<double>(bytes.data()));
+      real(std::bit_cast<double>(static_cast<std::uint64_t>(bits(64))));
     } else {
       out_.string(to_hex(bytes));
     }
@@ -157,6 +165,7 @@ class Decoder {
   JsonWriter& out_;
   bool is_exact_;
   bool shows_network_order_;
+  bool is_big_endian_;
   std::size_t budget_;
   std::size_t needed_values_;  // Each takes at least a character.
   int unions_ = 0;             // How many lie around the current value.
@@ -178,7 +187,8 @@ void decode_value(JsonWriter& out, std::optional<Type> type, ByteView bytes,
   } else if (type) {
     Decoder(out, bytes.size(), options).value(*type, options.name, bytes, 0);
   } else if (std::has_single_bit(bytes.size()) && bytes.size() <= sizeof(std::uint64_t)) {
-    out.number(read_bits(bytes, {.width = static_cast<std::uint32_t>(bytes.size() * 8)}));
+    out.number(read_in_order(bytes, {.width = static_cast<std::uint32_t>(bytes.size() * 8)},
+                             options.is_big_endian));
   } else {
     out.string(to_hex(bytes.first(std::min(bytes.size(), options.needed_characters))));
   }

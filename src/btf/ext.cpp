@@ -29,9 +29,11 @@ RecordsBySection<Record> parse_records(ByteView body, Extent extent) {
   if (record_bytes < sizeof(Record)) fail("records of {} bytes are too short", record_bytes);
   while (reader.remaining() > 0) {
     std::vector<Record>& records = sections[reader.read<std::uint32_t>()];
-    for (auto count = reader.read<std::uint32_t>(); count > 0; --count) {
-      records.push_back(read_unaligned<Record>(reader.take(record_bytes).data()));
-    }
+    const std::uint64_t count = reader.read<std::uint32_t>();
+    const ByteView bytes = reader.take(count * record_bytes);
+    if (records.empty()) records.reserve(count);
+    for (std::size_t at = 0; at < bytes.size(); at += record_bytes)
+      records.push_back(read_unaligned<Record>(&bytes[at]));
   }
   return sections;
 }

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "elf/identify.h"
+#include "elf/swap_records.h"
 
 namespace skep::elf {
 namespace {
@@ -26,6 +27,7 @@ class Reader {
   }
 
   File read() {
+    file_.is_big_endian = image_[EI_DATA] == ELFDATA2MSB;
     read_sections();
     const auto table = std::ranges::find(headers_, SHT_SYMTAB, &GElf_Shdr::sh_type);
     if (table == headers_.end()) fail("no symbol table; strip BPF objects with llvm-strip -g only");
@@ -38,7 +40,7 @@ class Reader {
   }
 
  private:
-  std::string string_at(std::size_t table, std::size_t offset) {
+  std::string_view string_at(std::size_t table, std::size_t offset) {
     const char* text = elf_strptr(elf_.get(), table, offset);
     if (text == nullptr) fail_in_libelf("name");
     return text;
@@ -67,7 +69,7 @@ class Reader {
     GElf_Shdr& header = headers_[index];
     if (gelf_getshdr(elf_getscn(elf_.get(), index), &header) == nullptr) fail_in_libelf("header");
     file_.sections[index] = {
-        .name = string_at(names, header.sh_name),
+        .name = std::string(string_at(names, header.sh_name)),
         .type = header.sh_type,
         .flags = header.sh_flags,
         .alignment = std::max<std::uint64_t>(header.sh_addralign, 1),
@@ -111,7 +113,14 @@ class Reader {
     if (header.sh_info >= headers_.size()) fail("applies to unknown section {}", header.sh_info);
     Section& target = file_.sections[header.sh_info];
     if (target.name.starts_with(".debug") && debug_ == DebugRelocations::kSkipped) return;
-    ByteReader reader(file_.sections[table].bytes);
+    if (target.name.starts_with(".BTF")) return;  // Its records name their sections themselves.
+    Bytes swapped;
+    if (file_.is_big_endian) {
+      swapped = to_bytes(file_.sections[table].bytes);
+      swap_records(swapped, header.sh_type == SHT_RELA ? ELF_T_RELA : ELF_T_REL);
+    }
+    ByteReader reader(file_.is_big_endian ? swapped : file_.sections[table].bytes);
+    target.relocations.reserve(reader.remaining() / sizeof(Elf64_Rel));
     while (reader.remaining() > 0) {
       const auto entry = reader.read<Elf64_Rel>();
       const Relocation relocation{

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
@@ -28,7 +29,7 @@ struct Section {
 };
 
 struct Symbol {
-  std::string name;
+  std::string_view name;
   std::uint64_t value = 0;
   std::uint64_t size = 0;
   std::uint32_t section = 0;  // A valid index into File::sections; 0 if it lies in none.
@@ -49,7 +50,7 @@ struct File {
 // DWARF's are many, and seldom needed.
 enum class DebugRelocations : std::uint8_t { kSkipped, kRead };
 
-// Reads a little-endian relocatable BPF object. The result points into `image`. Anything else
+// Reads a relocatable BPF object. The result points into `image`. Anything else
 // fails with a message that says what the file is.
 File read_bpf_object(ByteView image, DebugRelocations debug = DebugRelocations::kSkipped);
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "elf/swap_records.h"
 
 namespace skep::elf {
 namespace {
@@ -70,15 +71,15 @@ void expect_bpf_header(ByteView image) {
     fail("truncated: {} bytes is less than an ELF header", image.size());
   }
   // The machine lies at the same offset in 32-bit files.
-  const auto header = read_unaligned<Elf64_Ehdr>(image.data());
+  auto header = read_unaligned<Elf64_Ehdr>(image.data());
   const bool big_endian = header.e_ident[EI_DATA] == ELFDATA2MSB;
-  const std::uint16_t machine = big_endian ? __builtin_bswap16(header.e_machine) : header.e_machine;
+  if (big_endian) swap_records(mutable_bytes_of(header), ELF_T_EHDR);
+  const std::uint16_t machine = header.e_machine;
   // LLVM named no machine before BPF had a number.
   if (machine != EM_BPF && machine != EM_NONE) {
     fail("built for {}{}, not BPF; compile with -target bpf", big_endian ? "big-endian " : "",
          name_machine(machine));
   }
-  if (big_endian) fail("a big-endian BPF object; compile with -target bpfel");
   if (header.e_ident[EI_CLASS] != ELFCLASS64) fail("not a 64-bit ELF object");
   if (header.e_type != ET_REL) fail("not a relocatable object; compile with -c");
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "elf/swap_records.h"
 
 namespace skep::elf {
 namespace {
@@ -14,6 +15,7 @@ class Writer {
   explicit Writer(const File& file) : file_(file) {}
 
   Bytes write() {
+    image_.reserve(estimate_bytes());
     for (const Section& section : std::span(file_.sections).subspan(1)) {
       add(section.name,
           {.sh_type = section.type,
@@ -37,9 +39,10 @@ class Writer {
     headers_.back().sh_name = own_name;
 
     image_.resize(round_up(image_.size(), 8));
+    const std::uint8_t byte_order = file_.is_big_endian ? ELFDATA2MSB : ELFDATA2LSB;
     write_unaligned(image_.data(),
                     Elf64_Ehdr{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
-                                           ELFDATA2LSB, EV_CURRENT},
+                                           byte_order, EV_CURRENT},
                                .e_type = ET_REL,
                                .e_machine = EM_BPF,
                                .e_version = EV_CURRENT,
@@ -48,11 +51,30 @@ class Writer {
                                .e_shentsize = sizeof(Elf64_Shdr),
                                .e_shnum = static_cast<std::uint16_t>(headers_.size()),
                                .e_shstrndx = static_cast<std::uint16_t>(strings)});
-    append(image_, bytes_in(headers_));
+    append(image_, in_file_order(headers_, ELF_T_SHDR));
+    if (file_.is_big_endian) swap_records(std::span(image_).first(sizeof(Elf64_Ehdr)), ELF_T_EHDR);
     return std::move(image_);
   }
 
  private:
+  std::size_t estimate_bytes() const {
+    constexpr std::size_t kNameBytes = 64;
+    std::size_t bytes = file_.symbols.size() * (sizeof(Elf64_Sym) + kNameBytes);
+    for (const Section& section : file_.sections) {
+      bytes += (2 * (sizeof(Elf64_Shdr) + kNameBytes)) + section.bytes.size() +
+               (section.relocations.size() * sizeof(Elf64_Rel));
+    }
+    return bytes;
+  }
+
+  template <typename Record>
+  ByteView in_file_order(std::vector<Record>& records, Elf_Type type) const {
+    const MutableByteView bytes(reinterpret_cast<std::uint8_t*>(records.data()),
+                                records.size() * sizeof(Record));
+    if (file_.is_big_endian) swap_records(bytes, type);
+    return bytes;
+  }
+
   std::uint32_t add_string(std::string_view text) {
     if (text.empty()) return 0;
     strings_.append(text).push_back('\0');
@@ -87,7 +109,7 @@ class Writer {
          .sh_info = locals,
          .sh_addralign = 8,
          .sh_entsize = sizeof(Elf64_Sym)},
-        bytes_in(table));
+        in_file_order(table, ELF_T_SYM));
   }
 
   void add_relocations(std::uint32_t index, std::uint32_t symbols) {
@@ -104,7 +126,7 @@ class Writer {
          .sh_info = index,
          .sh_addralign = 8,
          .sh_entsize = sizeof(Elf64_Rel)},
-        bytes_in(table));
+        in_file_order(table, ELF_T_REL));
   }
 
   const File& file_;

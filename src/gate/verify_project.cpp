@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "link/loadability.h"
 
 namespace skep::gate {
 namespace {
@@ -44,8 +45,11 @@ std::vector<VerifyReport> verify_project(Project& project, KernelSearch search,
                  [&](std::size_t index) { objects[index] = open_gated(project.objects[index]); });
   std::vector<VerifyJob> jobs;
   jobs.reserve(objects.size());
-  for (std::size_t index = 0; index < objects.size(); ++index)
-    jobs.push_back({objects[index], project.objects[index].options, project.objects[index].place});
+  for (std::size_t index = 0; index < objects.size(); ++index) {
+    const GatedObject& gated = project.objects[index];
+    notify_of_pointers_in_data(objects[index], gated.options.workspace.engine_options.notify);
+    jobs.push_back({objects[index], gated.options, gated.place});
+  }
 
   std::vector<VerifyReport> reports;
   for (Verification& verification : predictor.predict(jobs)) {

@@ -1,6 +1,7 @@
 #include "link/kconfig.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/error.h"
 #include "base/limits.h"
@@ -55,16 +56,31 @@ bool encode_option(std::string_view text, btf::Type type, MutableByteView bytes)
 
 }  // namespace
 
+// In libbpf's order, so that a program has the same instructions, and so the same tag, with either.
 KconfigLayout lay_out_kconfig(const Object& object) {
+  struct Option {
+    std::uint32_t alignment;
+    std::uint32_t bytes;
+    std::size_t index;
+  };
+  std::vector<Option> options;
+  for (std::size_t index = 0; index < object.externs.size(); ++index) {
+    if (object.externs[index].section != ".kconfig") continue;
+    const btf::Type type = type_of_option(object, object.externs[index]);
+    options.push_back({type.alignment_bytes(), type.size_bytes(), index});
+  }
+  std::ranges::sort(options, [&](const Option& a, const Option& b) {
+    return std::tie(b.alignment, a.bytes, object.externs[a.index].name) <
+           std::tie(a.alignment, b.bytes, object.externs[b.index].name);
+  });
   KconfigLayout layout;
-  for (const Extern& symbol : object.externs) {
-    std::optional<std::uint32_t>& offset = layout.offsets.emplace_back();
-    if (symbol.section != ".kconfig") continue;
-    const std::uint32_t bytes = type_of_option(object, symbol).size_bytes();
-    offset = round_up(layout.size_bytes, 8);
-    if (std::size_t{*offset} + bytes > limits::kDataSectionBytes)
-      fail("{} is too large", symbol.name);
-    layout.size_bytes = *offset + bytes;
+  layout.offsets.resize(object.externs.size());
+  for (const auto& [alignment, bytes, index] : options) {
+    const std::uint32_t offset = round_up(layout.size_bytes, alignment);
+    if (std::size_t{offset} + bytes > limits::kDataSectionBytes)
+      fail("{} is too large", object.externs[index].name);
+    layout.offsets[index] = offset;
+    layout.size_bytes = offset + bytes;
   }
   return layout;
 }

@@ -17,6 +17,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "link/loadability.h"
 #include "link/objects/libraries.h"
 #include "link/objects/merge.h"
 #include "link/objects/symbols.h"
@@ -43,10 +44,11 @@ bool has_program(const Object& object) {
 
 // An archive's members are libraries. If nothing else is given, the link starts from those that
 // have programs, or failing that from all.
-Inputs read_inputs(std::span<const std::string> objects, std::span<const std::string> libraries) {
+Inputs read_inputs(std::span<const std::string> objects, std::span<const std::string> libraries,
+                   DebugInfoUse debug_info) {
   Inputs inputs;
   for (const std::string& path : objects) {
-    InputFile file = read_input(path);
+    InputFile file = read_input(path, debug_info);
     move_all(file.objects, file.is_archive ? inputs.libraries : inputs.objects);
   }
   if (inputs.objects.empty()) {
@@ -56,27 +58,41 @@ Inputs read_inputs(std::span<const std::string> objects, std::span<const std::st
   if (inputs.objects.empty()) move_all(inputs.libraries, inputs.objects);
   if (inputs.objects.empty()) fail("{}: the archive is empty", join(objects, ", "));
   for (const std::string& path : libraries) {
-    InputFile file = read_input(path);
+    InputFile file = read_input(path, debug_info);
     move_all(file.objects, inputs.libraries);
   }
   return inputs;
 }
 
+Object merge_inputs(Inputs inputs, Undefined undefined) {
+  std::vector<Object>& objects = inputs.objects;
+  add_needed_libraries(objects, std::move(inputs.libraries));
+  for (const Object& object : objects) {
+    if (object.is_big_endian == objects.front().is_big_endian) continue;
+    const Object& big = object.is_big_endian ? object : objects.front();
+    const Object& little = object.is_big_endian ? objects.front() : object;
+    fail("{} is big-endian, and {} is little-endian", big.path, little.path);
+  }
+  return merge_objects(objects, resolve_symbols(objects, undefined));
+}
+
 }  // namespace
 
 Bytes link_objects(std::vector<Object> objects, std::vector<Object> libraries) {
-  add_needed_libraries(objects, std::move(libraries));
-  const Resolution resolution = resolve_symbols(objects);
-  return write_object(merge_objects(objects, resolution));
+  return write_object(merge_inputs({std::move(objects), std::move(libraries)}, Undefined::kFail));
 }
 
-Bytes link_files(std::span<const std::string> objects, std::span<const std::string> libraries) {
-  Inputs inputs = read_inputs(objects, libraries);
-  return link_objects(std::move(inputs.objects), std::move(inputs.libraries));
+Bytes link_files(const LinkRequest& request, const Notify& notify) {
+  Object linked =
+      merge_inputs(read_inputs(request.objects, request.libraries, DebugInfoUse::kDropped),
+                   request.is_partial ? Undefined::kKeep : Undefined::kFail);
+  linked.path = request.output;
+  notify_of_pointers_in_data(linked, notify);
+  return write_object(linked);
 }
 
 Object open_objects(std::span<const std::string> objects, std::span<const std::string> libraries) {
-  Inputs inputs = read_inputs(objects, libraries);
+  Inputs inputs = read_inputs(objects, libraries, DebugInfoUse::kKept);
   if (inputs.objects.size() == 1 && inputs.libraries.empty()) return std::move(inputs.objects[0]);
   decltype(Object::debug_info) debug_info;
   for (const std::vector<Object>* list : {&inputs.objects, &inputs.libraries}) {

@@ -22,8 +22,10 @@
 #include "link/entry_points.h"
 #include "link/indirect_jumps.h"
 #include "link/kconfig.h"
+#include "link/loadability.h"
 #include "link/map_plan.h"
 #include "link/relocate.h"
+#include "link/relocate_core.h"
 #include "link/traced_contexts.h"
 #include "linux/helpers.h"
 #include "object/jump_tables.h"
@@ -74,25 +76,48 @@ ProgramKind choose_kind(const Object& object, const Function& entry, const LinkO
 }
 
 // Before 5.5, one helper read both the kernel's memory and the user's.
-void use_old_probe_reads(Code& code) {
+void use_old_probe_reads(Code& code, Target& target) {
   for (Instruction& call : code) {
     if (!call.is_call(CallKind::kHelper)) continue;
     const auto id = static_cast<HelperId>(call.imm);
-    if (id == helper_id("probe_read_user") || id == helper_id("probe_read_kernel"))
-      call.imm = static_cast<std::int32_t>(helper_id("probe_read"));
-    if (id == helper_id("probe_read_user_str") || id == helper_id("probe_read_kernel_str"))
-      call.imm = static_cast<std::int32_t>(helper_id("probe_read_str"));
+    const bool reads_bytes =
+        id == helper_id("probe_read_user") || id == helper_id("probe_read_kernel");
+    const bool reads_text =
+        id == helper_id("probe_read_user_str") || id == helper_id("probe_read_kernel_str");
+    if (!reads_bytes && !reads_text) continue;
+    if (target.kernel().has(helper_id("probe_read_user"))) return;
+    call.imm = static_cast<std::int32_t>(reads_text ? helper_id("probe_read_str")
+                                                    : helper_id("probe_read"));
   }
+}
+
+// The program's own come first, in the file's order, as for libbpf. The object's other functions
+// may tell what those leave open.
+std::vector<CoreRelocator::Records> list_core_records(const Object& object,
+                                                      std::vector<std::uint32_t> functions) {
+  std::vector<CoreRelocator::Records> lists;
+  const auto add = [&](const Function& function) {
+    if (!function.core_relocations.empty()) lists.emplace_back(function.core_relocations);
+  };
+  std::ranges::sort(functions);
+  for (const std::uint32_t index : functions) add(object.functions[index]);
+  if (!lists.empty()) std::ranges::for_each(object.functions, add);
+  return lists;
 }
 
 class Linker {
  public:
-  Linker(const Object& object, Program& program, Target& target, const LinkOptions& options)
+  Linker(const Object& object, const std::vector<std::uint32_t>& functions, Program& program,
+         Target& target, const LinkOptions& options)
       : object_(object),
         program_(program),
         target_(target),
         options_(options),
-        kconfig_(lay_out_kconfig(object)) {}
+        kconfig_(lay_out_kconfig(object)),
+        core_(
+            program, [this](std::string_view name) { return find_candidates(name); },
+            list_core_records(object, functions)),
+        jump_tables_(find_jump_tables(object)) {}
 
   void lay_out(std::uint32_t index) {
     const Function& function = object_.functions[index];
@@ -121,29 +146,26 @@ class Linker {
     }
     for (btf::CoreRelocation record : function.core_relocations) {
       record.position += first_slots_[index];
-      at(record.position, [&] {
-        apply_core_relocation(program_, record,
-                              [this](std::string_view name) { return find_candidates(name); });
-      });
+      at(record.position, [&] { core_.apply(record); });
     }
   }
 
   Labels find_labels() const {
     Labels labels;
-    for (const JumpTable& table : find_jump_tables(object_)) {
+    for (const JumpTable& table : jump_tables_) {
       const auto first = first_slots_.find(table.function);
       if (first == first_slots_.end()) continue;
-      const Function& function = object_.functions[table.function];
-      const ByteView entries =
-          slice(object_.sections[table.section].bytes, table.offset, table.size_bytes);
-      for (std::size_t at = 0; at + kSlotBytes <= entries.size(); at += kSlotBytes) {
-        const auto offset = read_unaligned<std::uint64_t>(&entries[at]);
-        if (offset % kSlotBytes != 0 || offset / kSlotBytes >= function.code.size())
-          refuse("a jump table of {} leads to none of its instructions", function.name);
-        labels[first->second + (offset / kSlotBytes)] = static_cast<std::int32_t>(offset);
-      }
+      for (const std::uint32_t slot : find_targets(table))
+        labels[slot] = static_cast<std::int32_t>((slot - first->second) * kSlotBytes);
     }
     return labels;
+  }
+
+  std::vector<InstructionArray> take_instruction_arrays() {
+    std::vector<InstructionArray> arrays;
+    arrays.reserve(instruction_arrays_.size());
+    for (auto& [table, array] : instruction_arrays_) arrays.push_back(std::move(array));
+    return arrays;
   }
 
   void check_all_defined() const {
@@ -239,8 +261,36 @@ class Linker {
     if (offset > data.size_bytes) {
       refuse("offset {} is outside section {}", offset, data.name);
     }
+    if (options_.runs_in_kernel && data.name == kJumpTablesSection)
+      offset -= use_jump_table(slot, offset).offset;
     set_wide(program_.code, slot, WideKind::kMapValueByIndex,
              offset << 32 | use_map(arena.value_or(plan_of_section(object_, section))));
+  }
+
+  const JumpTable& use_jump_table(std::uint32_t slot, std::uint64_t offset) {
+    const auto table = std::ranges::find_if(jump_tables_, [&](const JumpTable& each) {
+      return offset - each.offset < each.size_bytes && first_slots_.contains(each.function);
+    });
+    if (table == jump_tables_.end()) refuse("it names none of the program's jump tables");
+    InstructionArray& array = instruction_arrays_[&*table];
+    if (array.loads.empty()) array.targets = find_targets(*table);
+    array.loads.push_back(slot);
+    return *table;
+  }
+
+  // As slots of the program.
+  std::vector<std::uint32_t> find_targets(const JumpTable& table) const {
+    const Function& function = object_.functions[table.function];
+    const ByteView entries =
+        slice(object_.sections[table.section].bytes, table.offset, table.size_bytes);
+    std::vector<std::uint32_t> targets;
+    for (std::size_t at = 0; at + kSlotBytes <= entries.size(); at += kSlotBytes) {
+      const auto offset = read_unaligned<std::uint64_t>(&entries[at]);
+      if (offset % kSlotBytes != 0 || offset / kSlotBytes >= function.code.size())
+        refuse("a jump table of {} leads to none of its instructions", function.name);
+      targets.push_back(first_slots_.at(table.function) + (offset / kSlotBytes));
+    }
+    return targets;
   }
 
   std::uint32_t use_map(std::uint32_t plan) {
@@ -254,6 +304,9 @@ class Linker {
   Target& target_;
   const LinkOptions& options_;
   KconfigLayout kconfig_;
+  CoreRelocator core_;
+  std::vector<JumpTable> jump_tables_;
+  std::map<const JumpTable*, InstructionArray> instruction_arrays_;
   std::optional<btf::NameIndex> own_types_;
   std::set<std::uint32_t> reported_;
   std::vector<std::string> undefined_;
@@ -265,20 +318,23 @@ class Linker {
 
 Program link_program(const Object& object, std::uint32_t entry, Target& target,
                      const LinkOptions& options) {
+  expect_host_order(object);
   const Function& function = object.functions[entry];
   Program program{.name = function.name,
                   .kind = choose_kind(object, function, options),
                   .license = object.license(),
                   .btf = object.btf};
   const std::vector<std::uint32_t> functions = find_subprograms(object, entry);
-  Linker linker(object, program, target, options);
+  Linker linker(object, functions, program, target, options);
   for (const std::uint32_t index : functions) linker.lay_out(index);
   // Calls are relative, so they wait until every function has its place.
   for (const std::uint32_t index : functions) linker.resolve_references(index);
   linker.check_all_defined();
   if (!options.runs_in_kernel) lower_indirect_jumps(program, linker.find_labels());
-  if (options.runs_in_kernel && !target.kernel().has(helper_id("probe_read_user")))
-    use_old_probe_reads(program.code);
+  if (options.runs_in_kernel) {
+    program.jump_tables = linker.take_instruction_arrays();
+    use_old_probe_reads(program.code, target);
+  }
   if (!options.traced_name.empty()) program.kind.target = options.traced_name;
   if (options.runs_in_kernel && !options.traces_program)
     resolve_traced(program, object, entry, target);

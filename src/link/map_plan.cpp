@@ -11,6 +11,7 @@
 #include "btf/decode.h"
 #include "btf/encode.h"
 #include "link/kconfig.h"
+#include "link/loadability.h"
 #include "link/struct_ops.h"
 
 namespace skep {
@@ -115,6 +116,7 @@ void resize_map(std::vector<MapPlan>& plans, const MapSize& size) {
 
 std::vector<MapPlan> plan_maps(const Object& object, Target& target,
                                std::span<const Setting> settings) {
+  expect_host_order(object);
   std::vector<MapPlan> plans;
   plans.reserve(object.maps.size() + object.sections.size() + 1);
   for (const MapDefinition& map : object.maps) plans.push_back(plan_defined_map(map.spec));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "btf/core.h"
 #include "link/link_program.h"
 
 // The steps of link_program that depend on the target kernel.
@@ -8,10 +7,6 @@ namespace skep {
 
 // Replaces an instruction with a call that says `cause` if it is ever reached.
 void poison(Program& program, std::size_t slot, Message cause);
-
-// The record's position is a slot of the program.
-void apply_core_relocation(Program& program, const btf::CoreRelocation& record,
-                           const btf::CandidateFinder& find);
 
 // A kfunc's call, or the address of a kfunc or a ksym: the externs in ".ksyms".
 void resolve_ksym(Program& program, std::size_t slot, const Object& object, const Extern& symbol,

@@ -42,13 +42,24 @@ Ksym describe_ksym(Instruction use, const Object& object, const Extern& symbol) 
           .is_weak = symbol.linkage == Linkage::kWeak};
 }
 
+// The helper that libbpf calls in its place, so that a program has the same tag with either loader.
+std::int32_t number_missing_kfunc(const Object& object, const Extern& symbol) {
+  constexpr std::int32_t kFirst = 2'002'000'000;
+  const auto before = std::ranges::count_if(object.externs, [&](const Extern& other) {
+    return other.section == ".kconfig" || (other.section == ".ksyms" && other.name < symbol.name);
+  });
+  return kFirst + static_cast<std::int32_t>(before);
+}
+
 // A weak symbol's address is then null, and calling it is wrong only if that is reached.
-void do_without(Program& program, std::size_t slot, const Extern& symbol, std::string cause) {
+void do_without(Program& program, std::size_t slot, const Object& object, const Extern& symbol,
+                std::string cause) {
   if (symbol.linkage != Linkage::kWeak) refuse("{}", cause);
   if (program.code[slot].is_wide()) {
     set_wide(program.code, slot, WideKind::kNumber, 0);
   } else {
     poison(program, slot, std::move(cause));
+    program.code[slot].imm = number_missing_kfunc(object, symbol);
   }
 }
 
@@ -134,7 +145,8 @@ void resolve_ksym(Program& program, std::size_t slot, const Object& object, cons
     if (target.files().symbols.empty() && symbol.linkage != Linkage::kWeak) address = kSomeAddress;
     if (address) set_wide(program.code, slot, WideKind::kNumber, *address);
     if (!address)
-      do_without(program, slot, symbol, fmt::format("the kernel has no symbol {}", symbol.name));
+      do_without(program, slot, object, symbol,
+                 fmt::format("the kernel has no symbol {}", symbol.name));
     return;
   }
 
@@ -143,10 +155,10 @@ void resolve_ksym(Program& program, std::size_t slot, const Object& object, cons
   const std::optional<Target::Found> found =
       can_look ? target.find(is_function ? Kind::kFunction : Kind::kVariable, name) : std::nullopt;
   if (!found) {
-    do_without(program, slot, symbol,
+    do_without(program, slot, object, symbol,
                fmt::format("the kernel has no {} {}", is_function ? "function" : "variable", name));
   } else if (!btf::are_compatible_types(*local, found->type.target())) {
-    do_without(program, slot, symbol,
+    do_without(program, slot, object, symbol,
                fmt::format("the object declares {}, but the kernel has {}",
                            btf::declare(*local, name), btf::declare(found->type.target(), name)));
   } else {

@@ -47,6 +47,10 @@ void splice(Program& program, const std::map<std::size_t, Code>& replacements) {
     line.position = moved[std::min<std::size_t>(line.position, old.size())];
   for (auto& [slot, cause] : std::exchange(program.unresolved, {}))
     program.unresolved[moved[slot]] = std::move(cause);
+  for (InstructionArray& table : program.jump_tables) {
+    for (std::uint32_t& slot : table.loads) slot = moved[slot];
+    for (std::uint32_t& slot : table.targets) slot = moved[slot];
+  }
   for (std::uint32_t& slot : program.spliced_slots) slot = moved[slot];
   if (program.spliced_slots.empty()) program.spliced_slots = std::move(moved);
 }

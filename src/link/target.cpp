@@ -21,10 +21,12 @@
 namespace skep {
 namespace {
 
-std::shared_ptr<const btf::Btf> parse_types(ByteView bytes, std::shared_ptr<const btf::Btf> base) {
+std::shared_ptr<const btf::Btf> parse_types(ByteView bytes, std::shared_ptr<const btf::Btf> base,
+                                            std::shared_ptr<const void> owner = nullptr) {
   if (bytes.empty()) fail("the file is empty");
   if (as_text(bytes).starts_with("\177ELF")) bytes = elf::find_section(bytes, ".BTF");
-  return std::make_shared<const btf::Btf>(btf::Btf::parse(bytes, std::move(base)));
+  return std::make_shared<const btf::Btf>(
+      btf::Btf::borrow(bytes, std::move(owner), std::move(base)));
 }
 
 bool is_bundle(const std::string& path) {
@@ -98,10 +100,10 @@ class Target::Contents {
     if (has_read_types_) return *kernel_types_;
     const std::scoped_lock lock(mutex_);
     if (!kernel_types_) {
-      auto file = std::make_unique<const FileContents>(files_.types, limits::kObjectFileBytes);
+      auto file = std::make_shared<const FileContents>(files_.types, limits::kObjectFileBytes);
       with_context(files_.types, [&] {
         if (!KernelBundle::starts(file->bytes())) {
-          kernel_types_.emplace(parse_types(file->bytes(), nullptr));
+          kernel_types_.emplace(parse_types(file->bytes(), nullptr, file));
           return;
         }
         bundle_file_ = std::move(file);
@@ -185,7 +187,7 @@ class Target::Contents {
   LateFiles late_;
   std::atomic<bool> has_read_types_ = false;  // Spares each look-up the lock.
   std::optional<btf::NameIndex> kernel_types_;
-  std::unique_ptr<const FileContents> bundle_file_;
+  std::shared_ptr<const FileContents> bundle_file_;
   std::optional<KernelBundle> bundle_;
   std::map<std::string, btf::NameIndex> modules_;
   bool has_read_modules_ = false;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "link/entry_points.h"
 #include "link/link_objects.h"
+#include "link/loadability.h"
 #include "loader/inner_maps.h"
 #include "loader/target_files.h"
 #include "ukernel/world/world.h"
@@ -99,6 +100,7 @@ std::vector<Object> Workspace::read_objects(const WorkspaceOptions& options) {
     attachments_.push_back({attachment, entry->second});
   }
   describe_inner_maps(objects, options.inner_maps);
+  for (const Object& object : objects) notify_of_pointers_in_data(object, notify_);
   return objects;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "object/byte_order.h"
+
 namespace skep {
 
 std::vector<JumpTable> find_jump_tables(const Object& object) {
@@ -21,8 +23,8 @@ std::vector<JumpTable> find_jump_tables(const Object& object) {
       if (!by_name && to != Referent{Table::kSections, section}) continue;
       const auto claimed = unclaimed.extract(by_name ? object.variables[to.index].offset : addend);
       if (claimed)
-        tables.push_back(
-            {function, section, claimed.mapped()->offset, claimed.mapped()->size_bytes});
+        tables.push_back({function, section, claimed.mapped()->offset, claimed.mapped()->size_bytes,
+                          object.is_big_endian});
     }
   }
   return tables;
@@ -30,8 +32,10 @@ std::vector<JumpTable> find_jump_tables(const Object& object) {
 
 void move_jump_table(const JumpTable& table, MutableByteView section, std::uint64_t distance) {
   const MutableByteView entries = section.subspan(table.offset, table.size_bytes);
-  for (std::size_t at = 0; at + sizeof distance <= entries.size(); at += sizeof distance)
-    write_unaligned(&entries[at], read_unaligned<std::uint64_t>(&entries[at]) + distance);
+  for (std::size_t at = 0; at + sizeof distance <= entries.size(); at += sizeof distance) {
+    const auto entry = reorder(read_unaligned<std::uint64_t>(&entries[at]), table.is_big_endian);
+    write_unaligned(&entries[at], reorder(entry + distance, table.is_big_endian));
+  }
 }
 
 }  // namespace skep

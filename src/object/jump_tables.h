@@ -17,6 +17,7 @@ struct JumpTable {
   std::uint32_t section = 0;
   std::uint32_t offset = 0;
   std::uint32_t size_bytes = 0;
+  bool is_big_endian = false;
 };
 
 std::vector<JumpTable> find_jump_tables(const Object& object);

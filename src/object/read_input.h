@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "object/object.h"
+#include "object/read_object.h"
 
 namespace skep {
 
@@ -13,6 +13,6 @@ struct InputFile {
   bool is_archive = false;
 };
 
-InputFile read_input(const std::string& path);
+InputFile read_input(const std::string& path, DebugInfoUse debug_info = DebugInfoUse::kKept);
 
 }  // namespace skep

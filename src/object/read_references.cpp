@@ -11,6 +11,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "object/byte_order.h"
 #include "object/jump_tables.h"
 #include "object/map_definitions.h"
 #include "object/reading.h"
@@ -115,14 +116,18 @@ class ReferenceReader {
     function.references.push_back(reference);
   }
 
+  std::int64_t read_pointer(ByteView bytes, std::uint32_t offset) const {
+    const auto stored = read_unaligned<std::uint64_t>(slice(bytes, offset, kPointerBytes).data());
+    return static_cast<std::int64_t>(reorder(stored, object_.is_big_endian));
+  }
+
   void read_in_map(MapDefinition& map, std::uint32_t offset, const elf::Relocation& relocation) {
     const std::optional<btf::Type> type = object_.type_of(map);
     const auto first = type && map.section == ".maps" ? find_slots_offset(*type) : std::nullopt;
     if (!first || offset < *first || (offset - *first) % kPointerBytes != 0) {
       fail("map {} holds an address outside its `values`", map.name);
     }
-    Reference reference = resolve(
-        relocation, read_unaligned<std::int64_t>(slice(map.image, offset, kPointerBytes).data()));
+    Reference reference = resolve(relocation, read_pointer(map.image, offset));
     reference.position = (offset - *first) / kPointerBytes;
     map.slots.push_back(reference);
   }
@@ -131,8 +136,7 @@ class ReferenceReader {
     constexpr std::uint32_t kAbsolute64 = 2;
     if (relocation.type != R_BPF_64_64 && relocation.type != kAbsolute64) return;
     if (data.name == kJumpTablesSection) return;
-    const auto stored =
-        read_unaligned<std::int64_t>(slice(data.bytes, offset, kPointerBytes).data());
+    const std::int64_t stored = read_pointer(data.bytes, offset);
     // A table of labels, for an indirect jump, points into the middle of a function.
     const elf::Symbol& symbol = reading_.file.symbols[relocation.symbol];
     const SectionIndex& home = reading_.sections[symbol.section];
@@ -148,11 +152,11 @@ class ReferenceReader {
   // The assembler resolves a call within one section by itself.
   void add_unrelocated_calls(std::uint32_t section, const Piece& piece) {
     Function& function = object_.functions[piece.referent.index];
-    std::vector<bool> relocated(function.code.size());
-    for (const Reference& reference : function.references) relocated[reference.position] = true;
+    relocated_.assign(function.code.size(), 0);
+    for (const Reference& reference : function.references) relocated_[reference.position] = 1;
     for (std::uint32_t slot = 0; slot < function.code.size(); ++slot) {
       const Instruction instruction = function.code[slot];
-      if (!instruction.is_call(CallKind::kSubprogram) || relocated[slot]) continue;
+      if (!instruction.is_call(CallKind::kSubprogram) || relocated_[slot] != 0) continue;
       const auto offset =
           static_cast<std::int64_t>(piece.offset + (instruction.target(slot) * kSlotBytes));
       Reference reference =
@@ -166,16 +170,19 @@ class ReferenceReader {
   Reading& reading_;
   Object& object_;
   bool values_in_addends_;
+  Bytes relocated_;  // By slot of one function.
 };
 
 void make_jump_tables_relative(Reading& reading) {
+  const std::vector<JumpTable> tables = find_jump_tables(reading.object);
+  if (tables.empty()) return;
   std::vector<std::uint64_t> starts(reading.object.functions.size());
   for (const SectionIndex& section : reading.sections) {
     for (const Piece& piece : section.pieces) {
       if (piece.referent.table == Table::kFunctions) starts[piece.referent.index] = piece.offset;
     }
   }
-  for (const JumpTable& table : find_jump_tables(reading.object))
+  for (const JumpTable& table : tables)
     move_jump_table(table, reading.object.sections[table.section].bytes, -starts[table.function]);
 }
 

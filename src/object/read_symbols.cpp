@@ -25,7 +25,7 @@ Symbol to_symbol(const elf::Symbol& symbol) {
   Linkage linkage = Linkage::kGlobal;
   if (symbol.binding == STB_LOCAL) linkage = Linkage::kStatic;
   if (symbol.binding == STB_WEAK) linkage = Linkage::kWeak;
-  return {.name = symbol.name,
+  return {.name = std::string(symbol.name),
           .linkage = linkage,
           .hidden = symbol.visibility == STV_HIDDEN || symbol.visibility == STV_INTERNAL};
 }
@@ -37,7 +37,7 @@ bool names_something(const elf::Symbol& symbol) {
 }
 
 template <typename Item>
-Referent add(std::vector<Item>& list, Table table, Item item) {
+Referent add(std::vector<Item>& list, Table table, std::type_identity_t<Item>&& item) {
   list.push_back(std::move(item));
   return {table, static_cast<std::uint32_t>(list.size() - 1)};
 }
@@ -50,9 +50,10 @@ class SectionCutter {
         index_(reading.sections[section]),
         symbols_(std::move(symbols)) {
     // Of several names for one place, a global one goes first and is kept.
-    std::ranges::stable_sort(symbols_, {}, [&](std::uint32_t symbol) {
+    const auto place = [&](std::uint32_t symbol) {
       return std::tuple(entry(symbol).value, entry(symbol).binding == STB_LOCAL);
-    });
+    };
+    if (!std::ranges::is_sorted(symbols_, {}, place)) std::ranges::stable_sort(symbols_, {}, place);
   }
 
   void cut() {
@@ -62,6 +63,7 @@ class SectionCutter {
       read_data();
       return;
     }
+    index_.pieces.reserve(symbols_.size());
     for (std::size_t at = 0; at < symbols_.size(); ++at) {
       with_context("symbol", entry(symbols_[at]).name, [&] { read_piece(at); });
     }
@@ -148,6 +150,8 @@ void read_symbols(Reading& reading) {
   const elf::File& file = reading.file;
   reading.sections.resize(file.sections.size());
   reading.symbols.resize(file.symbols.size());
+  reading.object.functions.reserve(std::ranges::count(file.symbols, STT_FUNC, &elf::Symbol::type));
+  reading.object.externs.reserve(std::ranges::count(file.symbols, 0, &elf::Symbol::section));
   std::vector<std::vector<std::uint32_t>> symbols_by_section(file.sections.size());
   for (std::uint32_t index = 0; index < file.symbols.size(); ++index) {
     const elf::Symbol& symbol = file.symbols[index];

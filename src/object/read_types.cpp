@@ -12,6 +12,10 @@ using btf::Kind;
 
 // Compilers leave a BTF section's size and its variables' offsets for the loader to fill in.
 class SectionTyper {
+  auto is_extern_named(std::string_view name) const {
+    return [this, name](std::uint32_t index) { return object_.externs[index].name == name; };
+  }
+
  public:
   SectionTyper(Reading& reading, btf::Btf& btf) : object_(reading.object), btf_(btf) {
     for (Variable& variable : object_.variables) {
@@ -28,7 +32,11 @@ class SectionTyper {
             {&map, static_cast<std::uint32_t>(piece.offset)});
       }
     }
-    for (Extern& symbol : object_.externs) externs_[symbol.name] = &symbol;
+    externs_.reserve(object_.externs.size());
+    for (std::uint32_t index = object_.externs.size(); index-- > 0;) {
+      const std::string_view name = object_.externs[index].name;
+      externs_.find_or_add(std::hash<std::string_view>()(name), index, is_extern_named(name));
+    }
   }
 
   void run() {
@@ -50,8 +58,9 @@ class SectionTyper {
 
   Extern* find_extern(btf::Type type) {
     if (!type.is(Kind::kVariable) && !type.is(Kind::kFunction)) return nullptr;
-    const auto found = externs_.find(type.name());
-    return found == externs_.end() ? nullptr : found->second;
+    const std::string_view name = type.name();
+    const auto found = externs_.find(std::hash<std::string_view>()(name), is_extern_named(name));
+    return found ? &object_.externs[*found] : nullptr;
   }
 
   void place_variables(btf::Type section) {
@@ -87,7 +96,7 @@ class SectionTyper {
   std::map<std::pair<std::string_view, std::string_view>, std::vector<Home>>
       homes_;  // By section and name.
   std::unordered_map<std::string_view, std::uint64_t> sizes_;
-  std::unordered_map<std::string_view, Extern*> externs_;
+  IndexTable externs_;
 };
 
 class RecordDealer {
@@ -135,8 +144,9 @@ void read_ext(Reading& reading, const btf::Ext& ext) {
     if (record.position == 0) function.declaration = record.type;
   });
   dealer.deal(ext.lines, [&](Function& function, const btf::LineInfo& record) {
-    btf.string(record.file);
-    btf.string(record.text);
+    const std::uint32_t last_string = std::max(record.file, record.text);
+    if (last_string >= btf.strings().size()) fail("there is no string at offset {}", last_string);
+    if (function.lines.empty()) function.lines.reserve((function.code.size() / 2) + 1);
     function.lines.push_back(record);
   });
   dealer.deal(ext.core, [&](Function& function, const btf::CoreRelocation& record) {
@@ -145,7 +155,8 @@ void read_ext(Reading& reading, const btf::Ext& ext) {
     function.core_relocations.push_back(record);
   });
   for (Function& function : reading.object.functions) {
-    std::ranges::stable_sort(function.lines, {}, &btf::LineInfo::position);
+    if (!std::ranges::is_sorted(function.lines, {}, &btf::LineInfo::position))
+      std::ranges::stable_sort(function.lines, {}, &btf::LineInfo::position);
   }
 }
 

@@ -22,6 +22,7 @@ struct Piece {
 struct SectionIndex {
   SectionRole role = SectionRole::kIgnored;
   std::vector<Piece> pieces;  // Ordered by offset. A data section is one piece.
+  mutable std::size_t last_found = 0;
 
   const Piece* find_piece(std::uint64_t offset) const;
 };

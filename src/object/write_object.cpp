@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "elf/write_elf.h"
+#include "object/byte_order.h"
 #include "object/jump_tables.h"
 #include "object/map_definitions.h"
 
@@ -38,6 +39,8 @@ class ObjectWriter {
     if (object_.btf) add_types();
     for (std::size_t index = 0; index < contents_.size(); ++index)
       file_.sections[index].bytes = contents_[index];
+    file_.is_big_endian = object_.is_big_endian;
+    const std::vector<Bytes> converted = convert_to_file_order(file_);
     return elf::write_bpf_object(file_);
   }
 
@@ -45,7 +48,7 @@ class ObjectWriter {
   std::vector<Place>& places(Table table) { return places_.at(static_cast<std::size_t>(table)); }
   Place& place(Referent referent) { return places(referent.table)[referent.index]; }
 
-  Place append_to(const std::string& name, std::uint64_t flags, ByteView bytes) {
+  std::uint32_t open_section(const std::string& name, std::uint64_t flags) {
     const auto [entry, is_new] = sections_.try_emplace(name, file_.sections.size());
     if (is_new) {
       file_.sections.push_back(
@@ -54,18 +57,30 @@ class ObjectWriter {
     }
     if (file_.sections[entry->second].flags != flags)
       fail("section {} would hold both code and data", name);
-    Bytes& contents = contents_[entry->second];
-    const Place start{entry->second, static_cast<std::uint32_t>(contents.size()),
+    return entry->second;
+  }
+
+  Place append_to(const std::string& name, std::uint64_t flags, ByteView bytes) {
+    return append_to(open_section(name, flags), bytes);
+  }
+
+  Place append_to(std::uint32_t section, ByteView bytes) {
+    Bytes& contents = contents_[section];
+    const Place start{section, static_cast<std::uint32_t>(contents.size()),
                       static_cast<std::uint32_t>(bytes.size())};
     append(contents, bytes);
     return start;
   }
 
   void lay_out() {
+    places(Table::kFunctions).reserve(object_.functions.size());
+    std::uint32_t code = 0;
     for (const Function& function : object_.functions) {
-      places(Table::kFunctions)
-          .push_back(append_to(function.is_program() ? function.section : ".text",
-                               SHF_ALLOC | SHF_EXECINSTR, bytes_in(function.code)));
+      const std::string_view name =
+          function.is_program() ? std::string_view(function.section) : ".text";
+      if (code == 0 || file_.sections[code].name != name)
+        code = open_section(std::string(name), SHF_ALLOC | SHF_EXECINSTR);
+      places(Table::kFunctions).push_back(append_to(code, bytes_in(function.code)));
     }
     for (const DataSection& data : object_.sections) {
       places(Table::kSections)
@@ -96,6 +111,8 @@ class ObjectWriter {
 
   // Each section's symbol has the section's own index.
   void add_symbols() {
+    file_.symbols.reserve(file_.sections.size() + object_.functions.size() +
+                          object_.variables.size() + object_.maps.size() + object_.externs.size());
     for (std::uint32_t index = 1; index < file_.sections.size(); ++index)
       file_.symbols.push_back({.section = index, .type = STT_SECTION});
     for (Place& section : places(Table::kSections)) section.symbol = section.section;
@@ -142,7 +159,8 @@ class ObjectWriter {
   }
 
   void add_pointer(const Place& home, std::uint64_t offset, const Reference& reference) {
-    write_unaligned(&contents_[home.section][home.offset + offset], reference.addend);
+    write_unaligned(&contents_[home.section][home.offset + offset],
+                    reorder(reference.addend, object_.is_big_endian));
     file_.sections[home.section].relocations.push_back(
         {home.offset + offset, kAbsolute64, place(reference.to).symbol});
   }
@@ -209,10 +227,12 @@ class ObjectWriter {
     btf::Btf types = *object_.btf;
     describe_sections(types);
     btf::Ext ext;
+    std::vector<std::uint32_t> names(file_.sections.size());
     for (std::uint32_t index = 0; index < object_.functions.size(); ++index) {
       const Function& function = object_.functions[index];
       const Place& home = place({Table::kFunctions, index});
-      const std::uint32_t section = types.add_string(file_.sections[home.section].name);
+      std::uint32_t& section = names[home.section];
+      if (section == 0) section = types.add_string(file_.sections[home.section].name);
       const auto add = [&](auto& by_section, auto record) {
         record.position = home.offset + (record.position * kSlotBytes);
         by_section[section].push_back(record);
@@ -221,8 +241,13 @@ class ObjectWriter {
       for (const btf::LineInfo& line : function.lines) add(ext.lines, line);
       for (const btf::CoreRelocation& record : function.core_relocations) add(ext.core, record);
     }
-    append_to(".BTF", 0, types.serialize());
-    if (!ext.functions.empty()) append_to(".BTF.ext", 0, btf::serialize_ext(ext));
+    add_metadata(".BTF", types.serialize());
+    if (!ext.functions.empty()) add_metadata(".BTF.ext", btf::serialize_ext(ext));
+  }
+
+  void add_metadata(const std::string& name, Bytes bytes) {
+    const std::uint32_t section = open_section(name, 0);
+    contents_[section] = std::move(bytes);
   }
 
   const Object& object_;

@@ -40,6 +40,8 @@ const BtfUploads::Upload& BtfUploads::find(const std::shared_ptr<const btf::Btf>
 
   btf::Btf adapted = *types;
   btf::remove_externs(adapted);
+  Upload result;
+  result.context_arguments.add_declarations(adapted);
   int fd = upload(kernel_, adapted);
   if (fd < 0) {
     // Only now is it worth asking, and only about what this object uses.
@@ -49,7 +51,6 @@ const BtfUploads::Upload& BtfUploads::find(const std::shared_ptr<const btf::Btf>
     }
     fd = upload(kernel_, adapted);
   }
-  Upload result;
   if (fd < 0) result.complaint = find_complaint(kernel_, adapted);
   result.fd = Descriptor(kernel_, fd);
   return uploads_[types] = std::move(result);

@@ -6,6 +6,7 @@
 
 #include "btf/btf.h"
 #include "sys/bpf_syscall.h"
+#include "sys/context_arguments.h"
 
 namespace skep::sys {
 
@@ -15,6 +16,7 @@ class BtfUploads {
   struct Upload {
     Descriptor fd;  // Empty if the kernel will not have it; most programs load without.
     std::string complaint;
+    ContextArguments context_arguments;
   };
 
   explicit BtfUploads(BpfKernel& kernel = linux_kernel()) : kernel_(kernel) {}

@@ -17,6 +17,7 @@
 #include "linux/helpers.h"
 #include "sys/bpf_syscall.h"
 #include "sys/host_kernel.h"
+#include "sys/instruction_arrays.h"
 #include "sys/modules.h"
 #include "sys/verifier_log.h"
 
@@ -32,13 +33,22 @@ constexpr std::size_t kMostLogBytes = (1U << 30) - 1;
 class Submission : Pinned {
  public:
   Submission(const Program& program, std::span<Map* const> maps, TracedFunction traced,
-             const BtfUploads::Upload& types, BpfKernel& kernel)
-      : kernel_(kernel), code_(program.code) {
+             BtfUploads& uploads)
+      : kernel_(uploads.kernel()),
+        code_(program.code),
+        context_type_(program.kind.type == ProgramType::kExt && traced.program != nullptr
+                          ? traced.program->program().kind.type
+                          : program.kind.type) {
     descriptors_.push_back(0);
     for (const std::string& name : program.modules) {
-      descriptors_.push_back(modules_.emplace_back(open_module_types(kernel, name)).get());
+      descriptors_.push_back(modules_.emplace_back(open_module_types(kernel_, name)).get());
     }
     bind_descriptors(maps);
+    for (const InstructionArray& table : program.jump_tables) {
+      jump_tables_.push_back(
+          with_context("its jump table", [&] { return create_instruction_array(table, uploads); }));
+      for (const std::uint32_t slot : table.loads) code_[slot].imm = jump_tables_.back().get();
+    }
     request_ = {.prog_type = static_cast<std::uint32_t>(program.kind.type),
                 .insn_cnt = static_cast<std::uint32_t>(code_.size()),
                 .insns = address_of(code_.data()),
@@ -47,11 +57,16 @@ class Submission : Pinned {
                 .prog_name = make_name(program.name),
                 .expected_attach_type = static_cast<std::uint32_t>(program.kind.attach_type)};
     if (calls_module_) request_.fd_array = address_of(descriptors_.data());
-    if (types.fd) describe_source(program, types.fd.get());
+    if (const BtfUploads::Upload& types = uploads.find(program.btf); types.fd)
+      describe_source(program, types);
     if (traced.program != nullptr) {
       request_.attach_prog_fd = traced.program->handle();
-      request_.attach_btf_id = index_of(
-          traced.program->program().functions[traced.function].declaration.value_or(TypeId::kVoid));
+      const Program& target = traced.program->program();
+      request_.attach_btf_id =
+          index_of(uploads.find(target.btf)
+                       .context_arguments.choose(
+                           target.functions[traced.function].declaration.value_or(TypeId::kVoid),
+                           target.kind.type));
     } else if (program.traced) {
       request_.attach_btf_obj_fd = descriptors_[program.traced->module];
       if (program.kind.hook != Hook::kTracingMulti)
@@ -111,16 +126,17 @@ class Submission : Pinned {
   }
 
   // The kernel wants a record for every function, or none at all.
-  void describe_source(const Program& program, int btf_fd) {
+  void describe_source(const Program& program, const BtfUploads::Upload& types) {
     bool all_have_lines = true;
     for (const Subprogram& function : program.functions) {
       if (!function.declaration) return;
-      functions_.push_back({function.first_slot, *function.declaration});
+      functions_.push_back({function.first_slot,
+                            types.context_arguments.choose(*function.declaration, context_type_)});
       all_have_lines =
           all_have_lines && std::ranges::binary_search(program.lines, function.first_slot, {},
                                                        &btf::LineInfo::position);
     }
-    request_.prog_btf_fd = btf_fd;
+    request_.prog_btf_fd = types.fd.get();
     request_.func_info_rec_size = sizeof(btf::FuncInfo);
     request_.func_info = address_of(functions_.data());
     request_.func_info_cnt = functions_.size();
@@ -132,7 +148,9 @@ class Submission : Pinned {
 
   BpfKernel& kernel_;
   Code code_;
+  ProgramType context_type_;  // An extension has the context of the program that it extends.
   std::vector<Descriptor> modules_;
+  std::vector<Descriptor> jump_tables_;
   std::vector<int> descriptors_;  // By KernelType::module.
   bool calls_module_ = false;
   std::vector<btf::FuncInfo> functions_;
@@ -190,7 +208,7 @@ KernelVerdict judge_refusal(const Program& program, int error, const VerifierLog
 
 LoadAttempt attempt_load(const Program& program, std::span<Map* const> maps, BtfUploads& uploads,
                          LogRequest request) {
-  const Submission submission(program, maps, {}, uploads.find(program.btf), uploads.kernel());
+  const Submission submission(program, maps, {}, uploads);
   const Mapping text = Mapping::zeroed(request.bytes);
   const int status = submission.submit_once(request.level, text);
   const Descriptor if_accepted(uploads.kernel(), status);
@@ -200,7 +218,7 @@ LoadAttempt attempt_load(const Program& program, std::span<Map* const> maps, Btf
 LoadResult load_program(const Program& program, std::span<Map* const> maps, TracedFunction traced,
                         BtfUploads& uploads) {
   const BtfUploads::Upload& types = uploads.find(program.btf);
-  Submission submission(program, maps, traced, types, uploads.kernel());
+  Submission submission(program, maps, traced, uploads);
   VerifierLog log;
   const int status = submission.submit(kLogStatistics, log);
   if (status >= 0) return {Descriptor(uploads.kernel(), status), {.log = std::move(log)}};

@@ -15,10 +15,12 @@ Words struct_of(std::uint32_t name, std::uint32_t member) {
   return {name, info_word(Kind::kStruct, 1), 8, 1, member, 0};
 }
 
-std::vector<std::uint32_t> new_ids(std::vector<Words> types) {
-  types.insert(types.begin(), Words());
+std::vector<std::uint32_t> new_ids(const std::vector<Words>& types) {
+  Words all;
+  for (const Words& type : types) all.insert(all.end(), type.begin(), type.end());
+  btf::Btf kept;
   std::vector<std::uint32_t> ids;
-  for (const TypeId id : btf::deduplicate(types)) ids.push_back(index_of(id));
+  for (const TypeId id : btf::deduplicate(all, kept)) ids.push_back(index_of(id));
   ids.erase(ids.begin());
   return ids;
 }

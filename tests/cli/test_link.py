@@ -137,3 +137,24 @@ def test_an_extern_keeps_its_size(desk: Desk) -> None:
     assert "size=8 (VAR 'CONFIG_HZ')" in desk.tool(
         "/usr/sbin/bpftool", "btf", "dump", "file", "out.o"
     )
+
+
+def test_a_partial_link_leaves_what_is_undefined_for_the_next(desk: Desk) -> None:
+    desk.compile("main", MAIN)
+    desk.compile("more", "extern int shared, add(int); int more(void) { return add(shared); }")
+    assert "add is not defined" in desk.error("link", "main.o", "more.o", "-o", "part.o")
+    desk.skep("link", "--partial", "main.o", "more.o", "-o", "part.o")
+    externs = json.loads(desk.skep("inspect", "part.o", "--json").stdout)["externs"]
+    assert sorted(each["name"] for each in externs) == ["add", "shared", "table"]
+    assert "add is not defined" in desk.error("run", "part.o")
+    assert desk.run("part.o", desk.compile("other", OTHER))["retval"] == 64321
+    desk.compile("wrong", "extern long shared; long peek(void) { return shared; }")
+    assert "different types" in desk.error("link", "-r", "part.o", "wrong.o", "-o", "out.o")
+
+
+def test_bpftool_finishes_a_partial_link(desk: Desk) -> None:
+    desk.compile("a", "extern int v, f(int); ENTRY { return f(v); }")
+    desk.compile("b", "int v = 6; int f(int x) { return x * 7; }")
+    desk.skep("link", "-r", "a.o", "-o", "part.o")
+    desk.tool("/usr/sbin/bpftool", "gen", "object", "whole.o", "part.o", "b.o")
+    assert desk.run("whole.o")["retval"] == 42

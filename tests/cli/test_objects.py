@@ -2,6 +2,7 @@
 
 import json
 import struct
+from typing import Any
 
 import pytest
 from harness import BUILD, ROOT, Desk
@@ -112,7 +113,6 @@ def test_a_bad_object_is_named_with_its_cause(desk: Desk, command: str) -> None:
         desk.write("empty.o", b""): "empty",
         desk.write("cut.o", whole[: len(whole) // 2]): "truncated",
         desk.write("text.o", "int main(void) { return 0; }\n" * 9): "not an ELF",
-        desk.compile("big", "ENTRY { return 2; }", "-target", "bpfeb"): "big-endian",
         desk.compile("bare", "MAP(m, HASH, int, int, 1); ENTRY { return 2; }", "-g0"): "with -g",
         "native.o": "x86-64",
         "missing.o": "No such file",
@@ -163,3 +163,55 @@ def test_a_newer_instruction_is_named(desk: Desk, word: int, cause: str) -> None
     path = desk.compile("new", f'ENTRY {{ asm volatile(".8byte {word}"); return 2; }}')
     (answer,) = json.loads(desk.skep("verify", path, "--json", status=1).stdout)["programs"]
     assert answer["verdict"] == "unknown" and cause in answer["message"]
+
+
+EVERY_PART = """
+struct mixed { short low; unsigned a:3, b:11; long wide; enum { OFF, ON = 300 } state; float real; };
+struct mixed mixed = {-2, 5, 1000, 0x102030405, ON, 1.5};
+const volatile int numbers[] = {1, 256, 65536};
+struct task { int pid; } __attribute__((preserve_access_index));
+struct { __u32 type, key, value, entries, flags; } legacy SEC("maps") = {1, 4, 8, 300};
+static __noinline int step(struct task *task) { return task->pid + numbers[1] - 70000; }
+SEC("xdp") int next(void *ctx) { return step(ctx); }
+struct { __uint(type, BPF_MAP_TYPE_PROG_ARRAY); __uint(max_entries, 2); __type(key, int);
+         __array(values, int(void *)); } jumps SEC(".maps") = {.values = {[1] = next}};
+extern int other(int);
+ENTRY { bpf_tail_call(ctx, &jumps, 1); return other(mixed.low); }
+"""
+
+
+def test_a_big_endian_object_is_inspected_and_linked_like_its_twin(desk: Desk) -> None:
+    def inspect(*objects: str) -> Any:
+        report = json.loads(desk.skep("inspect", *objects, "--disasm", "--types", "--json").stdout)
+        return report.pop("byte_order"), {**report, "path": ""}
+
+    reports = {}
+    for target in ("bpfel", "bpfeb"):
+        main = desk.compile("main", EVERY_PART, "-target", target)
+        desk.compile("other", "int other(int x) { return x * 1000; }", "-target", target)
+        desk.skep("link", main, "other.o", "-o", f"{target}.o")
+        reports[target] = [inspect(main), inspect(f"{target}.o")]
+    assert reports["bpfeb"] == [("big", report) for _, report in reports["bpfel"]]
+    assert "big endian" in desk.tool("readelf", "-h", "bpfeb.o")
+    assert "FUNC 'other'" in desk.tool("/usr/sbin/bpftool", "btf", "dump", "file", "bpfeb.o")
+    assert "bpfeb.o is big-endian" in desk.error("link", "bpfel.o", "bpfeb.o", "-o", "out.o")
+    for command in ("run", "verify"):
+        assert "bpfeb.o: a big-endian object" in desk.error(command, "bpfeb.o", "--prog", "next")
+
+
+@pytest.mark.parametrize(
+    "source, holder",
+    [
+        (
+            'const char *const names[] = {"a", "b"};',
+            "names in .rodata is initialised with 2 pointers",
+        ),
+        ("int x; struct { int n, *at; } pair = {1, &x};", "pair in .data"),
+        ("int f(void) { return 1; } int (*call)(void) = f;", "call in .data"),
+        ("MAP(m, HASH, int, int, 1); void *maps[] = {&m};", "maps in .data"),
+    ],
+)
+def test_pointers_in_data_are_named(desk: Desk, source: str, holder: str) -> None:
+    desk.compile("a", source + "ENTRY { return 2; }")
+    for command in (["run"], ["verify"], ["inspect"], ["link", "-o", "out.o"]):
+        assert desk.skep(*command, "a.o").stderr.count(holder) == 1

@@ -119,3 +119,35 @@ def test_a_strong_kernel_function_must_exist(desk: Desk, engine: list[str]) -> N
         pytest.skip("this kernel has no BTF")
     desk.compile("a", "extern int novelty(int) __ksym; ENTRY { return novelty(1); }")
     assert "novelty" in desk.error("run", "a.o", *engine, status=1)
+
+
+TWO_DRIVERS = """
+long one(void) { static struct adapter { long id, up, dropped; } a; return a.id++; }
+long two(void) { static struct adapter { long id, drift, x, up; } a; return a.id++; }
+"""
+ADAPTER = """
+struct adapter { long id, up, dropped, drift; } __attribute__((preserve_access_index));
+#define AT(field) __builtin_preserve_field_info(((struct adapter *)0)->field, 0)
+static __noinline int up(void) { return AT(up); }
+"""
+
+
+@pytest.mark.parametrize(
+    "expression, answer",
+    [
+        ("AT(id)", 0),
+        ("up() * 100 + AT(dropped)", 816),
+        ("up() * 100 + AT(drift)", 2408),
+        ("up()", "several types named adapter, and for field struct adapter.up they give both"),
+        ("AT(dropped) * 100 + AT(drift)", "several types named adapter, and that with field"),
+    ],
+)
+def test_one_of_two_structs_of_a_name_serves_a_whole_program(
+    desk: Desk, engine: list[str], expression: str, answer: int | str
+) -> None:
+    source = f"{ADAPTER}ENTRY {{ return {expression}; }}"
+    arguments = [desk.compile("a", source), "--btf", desk.compile("target", TWO_DRIVERS), *engine]
+    if isinstance(answer, int):
+        assert desk.run(*arguments)["retval"] == answer
+    else:
+        assert answer in desk.error("run", *arguments, status=1)

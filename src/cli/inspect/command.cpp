@@ -6,6 +6,7 @@
 #include "cli/inspect/report.h"
 #include "cli/object_flags.h"
 #include "cli/wording.h"
+#include "link/loadability.h"
 #include "loader/target_files.h"
 
 namespace skep::cli {
@@ -69,6 +70,7 @@ void execute(InspectCommand command) {
   WorkspaceOptions options = command.object.parse();
   options.engine_options.checked = !command.unchecked;
   const Object object = open_as_flagged(options);
+  notify_of_pointers_in_data(object, tell_user);
   command.options.default_kind = options.default_kind;
   std::optional<Workspace> workspace;
   if (command.compiles) command.options.compiled = compile_all(workspace.emplace(options).main());

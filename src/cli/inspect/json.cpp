@@ -17,6 +17,7 @@ class Inspector {
         .string(object_.path)
         .key("has_btf")
         .boolean(object_.btf != nullptr);
+    out_.key("byte_order").string(object_.is_big_endian ? "big" : "little");
     optional("license", object_.license());
     list("programs", object_.functions,
          [](const Function& function) { return function.is_program(); });

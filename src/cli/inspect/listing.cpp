@@ -64,8 +64,10 @@ std::string initial_value(const Object& object, const Variable& variable) {
   if (variable.size_bytes > kMostBytes) return "null";
   const Bytes& section = object.sections[variable.section].bytes;
   const Bytes zeroes(section.empty() ? variable.size_bytes : 0);
-  return to_json(object.type_of(variable),
-                 section.empty() ? zeroes : slice(section, variable.offset, variable.size_bytes));
+  return btf::to_json(
+      object.type_of(variable),
+      section.empty() ? zeroes : slice(section, variable.offset, variable.size_bytes),
+      {.is_big_endian = object.is_big_endian});
 }
 
 std::vector<std::pair<btf::Type, std::string>> define_types(const Object& object) {

@@ -100,9 +100,10 @@ std::string list_code(const Object& object, const Function& function) {
 
 std::string inspect_as_text(const Object& object, const InspectOptions& options) {
   const std::string license = object.license();
-  std::string text = fmt::format(
-      "{}: {}, {}\n", object.path, license.empty() ? "no licence" : "licence " + license,
-      object.btf == nullptr ? "no BTF" : count_of(object.btf->end_id() - 1, "type"));
+  std::string text =
+      fmt::format("{}: {}{}, {}\n", object.path, object.is_big_endian ? "big-endian, " : "",
+                  license.empty() ? "no licence" : "licence " + license,
+                  object.btf == nullptr ? "no BTF" : count_of(object.btf->end_id() - 1, "type"));
   text += list_functions(object, options) + list_data(object);
   if (options.types) {
     for (const auto& [type, definition] : define_types(object)) text += '\n' + definition + '\n';

@@ -62,6 +62,7 @@ void execute(const VerifyCommand& command) {
   gate::Project project = make_project(command);
   gate::Baseline baseline = open_baseline(command, project.baseline);
   for (gate::GatedObject& object : project.objects) {
+    object.options.workspace.engine_options.notify = tell_user;
     verifier::Options& verifier = object.options.verifier;
     verifier.finds_costs = command.explains || !command.flame.empty();
     if (command.logs)

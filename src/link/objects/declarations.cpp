@@ -71,7 +71,7 @@ std::string describe_attributes(btf::Type map) {
 
 }  // namespace
 
-bool agrees_with(const Declaration& expected, const Declaration& winner) {
+bool agrees_with(const Declaration& expected, const Declaration& winner, btf::TypePairs& alike) {
   const std::optional<Table> wanted = nature_of(expected);
   const std::optional<Table> found = nature_of(winner);
   if (!found) return true;
@@ -88,7 +88,7 @@ bool agrees_with(const Declaration& expected, const Declaration& winner) {
   const std::optional<btf::Type> b = type_of(winner);
   if (!a || !b) return true;
   return found == Table::kMaps ? attributes_agree(a->resolved(), b->resolved())
-                               : btf::are_same_declaration(*a, *b);
+                               : btf::are_same_declaration(*a, *b, alike);
 }
 
 std::string describe(const Declaration& declaration) {

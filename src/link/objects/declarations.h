@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "btf/type_pairs.h"
 #include "object/object.h"
 
 namespace skep {
@@ -13,7 +14,7 @@ struct Declaration {
 };
 
 // Whether `winner` can serve those who expected `expected`, as far as their objects tell.
-bool agrees_with(const Declaration& expected, const Declaration& winner);
+bool agrees_with(const Declaration& expected, const Declaration& winner, btf::TypePairs& alike);
 
 // As C, where there is BTF.
 std::string describe(const Declaration& declaration);

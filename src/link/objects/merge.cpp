@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 #include <utility>
 
 #include "base/error.h"
@@ -24,6 +25,12 @@ class Merger {
       : objects_(objects), resolution_(resolution), moves_(objects.size()) {}
 
   Object merge() {
+    std::size_t functions = 0;
+    for (const Object& object : objects_) {
+      functions += object.functions.size();
+      merged_.is_big_endian = object.is_big_endian;
+    }
+    merged_.functions.reserve(functions);
     for (std::size_t input = 0; input < objects_.size(); ++input) {
       with_context(objects_[input].path, [&] { take_object(input); });
     }
@@ -45,13 +52,10 @@ class Merger {
       moves(input, Table::kSections)
           .push_back(is_dropped ? std::nullopt : std::optional(append_section(section)));
     }
-    for (Function& function : object.functions) {
-      // The symbol stays behind, since the resolution points into its name.
-      take(input, Table::kFunctions, merged_.functions,
-           Function{function, function.section, std::move(function.code),
-                    std::move(function.references), std::move(function.lines),
-                    std::move(function.core_relocations)});
-    }
+    moves(input, Table::kFunctions).reserve(object.functions.size());
+    moves(input, Table::kExterns).reserve(object.externs.size());
+    for (Function& function : object.functions)
+      take(input, Table::kFunctions, merged_.functions, function);
     for (Variable variable : object.variables) {
       const std::optional<Move>& section = moves(input, Table::kSections)[variable.section];
       if (!section) {
@@ -60,11 +64,10 @@ class Merger {
       }
       variable.section = section->to.index;
       variable.offset += section->offset;
-      take(input, Table::kVariables, merged_.variables, std::move(variable));
+      take(input, Table::kVariables, merged_.variables, variable);
     }
-    for (const MapDefinition& map : object.maps) take(input, Table::kMaps, merged_.maps, map);
-    for (const Extern& symbol : object.externs)
-      take(input, Table::kExterns, merged_.externs, symbol);
+    for (MapDefinition& map : object.maps) take(input, Table::kMaps, merged_.maps, map);
+    for (Extern& symbol : object.externs) take(input, Table::kExterns, merged_.externs, symbol);
   }
 
   Move append_section(const DataSection& section) {
@@ -86,11 +89,11 @@ class Merger {
   }
 
   template <typename Item>
-  void take(std::size_t input, Table table, std::vector<Item>& list, Item item) {
+  void take(std::size_t input, Table table, std::vector<Item>& list, Item& item) {
     const InputSymbol origin{input,
                              {table, static_cast<std::uint32_t>(moves(input, table).size())}};
     std::optional<Move>& move = moves(input, table).emplace_back();
-    if (const Global* global = find_global(item)) {
+    if (const Global* global = resolution_.find(origin)) {
       if (global->winner != origin || (table == Table::kExterns && !global->used)) return;
       item.linkage = global->linkage;
       item.hidden = global->hidden;
@@ -100,16 +103,8 @@ class Merger {
     origins_.push_back(origin);
   }
 
-  const Global* find_global(const Symbol& symbol) const {
-    if (symbol.linkage == Linkage::kStatic) return nullptr;
-    const auto found = resolution_.globals.find(symbol.name);
-    return found == resolution_.globals.end() ? nullptr : &found->second;
-  }
-
   void redirect(std::size_t input, Reference& reference) {
-    const Global* global = reference.to.table == Table::kSections
-                               ? nullptr
-                               : find_global(objects_[input].symbol(reference.to));
+    const Global* global = resolution_.find({input, reference.to});
     const InputSymbol source =
         global != nullptr ? global->winner : InputSymbol{input, reference.to};
     const std::optional<Move>& move =

@@ -6,7 +6,7 @@
 
 namespace skep {
 
-// One object, fit for write_object, with the symbols that won. It takes the objects' code.
+// One object, fit for write_object, with the symbols that won. It takes them from the objects.
 Object merge_objects(std::span<Object> objects, const Resolution& resolution);
 
 }  // namespace skep

@@ -9,6 +9,7 @@
 #include "link/objects/merge_types.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "btf/deduplicate.h"
@@ -40,6 +41,7 @@ class TypeMerger {
       : merged_(merged), inputs_(inputs), sources_(sources), ids_(inputs.size()) {}
 
   void merge() {
+    reserve();
     std::vector<std::vector<TypeId>> kept(inputs_.size());
     for (const TypeSource& source : sources_) {
       if (const auto id = symbol_in(merged_, source.merged).declaration)
@@ -49,14 +51,25 @@ class TypeMerger {
       if (inputs_[input].btf)
         with_context(inputs_[input].path, [&] { gather(input, kept[input]); });
     }
-    final_ids_ = btf::deduplicate(types_);
-    for (const btf::Words& words : std::span(types_).subspan(1)) result_.add(words);
+    final_ids_ = btf::deduplicate(std::move(types_), result_);
     for (const TypeSource& source : sources_)
       with_context(inputs_[source.input].path, [&] { renumber(source); });
     merged_.btf = std::make_shared<const btf::Btf>(std::move(result_));
   }
 
  private:
+  void reserve() {
+    std::size_t words = 0;
+    std::size_t string_bytes = 0;
+    for (const Object& input : inputs_) {
+      if (input.btf == nullptr) continue;
+      words += input.btf->words().size();
+      string_bytes += input.btf->strings().size();
+    }
+    types_.reserve(words);
+    result_.reserve(sources_.size() * 2, string_bytes);
+  }
+
   // Leaves out sections, and the declarations and tags of symbols that are gone.
   void gather(std::size_t input, std::span<const TypeId> declarations) {
     const btf::Btf& from = *inputs_[input].btf;
@@ -71,10 +84,12 @@ class TypeMerger {
       if (type.is(Kind::kDeclTag) && ids[index_of(type.target().id())] == kDropped)
         ids[id] = kDropped;
       if (ids[id] == kDropped) continue;
-      ids[id] = types_.size();
-      types_.emplace_back(type.words().begin(), type.words().end());
+      ids[id] = end_id_++;
+      const std::span<const std::uint32_t> words = type.words();
+      types_.insert(types_.end(), words.begin(), words.end());
     }
-    for (btf::Words& words : std::span(types_).subspan(first)) {
+    for (std::size_t at = first; at < types_.size(); at += btf::count_words(types_[at + 1])) {
+      const std::span words(&types_[at], btf::count_words(types_[at + 1]));
       btf::for_each_name(words,
                          [&](std::uint32_t& offset) { offset = copy_string(input, offset); });
       btf::for_each_reference(words,
@@ -90,7 +105,10 @@ class TypeMerger {
   }
 
   std::uint32_t copy_string(std::size_t input, std::uint32_t offset) {
-    return result_.add_string(inputs_[input].btf->string(offset));
+    CopiedString& recent = recent_strings_[offset % recent_strings_.size()];
+    if (recent.input != input || recent.from != offset)
+      recent = {input, offset, result_.add_string(inputs_[input].btf->string(offset))};
+    return recent.to;
   }
 
   void renumber(const TypeSource& source) {
@@ -129,13 +147,22 @@ class TypeMerger {
                                   btf::info_word(Kind::kFunction), index_of(*unknown_prototype_)});
   }
 
+  // Most strings are a few that come again and again, such as the names of files and parameters.
+  struct CopiedString {
+    std::size_t input = SIZE_MAX;
+    std::uint32_t from = 0;
+    std::uint32_t to = 0;
+  };
+
   Object& merged_;
   std::span<const Object> inputs_;
   std::span<const TypeSource> sources_;
   btf::Btf result_;
-  std::vector<btf::Words> types_{{}};
-  std::vector<std::vector<std::uint32_t>> ids_;  // By input, then by its id: an index into types_.
+  btf::Words types_;
+  std::uint32_t end_id_ = 1;
+  std::vector<std::vector<std::uint32_t>> ids_;  // By input, then by its id: the id in types_.
   std::vector<TypeId> final_ids_;
+  std::array<CopiedString, 1024> recent_strings_;
   std::optional<TypeId> unknown_prototype_;
 };
 

@@ -10,6 +10,8 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -32,7 +34,21 @@ std::string locate(const Object& object, Referent referent, std::uint32_t slot =
 
 class Resolver {
  public:
-  explicit Resolver(std::span<const Object> objects) : objects_(objects) {}
+  Resolver(std::span<const Object> objects, Undefined undefined)
+      : objects_(objects), keeps_undefined_(undefined == Undefined::kKeep) {
+    const auto all_static = [](const auto& list) {
+      return std::vector(list.size(), Resolution::kStatic);
+    };
+    std::size_t definitions = 0;
+    for (const Object& object : objects) {
+      resolution_.indices.push_back({all_static(object.functions), all_static(object.variables),
+                                     all_static(object.maps), all_static(object.sections),
+                                     all_static(object.externs)});
+      definitions += object.functions.size() + object.variables.size() + object.maps.size();
+    }
+    resolution_.globals.reserve(definitions);
+    names_.reserve(definitions);
+  }
 
   Resolution resolve() {
     for (std::size_t index = 0; index < objects_.size(); ++index) {
@@ -48,7 +64,9 @@ class Resolver {
       for (std::uint32_t i = 0; i < objects_[index].externs.size(); ++i)
         add({index, {Table::kExterns, i}});
     }
-    find_uses();
+    for_each_live_use([&](const InputSymbol& used, Referent /*holder*/, std::uint32_t /*slot*/) {
+      resolution_.globals[global_index(used)].used = true;
+    });
     for (const InputSymbol& input : named_) check(input);
     choose_license();
     if (problems_.size() == 1) fail("{}", problems_.front());
@@ -67,13 +85,21 @@ class Resolver {
   static bool is_extern(const InputSymbol& input) {
     return input.referent.table == Table::kExterns;
   }
+  std::uint32_t& global_index(const InputSymbol& input) {
+    const auto table = static_cast<std::size_t>(input.referent.table);
+    return resolution_.indices[input.object][table][input.referent.index];
+  }
 
   // Definitions are all added before any extern.
   void add(const InputSymbol& input) {
     named_.push_back(input);
     const Symbol& symbol = symbol_of(input);
-    Global& global =
-        resolution_.globals.try_emplace(symbol.name, Global{input, symbol.linkage}).first->second;
+    std::vector<Global>& globals = resolution_.globals;
+    const std::uint32_t index = global_index(input) = names_.find_or_add(
+        std::hash<std::string>()(symbol.name), globals.size(),
+        [&](std::uint32_t known) { return symbol_of(globals[known].winner).name == symbol.name; });
+    if (index == globals.size()) globals.push_back({input, symbol.linkage});
+    Global& global = globals[index];
     global.hidden = global.hidden || symbol.hidden;
     if (symbol.linkage == Linkage::kWeak || global.winner == input) return;
     if (is_extern(input)) {
@@ -87,26 +113,30 @@ class Resolver {
     }
   }
 
-  void find_uses() {
+  template <typename Visit>
+  void for_each_live_use(Visit visit) const {
     for (std::size_t index = 0; index < objects_.size(); ++index) {
-      const Object& object = objects_[index];
-      for_each_use(object, [&](Referent holder, const Reference& reference) {
-        if (reference.to.table != Table::kExterns || has_lost({index, holder})) return;
-        resolution_.globals.at(object.name_of(reference.to)).used = true;
-        uses_[{index, reference.to.index}].emplace_back(holder, reference.position);
+      for_each_use(objects_[index], [&](Referent holder, const Reference& reference) {
+        if (reference.to.table == Table::kExterns && !has_lost({index, holder}))
+          visit(InputSymbol{index, reference.to}, holder, reference.position);
       });
     }
   }
 
   bool has_lost(const InputSymbol& input) const {
-    if (input.referent.table == Table::kSections || symbol_of(input).linkage != Linkage::kWeak)
-      return false;
-    return resolution_.globals.at(symbol_of(input).name).winner != input;
+    const Global* global = resolution_.find(input);
+    return global != nullptr && global->winner != input &&
+           symbol_of(input).linkage == Linkage::kWeak;
   }
 
   std::string list_uses(const InputSymbol& input) {
     constexpr std::size_t kMostUses = 5;
     if (!is_extern(input)) return "";
+    if (!std::exchange(has_listed_uses_, true)) {
+      for_each_live_use([&](const InputSymbol& used, Referent holder, std::uint32_t slot) {
+        uses_[{used.object, used.referent.index}].emplace_back(holder, slot);
+      });
+    }
     const Object& object = objects_[input.object];
     const auto& uses = uses_[{input.object, input.referent.index}];
     std::string text;
@@ -122,8 +152,8 @@ class Resolver {
 
   void check(const InputSymbol& input) {
     const Symbol& symbol = symbol_of(input);
-    const InputSymbol winner = resolution_.globals.at(symbol.name).winner;
-    if (is_extern(winner) && symbol.linkage != Linkage::kWeak &&
+    const InputSymbol winner = resolution_.find(input)->winner;
+    if (is_extern(winner) && !keeps_undefined_ && symbol.linkage != Linkage::kWeak &&
         !is_from_kernel(objects_[input.object].externs[input.referent.index])) {
       const std::string uses = list_uses(input);
       if (uses.empty()) return;
@@ -135,7 +165,9 @@ class Resolver {
     const bool is_duplicate = !is_extern(input) && symbol.linkage != Linkage::kWeak;
     const Declaration here{objects_[input.object], input.referent};
     const Declaration there{objects_[winner.object], winner.referent};
-    if (input == winner || is_duplicate || agrees_with(here, there)) return;
+    if (input == winner || is_duplicate) return;
+    if (std::exchange(last_checked_, input.object) != input.object) alike_.clear();
+    if (agrees_with(here, there, alike_)) return;
     problems_.push_back(fmt::format(
         "{} is declared with different types\n  in {}: {}\n  in {}: {}{}", symbol.name,
         place_of(winner), describe(there), place_of(input), describe(here), list_uses(input)));
@@ -158,7 +190,12 @@ class Resolver {
   }
 
   std::span<const Object> objects_;
+  bool keeps_undefined_;
   Resolution resolution_;
+  IndexTable names_;      // Into the globals.
+  btf::TypePairs alike_;  // Of one object's types, which most of its declarations share.
+  std::size_t last_checked_ = 0;
+  bool has_listed_uses_ = false;  // Only a problem needs them.
   std::vector<InputSymbol> named_;
   // By object and extern: what holds each reference, and where.
   std::map<std::pair<std::size_t, std::uint32_t>, std::vector<std::pair<Referent, std::uint32_t>>>
@@ -173,6 +210,8 @@ bool is_singular(const DataSection& section) {
   return section.name == "license" || section.name == "version";
 }
 
-Resolution resolve_symbols(std::span<const Object> objects) { return Resolver(objects).resolve(); }
+Resolution resolve_symbols(std::span<const Object> objects, Undefined undefined) {
+  return Resolver(objects, undefined).resolve();
+}
 
 }  // namespace skep

@@ -96,7 +96,7 @@ class FunctionReader {
  public:
   FunctionReader(const Entry& entry, const elf::Symbol& symbol, Code code, TypeConverter& types)
       : start_(address_given_to(symbol)),
-        function_{symbol.name, std::move(code),
+        function_{std::string(symbol.name), std::move(code),
                   static_cast<std::uint32_t>(entry.number(DW_AT_decl_line).value_or(0))} {
     read_scope(entry, types, limits::kTypeDepth * 4);
   }

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "link/indirect_jumps.h"
 #include "link/relocate.h"
+#include "link/relocate_core.h"
 #include "linux/features.h"
 #include "linux/syscall_history.h"
 #include "ukernel/maps/code_maps.h"
@@ -189,13 +190,14 @@ class ProgramLoad {
   }
 
   void relocate() {
+    CoreRelocator core(program_,
+                       [&](std::string_view name) { return target_->find_flavours(name); });
     for (btf::CoreRelocation record : read_records<btf::CoreRelocation>(
              given_.core_relos, given_.core_relo_cnt, given_.core_relo_rec_size)) {
       if (record.position % kSlotBytes != 0 || record.position / kSlotBytes >= program_.code.size())
         fail("a CO-RE relocation is for byte {}, which starts no instruction", record.position);
       record.position /= kSlotBytes;
-      apply_core_relocation(program_, record,
-                            [&](std::string_view name) { return target_->find_flavours(name); });
+      core.apply(record);
     }
   }
 
