@@ -23,6 +23,9 @@ add_dependencies(skep-bench skep_test_objects skep_workloads skep_native_workloa
 add_executable(skep-relocate relocate.cpp)
 target_link_libraries(skep-relocate PRIVATE skep_link)
 
+add_executable(skep-bench-load load.cpp)
+target_link_libraries(skep-bench-load PRIVATE skep_api bpf)
+
 add_executable(skep-bench-verifier verifier.cpp)
 target_link_libraries(skep-bench-verifier PRIVATE skep_judges)
 

@@ -1,14 +1,16 @@
 // Offers each program of each object to the running kernel, alone, as the corpus's records did:
 //
-//   skep-load-all OBJ...
+//   skep-load-all [--target BTF KALLSYMS] [[--inner MAP=SHAPE] OBJ]...
 //
 // A line for each program: the object, its name, the instructions processed, and any refusal.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/output.h"
 #include "loader/engines.h"
+#include "loader/inner_maps.h"
 #include "loader/loaded_object.h"
 #include "loader/target_files.h"
 #include "object/read_object.h"
@@ -29,8 +31,10 @@ void settle_maps(Object& object) {
   }
 }
 
-void load_each_program(const std::string& path, Target& target) {
+void load_each_program(const std::string& path, std::span<const InnerMaps> inner_maps,
+                       Target& target) {
   Object object = read_object(path);
+  describe_inner_maps({&object, 1}, inner_maps);
   settle_maps(object);
   for (std::uint32_t index = 0; index < object.functions.size(); ++index) {
     if (!object.functions[index].is_program()) continue;
@@ -46,8 +50,26 @@ void load_each_program(const std::string& path, Target& target) {
       outcome.insert(0, "\t");
     }
     write_output(fmt::format("{}\t{}\t{}\n", path, object.functions[index].name, outcome));
+    flush_output();
   }
-  flush_output();
+}
+
+void load_all(const std::vector<std::string>& arguments) {
+  const bool is_given = arguments.size() >= 3 && arguments[0] == "--target";
+  TargetFiles files =
+      find_target_files(KernelFile::parse(is_given ? arguments[1] : ""), KernelFile::none());
+  if (is_given) files.symbols = arguments[2];
+  Target target(files);
+  std::vector<InnerMaps> inner_maps;
+  for (std::size_t at = is_given ? 3 : 0; at < arguments.size(); ++at) {
+    if (arguments[at] == "--inner") {
+      const std::string& text = arguments.at(++at);
+      const std::size_t equals = text.find('=');
+      inner_maps.push_back({text.substr(0, equals), parse_inner_map(text.substr(equals + 1))});
+    } else {
+      load_each_program(arguments[at], std::exchange(inner_maps, {}), target);
+    }
+  }
 }
 
 }  // namespace
@@ -55,8 +77,7 @@ void load_each_program(const std::string& path, Target& target) {
 
 int main(int argc, char** argv) {
   try {
-    skep::Target target(skep::find_target_files({}, skep::KernelFile::none()));
-    for (const char* path : std::span(argv, argc).subspan(1)) skep::load_each_program(path, target);
+    skep::load_all({argv + 1, argv + argc});
     return 0;
   } catch (const std::exception& error) {
     skep::write_notice(error.what());
