@@ -56,7 +56,6 @@ Descriptor open_pinned_map(const std::string& path, const MapSpec& spec) {
   // The kernel marks device maps read-only by itself.
   if (info(spec.type).contents == MapContents::kTargets)
     pinned.flags &= ~(map_flag::kProgramReadOnly & ~spec.flags);
-  pinned.extra = spec.extra;
   if (!pinned.has_same_shape(spec)) {
     refuse("the map pinned at {} ({}) is not the one that the object defines ({})", path,
            pinned.describe_shape(), spec.describe_shape());
