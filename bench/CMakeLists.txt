@@ -43,3 +43,7 @@ target_link_libraries(skep-bench-reload PRIVATE skep_api)
 
 add_executable(skep-bench-lookups lookups.cpp)
 target_link_libraries(skep-bench-lookups PRIVATE bpf)
+
+skep_add_skeleton(skep_dumped dumped.bpf.c NAME dumped)
+add_executable(skep-bench-dump dump.cpp)
+target_link_libraries(skep-bench-dump PRIVATE skep_dumped bpf)

@@ -22,14 +22,15 @@ function(skep_compile_bpf object source)
     VERBATIM)
 endfunction()
 
-# skep_add_skeleton(TARGET SOURCE... [NAME name] [SHARED] [FLAGS flag...] [TYPES type...])
+# skep_add_skeleton(TARGET SOURCE... [NAME name] [SHARED] [FLAGS flag...] [TYPES type...]
+#                   [EVENT_TYPES map=type...])
 #
 # Compiles and links the sources, which may also be objects. What links with TARGET gets libskep, and
 # can include "NAME.skel.h" or "NAME.skel.hpp". NAME is by default TARGET.
 function(skep_add_skeleton target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg SHARED NAME "FLAGS;TYPES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg SHARED NAME "FLAGS;TYPES;EVENT_TYPES")
   if(NOT arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "skep_add_skeleton(${target}) has no sources; give them before FLAGS and TYPES")
+    message(FATAL_ERROR "skep_add_skeleton(${target}) has no sources; give them first")
   endif()
   if(NOT arg_NAME)
     string(MAKE_C_IDENTIFIER ${target} arg_NAME)
@@ -62,7 +63,7 @@ function(skep_add_skeleton target)
   foreach(header IN LISTS headers)
     add_custom_command(
       OUTPUT ${header}
-      COMMAND ${SKEP_SKELETON_COMMAND} ${header} ${arg_NAME} ${arg_TYPES} -- ${objects}
+      COMMAND ${SKEP_SKELETON_COMMAND} ${header} ${arg_NAME} ${arg_TYPES} ${arg_EVENT_TYPES} -- ${objects}
       DEPENDS ${objects} ${SKEP_SKELETON_COMMAND}
       VERBATIM)
   endforeach()

@@ -173,6 +173,10 @@ typedef struct skep_engine_options {
   /* The other engines ignore these two, which are folders of a BPF file system. */
   const char* pin_folder; /* Keeps the maps that say LIBBPF_PIN_BY_NAME; by default none is kept. */
   const char* token_folder; /* Delegates BPF, to a process without capabilities of its own. */
+
+  /* Hears of what is probably wrong, but is no failure. It must not call skep. */
+  void (*notice)(const char* text, void* data);
+  void* notice_data;
 } skep_engine_options;
 
 skep_status skep_engine_open(const skep_engine_options* options, skep_engine** engine);
@@ -202,8 +206,9 @@ skep_status skep_global_read(skep_instance* instance, const char* name, void* va
 skep_status skep_global_write(skep_instance* instance, const char* name, const void* value,
                               size_t size);
 
-/* 0 if there is none of that name. */
+/* 0 and false if there is none of that name. */
 size_t skep_global_size(const skep_instance* instance, const char* name);
+bool skep_global_is_constant(const skep_instance* instance, const char* name);
 
 /* The memory that programs use for a global, or for a whole data section. `size` must be its size,
  * and constants must not be written. It lasts as long as the instance. SKEP_NOT_FOUND if Linux will
@@ -412,6 +417,13 @@ skep_status skep_instance_attach(skep_instance* instance, const char* name,
  * engine and while that runs. An instance's program can serve only one function. */
 skep_status skep_attach_to_function(skep_instance* instance, const char* program,
                                     skep_program* target, const char* function, skep_link** link);
+
+/* Walks an iterator once, and passes on what its program writes, in pieces. */
+skep_status skep_link_read(skep_link* link,
+                           void (*receive)(const void* bytes, size_t size, void* data), void* data);
+
+/* Puts another program in its place, with no moment at which neither runs. Not every hook can. */
+skep_status skep_link_replace(skep_link* link, const skep_program* program);
 
 void skep_link_close(skep_link* link);
 

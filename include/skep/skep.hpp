@@ -67,6 +67,10 @@ struct Callback {
     }
   }
 
+  static void pass_bytes(const void* bytes, std::size_t size, void* self) noexcept {
+    call(self, bytes, size);
+  }
+
   void finish(skep_status status) const {
     if (thrown) std::rethrow_exception(thrown);
     check(status);
@@ -267,10 +271,7 @@ class Map {
   template <typename Receive>
   void drain_bytes(std::uint64_t* lost, Receive receive) const {
     detail::Callback<Receive> callback(receive);
-    const auto pass_on = [](const void* record, std::size_t size, void* data) {
-      detail::Callback<Receive>::call(data, record, size);
-    };
-    callback.finish(skep_map_drain(map_, pass_on, &callback, lost));
+    callback.finish(skep_map_drain(map_, callback.pass_bytes, &callback, lost));
   }
 
  private:
@@ -379,6 +380,21 @@ class Link : public detail::Owner<skep_link, skep_link_close> {
   Link(const Instance& instance, const std::string& program, skep_program* target,
        const std::string& function)
       : Owner(skep_attach_to_function, instance.get(), program.c_str(), target, function.c_str()) {}
+
+  // What an iterator writes in one walk.
+  std::string read() const {
+    std::string text;
+    auto append = [&](const void* bytes, std::size_t size) {
+      text.append(static_cast<const char*>(bytes), size);
+    };
+    detail::Callback callback(append);
+    callback.finish(skep_link_read(get(), callback.pass_bytes, &callback));
+    return text;
+  }
+
+  void replace(const skep_program* program) const {
+    detail::check(skep_link_replace(get(), program));
+  }
 
   int fd() const { return skep_link_fd(get()); }
   void pin(const std::string& path) const { detail::check(skep_pin(fd(), path.c_str())); }

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -12,6 +13,8 @@ EngineKind: TypeAlias = Literal["jit", "interp", "kernel"]
 
 # What a helper raised, for the run on this thread to raise in its turn.
 raised = threading.local()
+
+warn = c.PRINT(lambda text, data: warnings.warn(c.decode(text), RuntimeWarning))
 
 
 def number_of(choice: str, *choices: str) -> int:
@@ -49,7 +52,7 @@ def adapt(number: int, helper: Callable[[Call], int]) -> c.skep_helper:
             return helper(call) % 2**64
         except BaseException as error:
             raised.error = error
-            c.call("call_fault", handle, repr(error), returns=None)
+            c.call("call_fault", handle, repr(error).encode(), returns=None)
             return 0
         finally:
             call._handle = None
@@ -88,6 +91,7 @@ class Engine(c.Closable):
             kconfig=kconfig,
             pin_folder=pin_folder,
             token_folder=token_folder,
+            notice=warn,
         )
         super().__init__(c.Handle(c.fetch("engine_open", options), adapted, "engine_close"))
 
@@ -110,7 +114,7 @@ def test(
         btf=btf,
         kconfig=kconfig,
     )
-    c.do("test", text, options)
+    c.do("test", c.text_of(text), options)
 
 
 setattr(test, "__test__", False)  # Or pytest would collect it from a file that imports it.

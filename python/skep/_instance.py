@@ -16,21 +16,25 @@ class Globals:
         self._instance = instance
 
     def _size(self, name: str) -> int:
-        return int(c.call("global_size", self._instance._handle, name, returns=ctypes.c_size_t))
+        return int(
+            c.call("global_size", self._instance._handle, c.text_of(name), returns=ctypes.c_size_t)
+        )
 
     def __getitem__(self, name: str) -> Any:
         room = ctypes.create_string_buffer(self._size(name))
-        c.do("global_read", self._instance._handle, name, room, len(room))
+        c.do("global_read", self._instance._handle, c.text_of(name), room, len(room))
         return decode(self._instance._handle, name, Part.GLOBAL, room.raw)
 
     def __setitem__(self, name: str, value: object) -> None:
         data = encode(self._instance._handle, name, Part.GLOBAL, value, self._size(name))
-        c.do("global_write", self._instance._handle, name, data, len(data))
+        c.do("global_write", self._instance._handle, c.text_of(name), data, len(data))
 
     def memory(self, name: str) -> memoryview:
-        """The bytes that programs use, which the view keeps. A constant's must not be written."""
+        """The bytes that programs use, which the view keeps."""
         handle, size = self._instance._handle, self._size(name)
-        return handle.view(c.fetch("instance_data", handle, name, size), size)
+        view = handle.view(c.fetch("instance_data", handle, c.text_of(name), size), size)
+        is_constant = c.call("global_is_constant", handle, c.text_of(name), returns=ctypes.c_bool)
+        return view.toreadonly() if is_constant else view
 
 
 class Instance(c.Closable):
@@ -50,11 +54,13 @@ class Instance(c.Closable):
         return Globals(self)
 
     def map(self, name: str) -> Map:
-        return Map(self, name, c.fetch("instance_map", self._handle, name))
+        return Map(self, name, c.fetch("instance_map", self._handle, c.text_of(name)))
 
     def program(self, name: str | None = None) -> Program:
         """Raises Refused if the verifier rejects it. An object's only program needs no name."""
-        return Program(self, self._runners, c.fetch("instance_program", self._handle, name))
+        return Program(
+            self, self._runners, c.fetch("instance_program", self._handle, c.text_of(name))
+        )
 
     def attach(self, name: str | None = None, **options: Any) -> Link:
         """Attaches a program, or a struct_ops variable, to the running kernel. The options are
@@ -63,5 +69,7 @@ class Instance(c.Closable):
 
     def attach_to_function(self, name: str | None, target: Program, function: str) -> Link:
         """Attaches a tracer or an extension to a function of `target`, on any engine."""
-        address = c.fetch("attach_to_function", self._handle, name, target._handle, function)
+        address = c.fetch(
+            "attach_to_function", self._handle, c.text_of(name), target._handle, c.text_of(function)
+        )
         return Link(c.Handle(address, self._handle, "link_close"))

@@ -31,9 +31,11 @@ def decode(text: bytes) -> str:
 
 def checked(kind: Any, value: Any) -> Any:
     """ctypes would drop the bits that do not fit."""
-    if isinstance(value, int) and kind is not c_void_p and kind(value).value != value:
+    if kind is c_char_p and not isinstance(value, bytes):
+        return text_of(value)
+    if isinstance(value, int) and kind not in (c_void_p, c_bool) and kind(value).value != value:
         raise OverflowError(f"{value} is out of range")
-    return text_of(value) if isinstance(value, str | os.PathLike) else value
+    return value
 
 
 class Sized(ctypes.Structure):
@@ -41,6 +43,8 @@ class Sized(ctypes.Structure):
 
     def __init__(self, **fields: Any) -> None:
         kinds = {field[0]: field[1] for field in self._fields_}
+        if unknown := fields.keys() - kinds.keys():
+            raise TypeError(f"there is no option {min(unknown)!r}")
         given = {
             name: checked(kinds[name], each) for name, each in fields.items() if each is not None
         }
@@ -99,6 +103,8 @@ class skep_engine_options(Sized):
         simulated=c_bool,
         pin_folder=c_char_p,
         token_folder=c_char_p,
+        notice=PRINT,
+        notice_data=c_void_p,
     )
 
 
@@ -179,7 +185,8 @@ library = open_library()
 
 
 def call(name: str, *arguments: Any, returns: Any = c_int) -> Any:
-    """Every integer is passed in 64 bits, of which a narrower parameter reads the low ones."""
+    """Every integer is passed in 64 bits, of which a narrower parameter reads the low ones. Text
+    must go through text_of, so that a user's number is never taken for an address."""
     function = getattr(library, f"skep_{name}")
     function.restype = returns
     return function(*map(to_argument, arguments))
@@ -188,8 +195,6 @@ def call(name: str, *arguments: Any, returns: Any = c_int) -> Any:
 def to_argument(value: Any) -> Any:
     if isinstance(value, ctypes.Structure):
         return ctypes.byref(value)
-    if isinstance(value, str | os.PathLike):
-        return text_of(value)
     return c_int64(value) if isinstance(value, int) else value
 
 

@@ -36,9 +36,9 @@ class Object(c.Closable):
 
     def __init__(self, source: c.AnyPath | bytes, name: str = "object") -> None:
         if isinstance(source, bytes):
-            self._adopt(c.fetch("object_open_memory", source, len(source), name))
+            self._adopt(c.fetch("object_open_memory", source, len(source), c.text_of(name)))
         else:
-            self._adopt(c.fetch("object_open", os.fspath(source)))
+            self._adopt(c.fetch("object_open", c.text_of(source)))
 
     def _adopt(self, address: int) -> None:
         super().__init__(c.Handle(address, close="object_close"))
@@ -78,9 +78,9 @@ class Object(c.Closable):
             names.append(c.decode(name))
         return names
 
-    def _change(self, action: str, *arguments: Any) -> None:
+    def _change(self, action: str, name: str, *arguments: Any) -> None:
         with self._lock:
-            c.do(f"object_{action}", self._handle, *arguments)
+            c.do(f"object_{action}", self._handle, c.text_of(name), *arguments)
 
     def set(self, variable: str, value: object) -> None:
         """A global's first value. It is checked when the object is verified or loaded."""
@@ -124,7 +124,7 @@ class Object(c.Closable):
         answers: Any = ("accept", "reject", "unknown")
         with self._lock:
             handle = self._handle
-            c.do("verify", handle, program, options, found)
+            c.do("verify", handle, c.text_of(program), options, found)
             message = c.decode(found.message)
         return Verdict(
             answers[found.answer],
@@ -140,7 +140,9 @@ class Object(c.Closable):
         given = c.skep_verify_options(**options)
         with self._lock:
             handle = self._handle
-            return json.loads(c.fetch("explain", handle, program, given, kind=ctypes.c_char_p))
+            return json.loads(
+                c.fetch("explain", handle, c.text_of(program), given, kind=ctypes.c_char_p)
+            )
 
     def load(self, engine: Engine | EngineKind = "jit") -> Instance:
         """With maps of its own. Each program is verified and loaded when it is first asked for."""

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from ctypes import c_int
 
-from ._native import AnyPath, do, fetch
+from ._native import AnyPath, do, fetch, text_of
 
 
 class Pinnable(ABC):
@@ -19,9 +19,9 @@ class Pinnable(ABC):
 
     def pin(self, path: AnyPath) -> None:
         """Keeps it until `path`, in a BPF file system, is unlinked."""
-        do("pin", self._descriptor(), path)
+        do("pin", self._descriptor(), text_of(path))
 
 
 def open_pin(path: AnyPath) -> int:
     """A descriptor, which is yours to close."""
-    return int(fetch("pin_open", path, kind=c_int))
+    return int(fetch("pin_open", text_of(path), kind=c_int))

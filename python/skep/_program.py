@@ -17,7 +17,7 @@ Data = bytes | bytearray | memoryview | SupportsBytes
 def packet(layers: str) -> bytes:
     """From a test file's layers, such as "ipv4 dst=10.0.0.1 / tcp dport=443"."""
     start, size = ctypes.c_void_p(), ctypes.c_size_t()
-    c.do("packet", layers, ctypes.byref(start), ctypes.byref(size))
+    c.do("packet", c.text_of(layers), ctypes.byref(start), ctypes.byref(size))
     return ctypes.string_at(start, size.value)
 
 
@@ -55,7 +55,7 @@ class Runner(c.Closable):
     def describe(self, statements: str) -> None:
         """Changes a simulated world, with a test file's statements such as "advance 31s"."""
         with self._lock:
-            c.do("runner_describe", self._handle, statements)
+            c.do("runner_describe", self._handle, c.text_of(statements))
 
     def run(self, packet: Data = b"", context: Data = b"") -> Result:
         """Raises Fault if a check stops the program."""
@@ -159,5 +159,5 @@ def attach(instance: c.Handle, name: str | None, options: dict[str, Any]) -> Lin
     fields["xdp_mode"] = number_of(fields.get("xdp_mode", "best"), "best", "generic", "native")
     orders = ("preorder", "postorder", "self", "ancestors", "children")
     fields["cgroup_order"] = number_of(fields.get("cgroup_order", orders[0]), *orders)
-    address = c.fetch("instance_attach", instance, name, c.skep_attach_options(**fields))
+    address = c.fetch("instance_attach", instance, c.text_of(name), c.skep_attach_options(**fields))
     return Link(c.Handle(address, instance, "link_close"))

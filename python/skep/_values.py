@@ -6,7 +6,7 @@ import ipaddress
 import json
 from typing import Any
 
-from ._native import Handle, do, fetch
+from ._native import Handle, do, fetch, text_of
 
 BYTES = (bytes, bytearray, memoryview, ctypes.Structure, ctypes.Union, ctypes.Array)
 
@@ -26,17 +26,19 @@ def spell(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} cannot be given to a BPF program")
 
 
-def to_json(value: object) -> str:
-    return json.dumps(value, default=spell)
+def to_json(value: object) -> bytes:
+    return json.dumps(value, default=spell).encode()
 
 
 def encode(instance: Handle, name: str, part: Part, value: object, size: int) -> bytes:
     if isinstance(value, BYTES):
         return bytes(value)
     room = ctypes.create_string_buffer(size)
-    do("encode", instance, name, part, to_json(value), room, size)
+    do("encode", instance, text_of(name), part, to_json(value), room, size)
     return room.raw
 
 
 def decode(instance: Handle, name: str, part: Part, data: bytes) -> Any:
-    return json.loads(fetch("decode", instance, name, part, data, len(data), kind=ctypes.c_char_p))
+    return json.loads(
+        fetch("decode", instance, text_of(name), part, data, len(data), kind=ctypes.c_char_p)
+    )

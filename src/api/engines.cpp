@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "api/handles.h"
+#include "api/wording.h"
 #include "loader/target_files.h"
 #include "ukernel/world/world.h"
 
@@ -67,6 +68,11 @@ skep_status skep_engine_open(const skep_engine_options* options, skep_engine** e
     host->verifies = !is_kernel && !given.skip_verification;
     host->checked = !given.unchecked;
     EngineOptions chosen{.checked = host->checked, .is_simulated = given.simulated};
+    if (given.notice != nullptr)
+      chosen.notify = [given](const Message& notice) {
+        given.notice(notice.text(word_for_c).c_str(), given.notice_data);
+      };
+    host->notify = chosen.notify;
     if (given.max_steps != 0) chosen.max_steps = given.max_steps;
     for (const skep_helper& helper : list_of(given.helpers, given.helper_count, "helpers"))
       host->helpers.insert(chosen.helpers.emplace_back(adapt(helper)).id);

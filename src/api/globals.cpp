@@ -50,6 +50,16 @@ size_t skep_global_size(const skep_instance* instance, const char* name) {
   return size;
 }
 
+bool skep_global_is_constant(const skep_instance* instance, const char* name) {
+  bool is_constant = false;
+  guard([&] {
+    const Object& object = require(instance, "instance").object->object();
+    is_constant =
+        object.sections[find_global(object, require_text(name, "name")).section].is_read_only();
+  });
+  return is_constant;
+}
+
 skep_status skep_global_read(skep_instance* instance, const char* name, void* value, size_t size) {
   return guard([&] {
     const std::scoped_lock lock(require(instance, "instance").host->mutex);

@@ -28,6 +28,7 @@ struct Host {
   std::mutex mutex;  // Over the target, and every instance.
   Target target;
   std::unique_ptr<Engine> engine;
+  Notify notify;
   bool is_kernel = false;
   bool verifies = true;
   bool checked = true;
@@ -88,13 +89,15 @@ struct skep_map {
 struct skep_link {
   skep::api::Loaded loaded;
   std::unique_ptr<skep::Link> link;
+  skep::api::Loaded replacement;  // Of the program that it was made for.
 };
 
 struct skep_instance : skep::api::Loaded {
   // The caller holds the host's mutex.
   skep_program& load(const char* name, skep::TracedFunction function = {});
 
-  skep::TracedFunction traced;  // By the program that is being loaded.
+  skep::TracedFunction traced;                 // By the program that is being loaded.
+  std::weak_ptr<skep::LoadedProgram> foreign;  // Or else the program in Linux that it is for.
   std::map<std::uint32_t, skep_program> programs;
   std::map<std::uint32_t, skep_map> maps;
   std::optional<std::vector<skep::RecordSource>> record_sources;

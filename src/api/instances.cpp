@@ -1,6 +1,8 @@
 #include "api/admission.h"
 #include "api/handles.h"
 #include "link/entry_points.h"
+#include "link/loadability.h"
+#include "sys/foreign_program.h"
 
 using namespace skep;
 using namespace skep::api;
@@ -32,13 +34,18 @@ skep_status skep_load(skep_engine* engine, const skep_object* object, skep_insta
         .link = {.runs_in_kernel = host.is_kernel},
         .settings = source.settings,
         .map_sizes = source.map_sizes,
-        .find_traced = [self = made.get()](const std::string&) { return self->traced; },
+        .find_traced =
+            [self = made.get()](const std::string& name) {
+              const auto foreign = self->foreign.lock();
+              return foreign == nullptr ? self->traced : sys::find_function(*foreign, name);
+            },
         .prepare = [self = made.get()](Engine&, Program& program,
                                        std::vector<Map*>&) { admit(*self, program); }};
     for (const HostType& type : host.types) options.link.bare_sections.push_back(type.section);
     const std::scoped_lock lock(host.mutex);
     made->object = std::make_shared<LoadedObject>(*host.engine, host.target, source.object,
                                                   std::move(options));
+    notify_of_pointers_in_data(source.object, host.notify);
     borrow_maps(*made, source);
     result = made.release();
   });

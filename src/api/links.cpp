@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "api/handles.h"
+#include "loader/attach_object.h"
+#include "sys/foreign_program.h"
+#include "sys/links.h"
 
 using namespace skep;
 using namespace skep::api;
@@ -52,9 +55,20 @@ skep_status skep_attach(skep_program* program, const skep_attach_options* option
 
 skep_status skep_instance_attach(skep_instance* instance, const char* name,
                                  const skep_attach_options* options, skep_link** link) {
-  skep_program* program = nullptr;
-  const skep_status status = skep_instance_program(instance, name, &program);
-  return status == SKEP_OK ? skep_attach(program, options, link) : status;
+  return guard([&] {
+    skep_link*& result = clear(link, "link");
+    const skep_attach_options given = read_sized(options);
+    const std::scoped_lock lock(require(instance, "instance").host->mutex);
+    if (!instance->host->is_kernel)
+      refuse("attaching to Linux needs " + Message(Remedy::kKernelEngine));
+    instance->traced = {};
+    const std::shared_ptr<LoadedProgram> foreign =
+        given.program == nullptr ? nullptr : sys::open_program(given.program);
+    instance->foreign = foreign;
+    result =
+        new skep_link{Loaded{instance->host, instance->object},
+                      attach_by_name(*instance->object, text_of(name), read_attach_point(given))};
+  });
 }
 
 skep_status skep_attach_to_function(skep_instance* instance, const char* program,
@@ -79,6 +93,26 @@ skep_status skep_attach_to_function(skep_instance* instance, const char* program
       refuse("{} was loaded for something else; use another instance",
              tracer.program.program().name);
     result = new skep_link{Loaded{instance->host, instance->object}, tracer.program.attach({})};
+  });
+}
+
+skep_status skep_link_read(skep_link* link,
+                           void (*receive)(const void* bytes, size_t size, void* data),
+                           void* data) {
+  return guard([&] {
+    require(receive, "receive");
+    sys::read_iterator(*require(link, "link").link,
+                       [&](ByteView bytes) { receive(bytes.data(), bytes.size(), data); });
+  });
+}
+
+skep_status skep_link_replace(skep_link* link, const skep_program* program) {
+  return guard([&] {
+    if (!require(link, "link").loaded.host->is_kernel ||
+        !require(program, "program").host->is_kernel)
+      refuse("replacing a link's program needs " + Message(Remedy::kKernelEngine));
+    sys::replace_program(*link->link, program->program);
+    link->replacement = *program;
   });
 }
 

@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "link/entry_points.h"
 #include "link/map_plan.h"
+#include "loader/attach_object.h"
 #include "object/map_definitions.h"
+#include "object/named_type.h"
 #include "object/record_type.h"
 
 namespace skep::skeleton {
@@ -95,7 +97,13 @@ void type_entries(MapPart& part, const MapSpec& spec, TypeWriter& types) {
   part.value = translate(spec.value(), spec.value_bytes, "_value");
 }
 
-std::vector<MapPart> outline_maps(const Object& object, TypeWriter& types) {
+std::vector<MapPart> outline_maps(const Object& object, const EventTypes& events,
+                                  TypeWriter& types) {
+  for (const auto& event : events) {
+    const auto map = std::ranges::find(object.maps, event.first, &MapDefinition::name);
+    if (map == object.maps.end() || info(map->spec.type).contents != MapContents::kEvents)
+      fail("it has no ring buffer or perf event array \"{}\"", event.first);
+  }
   const std::vector<RecordSource> sources = find_record_sources(object);
   Scope scope;
   std::vector<MapPart> parts;
@@ -107,7 +115,13 @@ std::vector<MapPart> outline_maps(const Object& object, TypeWriter& types) {
     with_context("map", map.name, [&] {
       if (info(map.spec.type).contents != MapContents::kEvents)
         return type_entries(part, map.spec, types);
-      const std::optional<HostType> record = translate_records(object, sources, index, types);
+      const auto chosen = events.find(map.name);
+      const std::optional<HostType> record =
+          chosen == events.end()
+              ? translate_records(object, sources, index, types)
+              : types.wrap_array(
+                    types.translate(find_named_type(object, chosen->second), chosen->second),
+                    chosen->second);
       if (!record || map.spec.type == MapType::kUserRingbuf) return;
       part.access = MapPart::Access::kEvents;
       part.value = *record;
@@ -133,14 +147,23 @@ void outline_programs(const Object& object, TypeWriter& types, Outline& outline)
     outline.programs.push_back({function.name, types.take_member(scope, function.name),
                                 loads_by_itself(object, function)});
   }
-  //@LINKS
+  for (const std::string& name : list_attachable(object)) {
+    const auto program = std::ranges::find(outline.programs, name, &ProgramPart::name);
+    if (!needs_no_options(object, name)) continue;
+    if (program == outline.programs.end()) {
+      outline.links.push_back({name, types.take_member(scope, name)});
+    } else {
+      outline.links.push_back({name, program->member, program->member});
+    }
+  }
 }
 
 }  // namespace
 
-Outline make_outline(const Object& object, const std::string& name, TypeWriter& types) {
+Outline make_outline(const Object& object, const std::string& name, const EventTypes& events,
+                     TypeWriter& types) {
   Outline outline{name, std::string(file_name(object.path))};
-  outline.maps = outline_maps(object, types);
+  outline.maps = outline_maps(object, events, types);
   outline.sections = outline_sections(object, types);
   outline_programs(object, types, outline);
   return outline;

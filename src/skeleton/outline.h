@@ -51,7 +51,10 @@ struct Outline {
   std::vector<LinkPart> links;
 };
 
-Outline make_outline(const Object& object, const std::string& name, TypeWriter& types);
+using EventTypes = std::map<std::string, std::string>;  // Types' names, by map.
+
+Outline make_outline(const Object& object, const std::string& name, const EventTypes& events,
+                     TypeWriter& types);
 
 // As a C string, on as many lines as it needs.
 std::string quote_bytes(ByteView bytes, std::string_view indent = "");

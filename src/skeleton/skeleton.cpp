@@ -7,6 +7,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "link/link_objects.h"
+#include "link/loadability.h"
 #include "object/named_type.h"
 #include "skeleton/interfaces.h"
 
@@ -76,17 +77,22 @@ std::string choose_name(const Request& request) {
   return name;
 }
 
+EventTypes parse_events(const std::vector<std::string>& texts) {
+  EventTypes events;
+  for (const std::string& text : texts) {
+    const std::vector<std::string_view> parts = split(text, '=');
+    if (parts.size() != 2) fail("expected MAP=TYPE, not \"{}\"", text);
+    events[std::string(parts[0])] = parts[1];
+  }
+  return events;
+}
+
 Bytes read_image(const Request& request) {
   if (request.objects.size() == 1 && request.libraries.empty()) {
     Bytes image = read_file(request.objects.front(), limits::kObjectFileBytes);
-    constexpr std::size_t kByteOrder = 5;  // EI_DATA, which is 2 for big-endian.
-    const bool is_elf = as_text(image).starts_with("\177ELF") && image.size() > kByteOrder;
-    if (is_elf && image[kByteOrder] == 2)
-      fail("{}: it is big-endian, so this machine's programs cannot load it",
-           request.objects.front());
-    if (is_elf) return image;
+    if (as_text(image).starts_with("\177ELF")) return image;
   }
-  return link_files(request.objects, request.libraries);
+  return link_files({request.objects, request.libraries}, [](const Message& /*given already*/) {});
 }
 
 btf::Type find_wanted_type(const Object& object, const std::string& name) {
@@ -99,17 +105,20 @@ btf::Type find_wanted_type(const Object& object, const std::string& name) {
 
 }  // namespace
 
-void write_skeleton(const Request& request) {
+void write_skeleton(const Request& request, const Notify& notify) {
   const Language language = choose_language(request.output);
   const bool is_c = language == Language::kC;
   const std::string name = choose_name(request);
-  const Bytes image = read_image(request);
+  const EventTypes events = parse_events(request.events);
   const Object object = open_objects(request.objects, request.libraries);
+  with_context(object.path, [&] { expect_host_order(object); });
+  notify_of_pointers_in_data(object, notify);
+  const Bytes image = read_image(request);
 
   TypeWriter types(language, name);
   (is_c ? reserve_c_names : reserve_cpp_names)(types);
   const Outline outline =
-      with_context(object.path, [&] { return make_outline(object, name, types); });
+      with_context(object.path, [&] { return make_outline(object, name, events, types); });
   for (const std::string& type : request.types)
     types.translate(find_wanted_type(object, type), type);
   const std::string interface =

@@ -1,8 +1,10 @@
-"""What gets installed: libskep.a, its examples, and the manuals."""
+"""What gets installed: the libraries, their examples, and the manuals."""
 
+import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 from harness import BUILD, ROOT, Desk
@@ -29,9 +31,18 @@ def test_the_header_is_plain_c(desk: Desk) -> None:
 
 def test_the_examples(desk: Desk) -> None:
     assert "PASSED  ] 4 tests" in desk.tool(BUILD / "firewall-test")
+    assert desk.tool(BUILD / "firewall-run") == "returned 2; port 80 has had 40 bytes\n"
     command = [BUILD / "filter-host", BUILD / "examples/filter.o"]
     done = subprocess.run(command, input="one\n!two\n", capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("one\n", "dropped: !two\n1 dropped\n")
+
+
+def test_the_python_package() -> None:
+    if "libasan" in subprocess.check_output(["ldd", BUILD / "libskep.so"], text=True):
+        pytest.skip("Python is not built with the sanitizers")
+    places = {"PYTHONPATH": str(ROOT / "python"), "SKEP_LIBRARY": str(BUILD / "libskep.so")}
+    command = [sys.executable, "-m", "pytest", "tests/python", "examples/test_firewall.py"]
+    subprocess.run(command, cwd=ROOT, env=os.environ | places, check=True)
 
 
 def test_bash_completes_commands_and_flags(desk: Desk) -> None:

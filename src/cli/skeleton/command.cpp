@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/object_flags.h"
+#include "cli/wording.h"
 #include "skeleton/skeleton.h"
 
 namespace skep::cli {
@@ -15,12 +16,13 @@ void add_flags(CLI::App& app, SkeletonCommand& command) {
                  "The prefix in C, or the namespace in C++; by default the file's name")
       ->type_name("NAME");
   add_repeatable(app, "--type", command.types, "NAME", "Define this struct, union or enum too");
+  add_repeatable(app, "--event-type", command.events, "MAP=TYPE", "The type of a buffer's records");
   app.add_option("-o,--output", command.output, "The header to write: .h for C, or .hpp for C++")
       ->required()
       ->type_name("FILE");
 }
 
-void execute(const SkeletonCommand& command) { skeleton::write_skeleton(command); }
+void execute(const SkeletonCommand& command) { skeleton::write_skeleton(command, tell_user); }
 
 }  // namespace
 
