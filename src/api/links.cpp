@@ -1,6 +1,7 @@
 // Attaching.
 
 #include <algorithm>
+#include <utility>
 
 #include "api/handles.h"
 #include "loader/attach_object.h"
@@ -112,7 +113,8 @@ skep_status skep_link_replace(skep_link* link, const skep_program* program) {
         !require(program, "program").host->is_kernel)
       refuse("replacing a link's program needs " + Message(Remedy::kKernelEngine));
     sys::replace_program(*link->link, program->program);
-    link->replacement = *program;
+    // An assignment would let go of an engine before its object.
+    const Loaded previous = std::exchange(link->replacement, *program);
   });
 }
 

@@ -180,7 +180,7 @@ TEST_P(Sharing, ARejectionComesWithTheVerifiersLog) {
   skep_program* program = nullptr;
   EXPECT_EQ(skep_instance_program(instance_.get(), "reckless", &program), SKEP_REFUSED);
   const std::string log = skep_last_log();
-  EXPECT_NE(log.find("(r1 +99)"), std::string::npos) << log;
+  EXPECT_NE(log.find("\n1: (71) r0 = "), std::string::npos) << log;
   EXPECT_NE(log.find("invalid access to packet"), std::string::npos) << log;
   EXPECT_EQ(skep_instance_program(instance_.get(), "absent", &program), SKEP_FAILED);
   EXPECT_STREQ(skep_last_log(), "");
