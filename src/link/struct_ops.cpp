@@ -60,6 +60,8 @@ StructOpsPlan plan_struct_ops(const Object& object, const Variable& variable, By
       target.find(btf::Kind::kStruct, "bpf_struct_ops_" + plan.table);
   const std::optional<btf::Member> data =
       wrapper ? member_named(wrapper->type, "data") : std::nullopt;
+  if (!wrapper && plan.table == "sched_ext_ops")
+    refuse("this kernel has no sched_ext, which takes Linux 6.12 and CONFIG_SCHED_CLASS_EXT");
   if (!wrapper || !data) refuse("this kernel lets no program implement struct {}", plan.table);
   const btf::Type theirs = wrapper->type.btf().type(data->type).resolved();
   plan.module = wrapper->module;

@@ -11,12 +11,8 @@ struct task_struct {
 } __attribute__((preserve_access_index));
 
 extern int scx_bpf_create_dsq(__u64 queue, int node) __ksym;
-
-// Linux 6.13 renamed these.
-extern void scx_bpf_dispatch(struct task_struct*, __u64 queue, __u64 slice, __u64) __ksym __weak;
-extern void scx_bpf_dsq_insert(struct task_struct*, __u64 queue, __u64 slice, __u64) __ksym __weak;
-extern _Bool scx_bpf_consume(__u64 queue) __ksym __weak;
-extern _Bool scx_bpf_dsq_move_to_local(__u64 queue) __ksym __weak;
+extern void scx_bpf_dsq_insert(struct task_struct*, __u64 queue, __u64 slice, __u64 flags) __ksym;
+extern _Bool scx_bpf_dsq_move_to_local(__u64 queue) __ksym;
 
 const volatile int start_result;
 int watched;
@@ -27,20 +23,10 @@ SEC("struct_ops.s") int start(void* ctx) { return start_result ?: scx_bpf_create
 SEC("struct_ops") void enqueue(__u64* ctx) {
   struct task_struct* task = (void*)ctx[0];
   if (task->tgid == watched) __sync_fetch_and_add(&queued, 1);
-  if (scx_bpf_dsq_insert) {
-    scx_bpf_dsq_insert(task, QUEUE, SLICE_NS, ctx[1]);
-  } else {
-    scx_bpf_dispatch(task, QUEUE, SLICE_NS, ctx[1]);
-  }
+  scx_bpf_dsq_insert(task, QUEUE, SLICE_NS, ctx[1]);
 }
 
-SEC("struct_ops") void dispatch(void* ctx) {
-  if (scx_bpf_dsq_move_to_local) {
-    scx_bpf_dsq_move_to_local(QUEUE);
-  } else {
-    scx_bpf_consume(QUEUE);
-  }
-}
+SEC("struct_ops") void dispatch(void* ctx) { scx_bpf_dsq_move_to_local(QUEUE); }
 
 SEC("struct_ops") void running(struct task_struct** ctx) {
   if (ctx[0]->tgid == watched) __sync_fetch_and_add(&turns, 1);

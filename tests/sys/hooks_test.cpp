@@ -453,9 +453,8 @@ TEST_F(GuestHooks, TcpUsesOurCongestionControl) {
 
 TEST_F(GuestHooks, OurSchedulerRunsAWorkload) {
   Hooked hooked("scheduler", {{"watched", std::to_string(getpid())}});
-  if (is_before({6, 12})) {
-    EXPECT_EQ(hooked.refusal("take_turns"),
-              "this kernel lets no program implement struct sched_ext_ops");
+  if (is_before({6, 16})) {  // Debian builds 6.12 without it.
+    EXPECT_TRUE(hooked.refusal("take_turns").starts_with("this kernel has no sched_ext"));
     return;
   }
   auto link = hooked.attach("take_turns");
@@ -555,7 +554,7 @@ TEST_F(GuestHooks, ALeftoverThatWasReplacedIsLeftAlone) {
       },
       [](pid_t child) { kill(child, SIGKILL); });
   run_shell("ip link set lo xdpgeneric off");
-  uapi::link_create_attr request{.prog_fd = ours.program("to_cpu").handle(),
+  uapi::link_create_attr request{.prog_fd = ours.program("extensible_by_another").handle(),
                                  .target_ifindex = if_nametoindex("lo"),
                                  .attach_type = uapi::BPF_XDP};
   const UniqueFd others(sys::bpf(uapi::BPF_LINK_CREATE, request));
