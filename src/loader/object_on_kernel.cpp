@@ -92,6 +92,7 @@ void ObjectOnKernel::link_and_verify(const ChosenProgram& chosen, Prediction& pr
 
   verifier::Options options = options_.verifier;
   options.kernel = kernel_.profile;
+  options.extended = options_.workspace.default_kind;
   if (options.log) options.log(fmt::format("{} on {}:", prediction.name, kernel_.profile.name()));
   verifier::Verdict& verdict = prediction.verdict;
   verdict = verifier::verify_program(*prediction.program, plans_, target, options);

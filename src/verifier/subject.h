@@ -39,7 +39,8 @@ class Subject {
   const Program& program;
   const KernelDescription& kernel;
   const Allowances allowances;
-  std::vector<KnownMap> maps;  // The program's, and then their inner maps.
+  std::vector<KnownMap> maps;   // The program's, and then their inner maps.
+  bool is_replacement = false;  // Then its entry point takes what a global function does.
 
   bool has(Feature feature) const { return kernel.has(feature); }
   ProgramType type() const { return program.kind.type; }

@@ -85,6 +85,21 @@ void charge_prints(const Program& program, Verdict& verdict, const Verdict& quie
   }
 }
 
+// A replacement is under the rules of the program that it goes into. Some kinds' rules depend on a
+// target of their own, which is not known.
+std::optional<Program> take_kind(const Program& program,
+                                 const std::optional<ProgramKind>& extended) {
+  using enum ProgramType;
+  if (program.kind.type != kExt || !extended || extended->type == kTracing ||
+      extended->type == kLsm || extended->type == kStructOps ||
+      !program.functions.front().declaration)
+    return std::nullopt;
+  Program replacement = program;
+  replacement.kind = *extended;
+  replacement.kind.flags &= ~program_flag::kSleepable;
+  return replacement;
+}
+
 }  // namespace
 
 std::string_view name_of(Answer answer) {
@@ -103,7 +118,9 @@ std::string describe(const Statistics& statistics) {
 Verdict verify_program(const Program& program, std::span<const MapPlan> plans, Target& target,
                        const Options& options) {
   Verdict verdict;
-  const Subject subject(program, plans, target, options.kernel);
+  const std::optional<Program> replacement = take_kind(program, options.extended);
+  Subject subject(replacement ? *replacement : program, plans, target, options.kernel);
+  subject.is_replacement = replacement.has_value();
   std::optional<Path> path;
   bool is_walking = false;
   try {

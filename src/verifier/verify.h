@@ -51,6 +51,9 @@ struct Options {
   bool finds_costs = false;
   bool ends_paths_at_prints = false;  // To see what the program would cost without them.
   std::function<void(std::string_view line)> log;
+
+  // For an freplace program: the kind of the one whose function it replaces.
+  std::optional<ProgramKind> extended;
 };
 
 // `plans` are its object's, and `target` is what it was linked for.

@@ -115,7 +115,10 @@ void check_before_walk(const Subject& subject) {
   const ProgramTypeInfo& type = info(subject.type());
   if (subject.type() == ProgramType::kExt || subject.type() == ProgramType::kUnspec)
     give_up(
-        "a program that replaces a function is verified against its target, which is not modelled");
+        Remedy::kGiveProgramType,
+        "a program that replaces a function is verified as its target's type, which is not known");
+  if (subject.is_replacement && !subject.kernel.has(ProgramType::kExt))
+    reject("freplace came in Linux {}", info(ProgramType::kExt).since.text());
   if (!subject.kernel.has(subject.type()))
     reject("programs of type {} came in Linux {}", type.name, type.since.text());
   check_attachment(subject);

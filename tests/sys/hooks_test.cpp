@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <net/if.h>
 #include <sched.h>
 #include <sys/mount.h>
@@ -505,6 +507,28 @@ int run_child(const std::function<void()>& body, const std::function<void(pid_t)
   kill(child, SIGCONT);
   waitpid(child, &status, 0);
   return status;
+}
+
+// No kernel that we can boot is from before links, so a filter answers as one would.
+TEST_F(GuestHooks, AbsentLinksAreMadeUpForInTheOlderWays) {
+  const auto body = [] {
+    std::array<sock_filter, 6> code{
+        {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+         BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_bpf, 0, 3),
+         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
+         BPF_JUMP(BPF_JMP | BPF_JEQ, uapi::BPF_LINK_CREATE, 0, 1),
+         BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)}};
+    const sock_fprog filter{code.size(), code.data()};
+    ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+    Hooked hooked;
+    for (const char* program : {"on_xdp", "on_tc", "on_cgroup", "on_flow_dissector", "on_kprobe"}) {
+      SCOPED_TRACE(program);
+      std::unique_ptr<Link> link = hooked.attach(program);
+      EXPECT_EQ(link->handle(), -1);
+      hooked.expect_to_fire(std::move(link), do_a_bit_of_everything);
+    }
+  };
+  EXPECT_EQ(run_child(body, {}), 0);
 }
 
 TEST_F(GuestHooks, WhatAKilledProcessLeftIsRemovedByTheNext) {

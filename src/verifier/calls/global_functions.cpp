@@ -200,7 +200,7 @@ bool is_context_type(const Subject& subject, btf::Type pointee) {
 
 State make_first_state(Path& path, std::size_t function, bool may_sleep) {
   State state{.frames = {make_frame(function, 0, kNoSlot)}, .may_sleep = may_sleep};
-  if (function == 0) {
+  if (function == 0 && !path.subject.is_replacement) {
     state.top().registers[1] = Register::pointer(Kind::kPtrToCtx);
     take_over_arguments(path, state);
     return state;
