@@ -55,9 +55,10 @@ add_custom_command(
   DEPENDS targets/shapes.c targets/target.h
   VERBATIM)
 add_custom_command(
-  OUTPUT libprobed.so
+  OUTPUT libprobed.so probed.zip
   COMMAND gcc -O2 -shared -fPIC -Wall -Werror ${CMAKE_CURRENT_SOURCE_DIR}/targets/probed.c
           -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/targets/probed.versions -o libprobed.so
+  COMMAND python3 -c "import zipfile; zipfile.ZipFile('probed.zip', 'w').write('libprobed.so')"
   DEPENDS targets/probed.c targets/probed.versions
   VERBATIM)
 add_custom_target(skep_shapes DEPENDS shapes libprobed.so)

@@ -12,19 +12,33 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "elf/zip.h"
 
 namespace skep::elf {
 namespace {
 
 class ProbedFile {
  public:
-  explicit ProbedFile(const std::string& path) : fd_(open_for_reading(path)) {
+  explicit ProbedFile(const std::string& path) {
+    const std::string file = file_to_probe(path);
     elf_version(EV_CURRENT);
-    elf_.reset(elf_begin(fd_.get(), ELF_C_READ, nullptr));
+    if (file == path) {
+      fd_ = open_for_reading(path);
+      elf_.reset(elf_begin(fd_.get(), ELF_C_READ, nullptr));
+    } else {
+      const FileContents archive(file, std::size_t{4} << 30);
+      const ByteView member = with_context(
+          file, [&] { return find_in_zip(archive.bytes(), path.substr(file.size() + 2)); });
+      start_ = member.data() - archive.bytes().data();
+      member_ = to_bytes(member);
+      elf_.reset(elf_memory(reinterpret_cast<char*>(member_.data()), member_.size()));
+    }
     if (gelf_getehdr(get(), &header_) == nullptr) fail("{} is not an ELF program or library", path);
     for (GElf_Phdr each{};
-         gelf_getphdr(get(), static_cast<int>(segments_.size()), &each) != nullptr;)
+         gelf_getphdr(get(), static_cast<int>(segments_.size()), &each) != nullptr;) {
+      each.p_offset += start_;
       segments_.push_back(each);
+    }
   }
 
   Elf* get() const { return elf_.get(); }
@@ -66,6 +80,8 @@ class ProbedFile {
 
  private:
   UniqueFd fd_;
+  Bytes member_;  // Of an archive, in which it lies at `start_`.
+  std::uint64_t start_ = 0;
   std::unique_ptr<Elf, decltype(&elf_end)> elf_{nullptr, elf_end};
   GElf_Ehdr header_{};
   std::vector<GElf_Phdr> segments_;

@@ -9,6 +9,11 @@
 // The places in a native program or library where a uprobe can go. Each is an offset in the file.
 namespace skep::elf {
 
+// A path may be "ARCHIVE!/MEMBER", for a file in a zip archive. Offsets are then the archive's.
+inline std::string file_to_probe(const std::string& path) {
+  return path.substr(0, path.find("!/"));
+}
+
 // Each name is "FUNCTION", "FUNCTION@VERSION", "FUNCTION@@VERSION", or the offset itself.
 std::vector<std::uint64_t> find_function_offsets(const std::string& path,
                                                  std::span<const std::string> names);

@@ -33,7 +33,7 @@ std::uint32_t count_attach_types(const KernelDescription& kernel) {
   return grown(kernel, 23, {{{5, 5}, 26}, {{5, 7}, 28}, {{5, 8}, 34}, {{5, 9}, 38}, {{5, 13}, 39},
                             {{5, 14}, 41}, {{5, 15}, 42}, {{5, 18}, 43}, {{6, 0}, 44}, {{6, 4}, 46},
                             {{6, 6}, 49}, {{6, 7}, 56}, {{6, 10}, 57}, {{6, 13}, 58},
-                            {{7, 0}, UINT32_MAX}});
+                            {{7, 0}, 59}, {{7, 2}, UINT32_MAX}});
 }
 
 std::uint32_t count_btf_kinds(const KernelDescription& kernel) {

@@ -1,5 +1,6 @@
 #include "elf/probe_sites.h"
 
+#include "base/files.h"
 #include "loader/attach_object.h"
 #include "support/engines.h"
 #include "sys/hooks/usdt_arguments.h"
@@ -25,6 +26,17 @@ TEST(ProbeSites, ANameMayHaveAVersion) {
   EXPECT_TRUE(error_of([] { offset_of("answer@V3"); }).ends_with("V3 of answer, but only: V1, V2"));
   EXPECT_TRUE(error_of([] { offset_of("listeners"); }).ends_with("is not code"));
   EXPECT_TRUE(error_of([] { offset_of("0x7000000"); }).ends_with("no code at offset 0x7000000"));
+}
+
+TEST(ProbeSites, ALibraryMayLieInAZipArchive) {
+  const std::string archive = SKEP_TEST_OBJECTS "/probed.zip";
+  const Bytes whole = read_file(archive, 1 << 20);
+  const std::size_t start = as_text(whole).find("\177ELF");
+  EXPECT_EQ(elf::match_function_offsets(archive + "!/libprobed.so", "sell"),
+            std::vector{start + offset_of("sell")});
+  EXPECT_TRUE(error_of([&] {
+                elf::match_function_offsets(archive + "!/other.so", "sell");
+              }).ends_with("probed.zip: it has no file other.so"));
 }
 
 TEST(ProbeSites, AUsdtProbeHasSeveralSites) {

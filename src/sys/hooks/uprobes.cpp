@@ -1,7 +1,5 @@
 #include "sys/hooks/uprobes.h"
 
-#include <sys/stat.h>
-
 #include <cerrno>
 #include <filesystem>
 
@@ -111,7 +109,7 @@ std::unique_ptr<Link> attach_to_uprobe(const Attaching& job) {
   Probe probe = parse_probe(target.substr(colon + 1), job.kind().hook == Hook::kUretprobe);
   const std::string path = find_binary(target.substr(0, colon), job.point.pid);
   probe.offset += elf::find_function_offsets(path, {&probe.name, 1}).front();
-  probe.name = path;
+  probe.name = elf::file_to_probe(path);
   probe.is_in_user_space = true;
   probe.cookie = job.point.cookie;
   return attach_uprobe(job, probe);
@@ -126,9 +124,10 @@ std::unique_ptr<Link> attach_to_uprobes(const Attaching& job) {
   const std::string path = find_binary(target.substr(0, colon), point.pid);
   const std::vector<std::uint64_t> offsets = choose_offsets(job, path, target.substr(colon + 1));
   const std::vector<std::uint64_t> cookies = list_cookies(point, offsets.size());
+  const std::string file = elf::file_to_probe(path);
   const bool on_return = job.kind().hook == Hook::kUretprobeMulti;
   uapi::link_create_attr request = job.link_to(0);
-  request.uprobe_multi = {.path = address_of(path.c_str()),
+  request.uprobe_multi = {.path = address_of(file.c_str()),
                           .offsets = address_of(offsets.data()),
                           .cookies = address_of(cookies.data()),
                           .cnt = static_cast<std::uint32_t>(offsets.size()),
@@ -148,7 +147,7 @@ std::unique_ptr<Link> attach_to_uprobes(const Attaching& job) {
   }
   auto probes = std::make_unique<LinkGroup>();
   for (std::size_t i = 0; i < offsets.size(); ++i)
-    probes->add(attach_uprobe(job, {true, on_return, path, offsets[i], 0, cookies[i]}));
+    probes->add(attach_uprobe(job, {true, on_return, file, offsets[i], 0, cookies[i]}));
   return probes;
 }
 

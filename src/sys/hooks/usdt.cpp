@@ -123,7 +123,7 @@ std::unique_ptr<Link> attach_to_usdt(const Attaching& job) {
     group->add(std::move(made));
   }
   for (const elf::UsdtSite& site : sites) {
-    Probe probe{true, false, path, site.offset, site.semaphore_offset};
+    Probe probe{true, false, elf::file_to_probe(path), site.offset, site.semaphore_offset};
     if (specs != nullptr) {
       with_context("probe", job.target(), [&] {
         const std::uint32_t index = entries->take(encode_spec(
@@ -132,7 +132,7 @@ std::unique_ptr<Link> attach_to_usdt(const Attaching& job) {
           probe.cookie = index;
           return;
         }
-        for (const std::uint64_t address : locate_site(job, path, site))
+        for (const std::uint64_t address : locate_site(job, probe.name, site))
           entries->note(address, index);
       });
     }

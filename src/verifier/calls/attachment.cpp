@@ -5,6 +5,7 @@
 #include "btf/c_syntax.h"
 #include "linux/hooks.h"
 #include "linux/name_lists.h"
+#include "linux/syscall_history.h"
 #include "verifier/helper_calls.h"
 #include "verifier/rejection.h"
 
@@ -93,6 +94,10 @@ bool kind_exists(const Subject& subject) {
                              subject.program.kind.hook == Hook::kRawTracepoint ||
                              subject.is(AttachType::kTraceRawTp);
   if (is_tracepoint && subject.is_sleepable() && !subject.has(Feature::kSleepableTracepoints))
+    return false;
+  if (const ProgramKind& kind = subject.program.kind;
+      kind.hook == Hook::kTracingMulti &&
+      static_cast<std::uint32_t>(kind.attach_type) >= count_attach_types(subject.kernel))
     return false;
   return subject.allowances.kind_exists() &&
          (!subject.is(AttachType::kTraceFsession) || subject.has(Feature::kFsession));

@@ -116,6 +116,9 @@ Register access_traced_argument(Path& path, const Access& access) {
   if (access.writes || access.offset < 0 || access.offset % 8 != 0)
     reject(diagnose_context_access(access),
            "the traced function's arguments can only be read, each from its start");
+  if (subject.program.kind.hook == Hook::kTracingMulti)
+    reject(diagnose_context_access(access),
+           "a program for many functions reads their arguments only with bpf_get_func_arg");
   // A tracepoint's first parameter is the kernel's own affair.
   const std::uint32_t hidden = subject.is(AttachType::kTraceRawTp) ? 1 : 0;
   std::uint32_t index = hidden;
