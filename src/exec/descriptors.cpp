@@ -70,12 +70,29 @@ int Descriptors::open(const Call& call, const OpenFile& file, int pages) {
 }
 
 std::optional<OpenFile> Descriptors::find(const Call& call, int fd) {
-  return fd < 0 ? std::nullopt : find(call.path_of(fd));
+  // Walking to the thread's folder is a third of the cost. Once that thread has gone, the folder
+  // is empty, even if another gets its id.
+  thread_local pid_t last_thread = 0;
+  thread_local UniqueFd folder;
+  if (fd < 0) return std::nullopt;
+  const std::string name = std::to_string(fd);
+  struct stat status{};
+  if (std::exchange(last_thread, call.thread) != call.thread ||
+      fstatat(folder.get(), name.c_str(), &status, 0) != 0) {
+    folder = UniqueFd(::open(call.proc_path("fd").c_str(), O_PATH | O_CLOEXEC));
+    fstatat(folder.get(), name.c_str(), &status, 0);
+  }
+  return find(status);
 }
 
 std::optional<OpenFile> Descriptors::find(const std::string& link_in_proc) {
   struct stat status{};
-  if (stat(link_in_proc.c_str(), &status) != 0 || status.st_dev != device_) return std::nullopt;
+  stat(link_in_proc.c_str(), &status);
+  return find(status);
+}
+
+std::optional<OpenFile> Descriptors::find(const struct stat& status) {
+  if (status.st_dev != device_) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   const auto found = files_.find(status.st_ino);
   return found == files_.end() ? std::nullopt : std::optional(found->second.open);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <map>
 #include <memory>
 #include <mutex>
@@ -48,6 +50,7 @@ class Descriptors : Pinned {
     std::weak_ptr<ukernel::UserMap> map;
   };
 
+  std::optional<ukernel::OpenFile> find(const struct stat& status);
   int find_pages(const ukernel::OpenFile& file);
 
   UniqueFd inotify_;

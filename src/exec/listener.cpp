@@ -24,7 +24,7 @@ bool has_no_callers(int listener) {
 }
 
 void serve(const std::shared_ptr<Pool>& pool) {
-  constexpr int kMostThreads = 64;
+  constexpr int kMostThreads = 256;
   while (true) {
     seccomp_notif asked{};
     if (ioctl(pool->listener, SECCOMP_IOCTL_NOTIF_RECV, &asked) != 0) {

@@ -109,6 +109,7 @@ void Streams::add(const Call& call, ukernel::UserMap& map, const UniqueFd& socke
   for (const Step step : {kMessage, kParser, kVerdict}) {
     if (programs.at(step) != nullptr) member.programs.at(step) = programs.at(step);
   }
+  if (programs[kVerdict] != nullptr) member.reading_map = map.id();
   ukernel::World& world = *tables_.shared.world;
   const std::scoped_lock acting(world.mutex);
   auto& sockets = world.part<ukernel::Sockets>();
@@ -130,6 +131,8 @@ bool Streams::sweep() {
         held[entry.first] = ukernel::list_real_sockets(tables_, *map);
       return !held[entry.first].contains(cookie);
     });
+    if (!member.maps.contains(member.reading_map))
+      member.programs[kParser] = member.programs[kVerdict] = nullptr;
   }
   std::erase_if(members_, [](const auto& each) { return each.second.maps.empty(); });
   return std::ranges::any_of(members_, [](const Members::value_type& each) {

@@ -16,7 +16,8 @@ class Streams : Pinned {
   Streams(ukernel::Tables& tables, std::function<void()> after_run)
       : tables_(tables), after_run_(std::move(after_run)) {}
 
-  // The socket takes the programs that the map has now, and keeps them while it is in any map.
+  // The socket takes the programs that the map has now, and reads through them while it is in
+  // that map. It sends through them while it is in any.
   void add(const Call& call, ukernel::UserMap& map, const UniqueFd& socket);
 
   // Forgets those that are in no map. Returns whether any that is left has a program.
@@ -34,6 +35,7 @@ class Streams : Pinned {
     ukernel::Flow flow;  // Of what it sends.
     std::map<std::uint32_t, std::weak_ptr<ukernel::UserMap>> maps;
     std::array<std::shared_ptr<ukernel::UserProgram>, 3> programs;  // By Step.
+    std::uint32_t reading_map = 0;  // That gave it its parser and verdict.
     Bytes unparsed;
   };
 

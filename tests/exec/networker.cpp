@@ -128,7 +128,6 @@ void use_sockmap(const Loaded& loaded) {
     std::ignore = recv(socket, text.data(), 4, MSG_WAITALL);
     std::printf("%s reads %s\n", name, text.data());
   };
-  show("dropped", or_errno(send(a, "x123", 4, 0)));
   show("to an egress", or_errno(write(a, "e123", 4)));
   read_from("d", d);
   show("to an ingress", or_errno(send(a, "i123", 4, 0)));
@@ -138,6 +137,8 @@ void use_sockmap(const Loaded& loaded) {
   const iovec piece{rest.data(), rest.size()};
   show("the rest", or_errno(writev(a, &piece, 1)));
   read_from("d", d);
+  // This is last, since some kernels go on dropping after it.
+  show("dropped", or_errno(send(a, "x123", 4, 0)));
   bpf_map_delete_elem(loaded.map("senders"), &first);
   show("out of its map", or_errno(write(a, "x789", 4)));
   read_from("b", b);

@@ -3,8 +3,8 @@
 
 FOLDER holds test_lru_map, test_lpm_map and test_maps with its objects, built from the kernel's
 tools/testing/selftests/bpf. test_maps stops at its first failure, so it is built without
-test_map_stress, with TASKS 4, and without the loop of test_sockmap that has a program redirect a
-real socket's data. It opens a raw socket, and so runs in a network namespace of its own.
+test_map_stress and with TASKS 4. It opens a raw socket, and so runs in a network namespace of its
+own.
 """
 
 import argparse

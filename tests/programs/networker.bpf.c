@@ -24,7 +24,6 @@ SEC("xdp") int report(void* context) {
 SEC("tc") int classify(void* context) { return 0; }
 
 SEC("sk_msg") int on_send(struct sk_msg_md* message) {
-  bpf_msg_pull_data(message, 0, 1, 0);
   const char* text = message->data;
   if (text + 1 > (char*)message->data_end || *text == 'x') return SK_DROP;
   if (*text != 'e' && *text != 'i') return SK_PASS;
