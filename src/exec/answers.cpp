@@ -14,6 +14,7 @@
 #include "exec/polls.h"
 #include "exec/supervisor.h"
 #include "exec/transfer.h"
+#include "ukernel/syscalls/attachments.h"
 #include "ukernel/syscalls/process.h"
 
 namespace skep::exec {
@@ -110,6 +111,7 @@ std::vector<Catch> Supervisor::list_catches(bool has_release) {
       {SYS_prlimit64, 1, kAllBits, RLIMIT_MEMLOCK},
       {SYS_setrlimit, 0, kAllBits, RLIMIT_MEMLOCK},
       {SYS_setsockopt, 2, kAllBits, SO_ATTACH_BPF},
+      {SYS_setsockopt, 2, kAllBits, SO_DETACH_BPF},
       {SYS_sendto},
       {SYS_sendmsg, 2, kOwnMessageFlag, 0},
       {SYS_recvfrom},
@@ -233,6 +235,9 @@ Reply Supervisor::answer_perf_open(Call& call) {
   if (!call.read(call.arguments[0], mutable_bytes_of(given).first(PERF_ATTR_SIZE_VER1)))
     return -EFAULT;
   if (call.fd_at(2) >= static_cast<int>(possible_cpus())) return -EINVAL;
+  if (call.fd_at(1) > 0 && !ukernel::has_process(call.fd_at(1)) &&
+      (call.arguments[4] & PERF_FLAG_PID_CGROUP) == 0)
+    return -ESRCH;
   const auto event = std::make_shared<Event>(given);
   if (call.fd_at(2) >= 0) event->cpu = call.fd_at(2);
   const bool is_on_return = (given.config & 1) != 0;
@@ -295,11 +300,16 @@ Reply Supervisor::answer_send(Call& call) {
 Reply Supervisor::attach_to_socket(Call& call) {
   int fd = -1;
   if (call.fd_at(1) != SOL_SOCKET) return std::nullopt;
-  if (!call.read(call.arguments[3], mutable_bytes_of(fd))) return -EFAULT;
-  auto program = descriptors_.find_object<ukernel::UserProgram>(call, fd);
-  if (program == nullptr || program->program().kind.type != ProgramType::kSocketFilter)
-    return -EINVAL;
-  hooks_.attach(std::move(program), nullptr);
+  const std::uint64_t socket = call.inode_of(call.fd_at(0));
+  std::shared_ptr<ukernel::UserProgram> program;
+  if (call.fd_at(2) == SO_ATTACH_BPF) {
+    if (!call.read(call.arguments[3], mutable_bytes_of(fd))) return -EFAULT;
+    program = descriptors_.find_object<ukernel::UserProgram>(call, fd);
+    if (program == nullptr || program->program().kind.type != ProgramType::kSocketFilter)
+      return -EINVAL;
+  }
+  // Linux may have a classic filter to take off.
+  if (!hooks_.set_socket_filter(socket, std::move(program))) return std::nullopt;
   note_attachments();
   return 0;
 }

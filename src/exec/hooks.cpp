@@ -18,8 +18,14 @@ using ukernel::SyscallSide;
 void Hooks::attach(std::shared_ptr<ukernel::UserProgram> program,
                    const std::shared_ptr<ukernel::PerfEvent>& event) {
   const std::scoped_lock lock(mutex_);
-  unlinked_.push_back({std::move(program)});
-  if (event != nullptr) unlinked_.back().event = event;
+  unlinked_.push_back({std::move(program), event});
+}
+
+bool Hooks::set_socket_filter(std::uint64_t inode, std::shared_ptr<ukernel::UserProgram> program) {
+  const std::scoped_lock lock(mutex_);
+  if (program == nullptr) return socket_filters_.erase(inode) != 0;
+  socket_filters_[inode] = std::move(program);
+  return true;
 }
 
 void Hooks::add(const std::shared_ptr<ukernel::UserProgram>& program,
@@ -51,9 +57,9 @@ void Hooks::add(const std::shared_ptr<ukernel::UserProgram>& program,
 void Hooks::refresh() {
   const std::scoped_lock lock(mutex_);
   attached_.clear();
-  unlinked_.remove_if([](const Unlinked& each) { return each.event && each.event->expired(); });
-  for (const Unlinked& each : unlinked_)
-    add(each.program, each.event ? each.event->lock().get() : nullptr, nullptr);
+  unlinked_.remove_if([](const Unlinked& each) { return each.event.expired(); });
+  for (const Unlinked& each : unlinked_) add(each.program, each.event.lock().get(), nullptr);
+  for (const auto& [inode, program] : socket_filters_) add(program, nullptr, nullptr);
   for (const std::shared_ptr<ukernel::UserLink>& link : list_attachments(tables_)) {
     const std::scoped_lock reading(tables_.links_mutex);
     // One on another program's function runs with that program.

@@ -16,9 +16,12 @@ class Hooks : Pinned {
   Hooks(ukernel::Tables& tables, std::function<void()> after_run)
       : tables_(tables), after_run_(std::move(after_run)) {}
 
-  // Without a link. It lasts as long as `event`, or for ever if that is null, as for a socket.
+  // Without a link. It lasts as long as `event`.
   void attach(std::shared_ptr<ukernel::UserProgram> program,
               const std::shared_ptr<ukernel::PerfEvent>& event);
+
+  // A null program takes it off. Returns whether that changed anything.
+  bool set_socket_filter(std::uint64_t inode, std::shared_ptr<ukernel::UserProgram> program);
 
   // Looks again at what is attached.
   void refresh();
@@ -47,7 +50,7 @@ class Hooks : Pinned {
 
   struct Unlinked {
     std::shared_ptr<ukernel::UserProgram> program;
-    std::optional<std::weak_ptr<ukernel::PerfEvent>> event;
+    std::weak_ptr<ukernel::PerfEvent> event;
   };
 
   void add(const std::shared_ptr<ukernel::UserProgram>& program, const ukernel::PerfEvent* event,
@@ -58,6 +61,7 @@ class Hooks : Pinned {
   std::function<void()> after_run_;
   std::mutex mutex_;
   std::list<Unlinked> unlinked_;
+  std::map<std::uint64_t, std::shared_ptr<ukernel::UserProgram>> socket_filters_;  // By inode.
   std::list<Attached> attached_;
   Call* own_call_ = nullptr;  // Whose memory is the user's.
 };

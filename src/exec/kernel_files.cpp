@@ -162,9 +162,24 @@ std::optional<std::string> KernelFiles::make_text(const std::string& path) {
   return std::nullopt;
 }
 
+void KernelFiles::prepare_to_make(const std::string& path) {
+  const std::string parent = std::filesystem::path(path).parent_path();
+  if (!is_within(parent, kCgroupRoot) || file_exists(path) || access(parent.c_str(), F_OK) != 0 ||
+      access(parent.c_str(), W_OK) == 0)
+    return;
+  const std::scoped_lock lock(mutex_);
+  std::filesystem::create_directories(folder_ + parent);
+  cgroups_.insert(path);
+}
+
 std::optional<std::string> KernelFiles::locate(std::string path) {
   constexpr std::string_view kOldTracingRoot = "/sys/kernel/debug/tracing";
   if (is_within(path, kPinRoot)) return folder_ + path;
+  if (is_within(path, kCgroupRoot)) {
+    const std::scoped_lock lock(mutex_);
+    const bool is_ours = std::ranges::any_of(cgroups_, std::bind_front(is_within, path));
+    return is_ours ? std::optional(folder_ + path) : std::nullopt;
+  }
   if (is_within(path, kOldTracingRoot)) path.replace(0, kOldTracingRoot.size(), kTracingRoot);
   const bool tells_release = is_within(path, "/sys/kernel/btf") || path == "/proc/config.gz" ||
                              path.starts_with("/boot/config-") || path == "/proc/version" ||

@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@
 namespace skep::exec {
 
 inline constexpr std::string_view kPinRoot = "/sys/fs/bpf";
+inline constexpr std::string_view kCgroupRoot = "/sys/fs/cgroup";
 inline constexpr std::string_view kTracingRoot = "/sys/kernel/tracing";
 
 // The numbers that perf_event_open(2) knows probes by.
@@ -40,6 +42,9 @@ class KernelFiles : Pinned {
   // Where we keep what has this absolute, normal path. Absent if it is the real file's.
   std::optional<std::string> locate(std::string path);
 
+  // The command is about to make this folder. A cgroup that Linux would not let it make is ours.
+  void prepare_to_make(const std::string& path);
+
   // A tracepoint, as "CATEGORY/NAME", or a probe that was defined in tracefs.
   std::optional<ProgramKind> find_tracepoint(std::uint64_t id);
 
@@ -64,6 +69,7 @@ class KernelFiles : Pinned {
   std::optional<std::string> release_;
   UniqueFd trace_pipe_ = open_trace_pipe();
   std::mutex mutex_;
+  std::set<std::string> cgroups_;
   std::vector<std::string> tracepoints_;  // By id, from 1.
 };
 

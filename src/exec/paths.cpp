@@ -21,7 +21,7 @@ namespace skep::exec {
 namespace {
 
 struct PathCall {
-  enum class Kind : std::uint8_t { kPlain, kOpens, kReadsLink };
+  enum class Kind : std::uint8_t { kPlain, kMakesFolder, kOpens, kReadsLink };
 
   std::int64_t number;
   std::size_t
@@ -39,7 +39,7 @@ constexpr auto kPathCalls = std::to_array<PathCall>({
     {SYS_readlinkat, 1, PathCall::Kind::kReadsLink},
     {SYS_faccessat, 1},
     {SYS_faccessat2, 1},
-    {SYS_mkdirat, 1},
+    {SYS_mkdirat, 1, PathCall::Kind::kMakesFolder},
     {SYS_unlinkat, 1},
     {SYS_fchmodat, 1},
     {SYS_renameat, 1, {}, 3},
@@ -50,7 +50,7 @@ constexpr auto kPathCalls = std::to_array<PathCall>({
     {SYS_lstat, 0, {}, 0, 1, sizeof(struct stat)},
     {SYS_readlink, 0, PathCall::Kind::kReadsLink},
     {SYS_access, 0},
-    {SYS_mkdir, 0},
+    {SYS_mkdir, 0, PathCall::Kind::kMakesFolder},
     {SYS_rmdir, 0},
     {SYS_unlink, 0},
     {SYS_chmod, 0},
@@ -127,6 +127,7 @@ Reply Paths::describe_file_system(Call& call) {
   struct statfs facts{};
   if (statfs(ours->c_str(), &facts) != 0) return -errno;
   facts.f_type = SYSFS_MAGIC;
+  if (is_within(path, kCgroupRoot)) facts.f_type = CGROUP2_SUPER_MAGIC;
   if (is_within(path, kPinRoot)) facts.f_type = BPF_FS_MAGIC;
   if (is_within(*ours, files_.folder() + std::string(kTracingRoot))) facts.f_type = TRACEFS_MAGIC;
   return call.give(call.arguments[1], bytes_of(facts));
@@ -139,13 +140,15 @@ Reply Paths::answer(Call& call) {
   const std::string given = call.read_path(call.arguments.at(how->path));
   if (!may_be_ours(given)) return std::nullopt;
   const std::string path = normalised(given);
+  if (how->kind == PathCall::Kind::kMakesFolder) files_.prepare_to_make(path);
   const std::optional<std::string> ours = files_.locate(path);
   if (!ours) {
     if (path == "/proc/self/mem" && files_.has_release() &&
         !set_vdso_version(call, tables_.kernel->version().linux_version_code()))
       tables_.on_lack("its own version in the vDSO, which this host will not let it change");
     const bool may_be_descriptor =
-        how->kind != PathCall::Kind::kPlain && path.starts_with("/proc/");
+        (how->kind == PathCall::Kind::kOpens || how->kind == PathCall::Kind::kReadsLink) &&
+        path.starts_with("/proc/");
     return may_be_descriptor ? describe_descriptor(call, path, how->path + 1) : std::nullopt;
   }
   if (how->kind == PathCall::Kind::kReadsLink)

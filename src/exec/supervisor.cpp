@@ -125,6 +125,7 @@ void Supervisor::watch_syscalls_if_needed() {
 void Supervisor::show_own_call(Call& call, Reply result) {
   try {
     const auto turn = take_turn();
+    sweep(false);  // Its last call may have closed a link.
     hooks_.fire_own_call(call, result);
     const bool writes = call.number == SYS_write || call.number == SYS_writev;
     if (writes && !result && streams_.governs(call, call.fd_at(0)))

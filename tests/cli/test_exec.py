@@ -191,6 +191,42 @@ def test_a_capture_drives_what_iproute2_attached(
     assert both.run("--pcap", "in.pcap", "--", "sh", "-c", script)[0].endswith(": 77\n")
 
 
+def test_an_iterator_reads_and_changes_a_maps_elements(stand: Stand) -> None:
+    if not Path("/sys/kernel/btf/vmlinux").exists():
+        pytest.skip("this kernel has no BTF")
+    source = """struct meta { void *seq; };
+    struct bpf_iter__bpf_map_elem { struct meta *meta; void *map; char *key; char *value; };
+    SEC("iter/bpf_map_elem") int entry(struct bpf_iter__bpf_map_elem *ctx) {
+      char *value = ctx->value;
+      if (value) ++*value;
+      return 0; }"""
+    script = f"""set -e
+    {BPFTOOL} map create /sys/fs/bpf/m type hash key 1 value 1 entries 4 name mine
+    for key in 1 2; do {BPFTOOL} map update name mine key $key value $key; done
+    ./skep-networker {stand.desk.compile("walk", source)} iterator
+    {BPFTOOL} -j map dump name mine"""
+    dump = json.loads(stand.run("--", "sh", "-c", script)[0])
+    assert sorted(row["key"] + row["value"] for row in dump) == [["0x01", "0x02"], ["0x02", "0x03"]]
+
+
+def test_a_closed_link_sees_no_more_of_the_commands_calls(both: Stand) -> None:
+    source = """int runs;
+    SEC("tp/syscalls/sys_enter_getsid") int entry(void *ctx) { return ++runs; }"""
+    name = both.desk.compile("count", source)
+    assert both.run("--", "./skep-networker", name, "closing")[0] == "runs: 1\n"
+
+
+def test_a_cgroup_can_be_made_and_attached_to(stand: Stand) -> None:
+    if not Path("/sys/fs/cgroup").is_dir():
+        pytest.skip("this system has no /sys/fs/cgroup")
+    name = stand.desk.compile("allow", 'SEC("cgroup/sock") int entry(void *ctx) { return 1; }')
+    script = f"""set -e; mkdir /sys/fs/cgroup/skep-test; {BPFTOOL} prog load {name} /sys/fs/bpf/p
+    {BPFTOOL} cgroup attach /sys/fs/cgroup/skep-test sock_create pinned /sys/fs/bpf/p
+    {BPFTOOL} -j cgroup show /sys/fs/cgroup/skep-test"""
+    assert [row["name"] for row in json.loads(stand.run("--", "sh", "-c", script)[0])] == ["entry"]
+    assert not Path("/sys/fs/cgroup/skep-test").exists()
+
+
 def test_a_hook_is_given_its_arguments(stand: Stand) -> None:
     stand.desk.write("events", "program vfs_read\narg 3 = 21\nrun 2\n")
     name = reporter(stand, "kprobe/vfs_read", "ctx[12]")

@@ -1,7 +1,7 @@
 // A libbpf application that attaches in the older ways, and waits without epoll. It prints what
 // each step gives, so that a run under `skep exec` can be compared with one on Linux.
 //
-//   skep-networker OBJECT netlink|poll|sockmap
+//   skep-networker OBJECT netlink|poll|sockmap|iterator|closing
 
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
@@ -144,6 +144,25 @@ void use_sockmap(const Loaded& loaded) {
   read_from("b", b);
 }
 
+void use_iterator(const Loaded& loaded) {
+  bpf_iter_link_info walked{.map = {static_cast<__u32>(bpf_obj_get("/sys/fs/bpf/m"))}};
+  const bpf_link_create_opts options{
+      .sz = sizeof options, .iter_info = &walked, .iter_info_len = sizeof walked};
+  const int link = bpf_link_create(loaded.program("entry"), 0, BPF_TRACE_ITER, &options);
+  char letter = 0;
+  if (read(bpf_iter_create(link), &letter, 1) != 0) std::abort();
+}
+
+void close_link(const Loaded& loaded) {
+  bpf_link* link = bpf_program__attach(bpf_object__next_program(loaded.object, nullptr));
+  getsid(0);
+  bpf_link__destroy(link);
+  getsid(0);
+  int runs = 0;
+  bpf_map_lookup_elem(loaded.map(".bss"), &runs, &runs);
+  show("runs", runs);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -155,6 +174,8 @@ int main(int argc, char** argv) {
     use_xdp(loaded);
     use_tc(loaded);
   }
+  if (subject == "iterator") use_iterator(loaded);
+  if (subject == "closing") close_link(loaded);
   if (subject == "poll") use_poll(loaded);
   if (subject == "sockmap") use_sockmap(loaded);
   return 0;

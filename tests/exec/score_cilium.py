@@ -16,7 +16,7 @@ from pathlib import Path
 from kernel_scores import AS_NOBODY, SKEP, skip
 
 PASSING = Path(__file__).with_name("cilium.passing")
-PACKAGES = [".", "btf", "features", "perf", "ringbuf", "pin"]
+PACKAGES = [".", "btf", "features", "perf", "ringbuf", "pin", "link"]
 PATIENCE_SECONDS = 60
 
 

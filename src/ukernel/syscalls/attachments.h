@@ -15,6 +15,9 @@ std::vector<std::shared_ptr<UserLink>> list_attachments(Tables& tables);
 // Whether a probe can be put on that function, as far as the kernel's types show.
 bool may_have_function(Target& kernel, std::string_view name);
 
+// Whether the host has a process or thread with that id, which is positive.
+bool has_process(int pid);
+
 // Undoes every BPF_PROG_ATTACH.
 void detach_all(Tables& tables);
 

@@ -165,6 +165,7 @@ int link_uprobes(const Command& command, const LinkRequest& given, UserLink link
           EINVAL);
   link.type = uapi::BPF_LINK_TYPE_UPROBE_MULTI;
   make_probes(link, probes.cnt, probes.flags);
+  require(probes.pid == 0 || has_process(static_cast<int>(probes.pid)), ESRCH);
   link.pid = probes.pid;
   link.tracepoint = command.read_string(probes.path, PATH_MAX);
   // Only the caller knows where a relative path, or one through /proc/self, leads.
@@ -224,6 +225,8 @@ bool may_have_function(Target& kernel, std::string_view name) {
   return std::ranges::any_of(list_syscalls(), is_wrapped) ||
          kernel.find(btf::Kind::kFunction, name);
 }
+
+bool has_process(int pid) { return getpgid(pid) >= 0; }
 
 int commands::link_create(const Command& command) {
   const auto given = command.attributes<LinkRequest>();
