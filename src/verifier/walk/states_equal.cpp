@@ -20,6 +20,12 @@ namespace {
 constexpr std::uint64_t kAllMisc = 0x0101010101010101;
 static_assert(Byte::kMisc == Byte{1} && Byte::kInvalid == Byte{0});
 
+// A kernel without 32-bit bounds has none to compare. Ours then only say how it would truncate.
+bool covers(const Subject& subject, const Scalar& saved, const Scalar& now) {
+  if (subject.has(Feature::kAlu32Bounds)) return saved.covers(now);
+  return saved.whole.covers(now.whole) && saved.var_off.covers(now.var_off);
+}
+
 bool have_same_base(const Register& a, const Register& b) {
   return a.flags == b.flags && a.subject == b.subject && a.btf == b.btf &&
          (a.owner == b.owner || a.is(Kind::kPtrToBtfId));
@@ -68,7 +74,7 @@ bool Matcher::scalar_safe(const Register& saved, const Register& now) {
   const bool is_wildcard =
       !saved.precise && (!now.precise || subject_.has(Feature::kImpreciseCheckpoints));
   if (is_wildcard && strictness_ == Strictness::kSafety) return true;
-  if (!saved.value.covers(now.value)) return false;
+  if (!covers(subject_, saved.value, now.value)) return false;
   if (!subject_.has(Feature::kRegsafeScalarIds) ||
       (saved.id == 0 && subject_.has(Feature::kUnlinkedScalarsMatch)))
     return true;
@@ -95,9 +101,10 @@ bool Matcher::old_pointer_safe(const Register& saved, const Register& now) {
     return true;
   if (saved.is_in_packet())
     return packet_range_safe(saved, now) && (saved.id == 0 || check_ids(saved.id, now.id)) &&
-           saved.value.covers(now.value);
+           covers(subject_, saved.value, now.value);
   if (!saved.is(Kind::kPtrToMapValue) && !saved.is(Kind::kPtrToMapKey)) return false;
-  return saved.has(flag::kMaybeNull) ? check_ids(saved.id, now.id) : saved.value.covers(now.value);
+  return saved.has(flag::kMaybeNull) ? check_ids(saved.id, now.id)
+                                     : covers(subject_, saved.value, now.value);
 }
 
 bool Matcher::regsafe(const Register& saved, const Register& now) {
@@ -109,7 +116,7 @@ bool Matcher::regsafe(const Register& saved, const Register& now) {
   if (!subject_.has(Feature::kRegsafePointerIds) && !saved.is_scalar())
     return old_pointer_safe(saved, now);
   const auto offsets_cover = [&] {
-    if (saved.offset == now.offset) return saved.value.covers(now.value);
+    if (saved.offset == now.offset) return covers(subject_, saved.value, now.value);
     return subject_.has(Feature::kPtrOffsetInVarOff) && saved.offset == 0 &&
            now.has_fixed_offset() && saved.value.contains(now.fixed_offset());
   };
