@@ -2,9 +2,51 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace skep::profiler {
+
+EventTypes time_events(bool on_cpu, bool off_cpu, std::uint64_t period_ns) {
+  EventTypes events;
+  if (on_cpu) events[Event::kOnCpu] = {"cpu", std::string(kNanoseconds), period_ns};
+  if (off_cpu) events[Event::kOffCpu] = {"off_cpu", std::string(kNanoseconds)};
+  return events;
+}
+
+void Timeline::add(const Moment& moment) {
+  if (bound_ == 0) return;
+  if (moments_.size() >= bound_) coarsen();
+  moments_.push_back(moment);
+}
+
+void Timeline::coarsen() {
+  std::ranges::sort(moments_, {},
+                    [](const Moment& each) { return std::tie(each.key, each.time_ns); });
+  const std::uint64_t last_ns = std::ranges::max(moments_, {}, &Moment::time_ns).time_ns;
+  const std::size_t enough = bound_ - bound_ / 4;
+  while (moments_.size() >= enough && resolution_ns_ <= last_ns / 2) {
+    resolution_ns_ *= 2;
+    auto kept = moments_.begin();
+    for (auto each = kept + 1; each != moments_.end(); ++each) {
+      if (each->key == kept->key &&
+          each->time_ns / resolution_ns_ == kept->time_ns / resolution_ns_) {
+        kept->weight += each->weight;
+      } else {
+        *++kept = *each;
+      }
+    }
+    moments_.erase(kept + 1, moments_.end());
+  }
+  // Nearly all are different, so that the profile's stacks take more room than their times.
+  if (moments_.size() >= enough) bound_ *= 2;
+}
+
+void Profile::add(SampleKey key, Weight weight, std::uint64_t time_ns) {
+  samples[key] += weight;
+  timeline.add({key, time_ns, weight});
+}
 
 std::uint64_t Profile::count() const {
   std::uint64_t total = 0;
@@ -31,13 +73,31 @@ SampleKey Profile::adopt(const Profile& other, SampleKey key) {
           labels.add(other.labels[key.labels]), key.event};
 }
 
+void Profile::rewrite_keys(const std::function<std::optional<SampleKey>(SampleKey)>& change) {
+  std::map<SampleKey, SampleKey> changed;
+  for (const auto& [key, weight] : std::exchange(samples, {})) {
+    const std::optional<SampleKey> other = change(key);
+    if (!other) continue;
+    samples[*other] += weight;
+    changed.emplace_hint(changed.end(), key, *other);
+  }
+  std::vector<Timeline::Moment>& moments = timeline.edit();
+  std::size_t kept = 0;
+  for (const Timeline::Moment& moment : moments) {
+    const auto found = changed.find(moment.key);
+    if (found != changed.end()) moments[kept++] = {found->second, moment.time_ns, moment.weight};
+  }
+  moments.resize(kept);
+}
+
 void Profile::rewrite_stacks(const std::function<void(Frames&, Event)>& change) {
   const StackTree old = std::exchange(stacks, {});
-  for (const auto& [key, weight] : std::exchange(samples, {})) {
+  rewrite_keys([&](SampleKey key) {
     Frames frames = old[key.stack];
     change(frames, key.event);
-    samples[{stacks.add(frames), key.thread, key.labels, key.event}] += weight;
-  }
+    key.stack = stacks.add(frames);
+    return key;
+  });
 }
 
 }  // namespace skep::profiler

@@ -12,13 +12,32 @@
 #include "base/stack_tree.h"
 
 // What was sampled, as plain data. Everything is kept once, so that a longer run of the same code
-// takes no more room.
+// takes no more room, but for the times of its samples, which have a bound.
 namespace skep::profiler {
 
 struct Binary;
 struct Language;
 
+// A profile numbers its other events as it likes, from 2.
 enum class Event : std::uint8_t { kOnCpu, kOffCpu };
+
+// Units, under pprof's names.
+inline constexpr std::string_view kNanoseconds = "nanoseconds";
+inline constexpr std::string_view kBytes = "bytes";
+inline constexpr std::string_view kCount = "count";
+
+// What the samples of an event measure.
+struct EventType {
+  std::string name;
+  std::string unit;          // Of Weight::value.
+  std::uint64_t period = 0;  // How much of the unit passes between samples; 0 if that varies.
+  bool operator==(const EventType&) const = default;
+};
+
+using EventTypes = std::map<Event, EventType>;
+
+// Time on the CPU, time off it, or both.
+EventTypes time_events(bool on_cpu, bool off_cpu, std::uint64_t period_ns);
 
 template <typename T>
 using ByEvent = std::array<T, 2>;
@@ -80,13 +99,42 @@ struct SampleKey {
 };
 
 struct Weight {
-  std::uint64_t count = 0;
-  std::uint64_t ns = 0;
+  std::uint64_t count = 0;  // Of samples.
+  std::uint64_t value = 0;  // What they stand for, in their event's unit.
 
   void operator+=(Weight more) {
     count += more.count;
-    ns += more.ns;
+    value += more.value;
   }
+};
+
+// When samples were taken. At its bound it halves its resolution, and merges the equal samples
+// that then fall together, so no weight is lost.
+class Timeline {
+ public:
+  struct Moment {
+    SampleKey key;
+    std::uint64_t time_ns = 0;  // Since the profile's start. A wait has that of its beginning.
+    Weight weight;
+  };
+
+  static constexpr std::size_t kUsualBound = 1 << 20;  // 40 MB.
+
+  // With a bound of 0 it keeps nothing.
+  explicit Timeline(std::size_t bound) : bound_(bound) {}
+  Timeline() = default;
+
+  void add(const Moment& moment);
+  const std::vector<Moment>& moments() const { return moments_; }  // In no order.
+  std::vector<Moment>& edit() { return moments_; }
+  std::size_t bound() const { return bound_; }
+
+ private:
+  void coarsen();
+
+  std::vector<Moment> moments_;
+  std::size_t bound_ = kUsualBound;
+  std::uint64_t resolution_ns_ = 500'000;
 };
 
 struct Profile {
@@ -96,21 +144,25 @@ struct Profile {
   Numbered<Labels> labels;
   StackTree stacks;
   std::map<SampleKey, Weight> samples;
+  Timeline timeline;  // It may lack some samples, or all.
 
-  ByEvent<bool> has{true, false};
-  std::uint64_t period_ns = 0;
-  std::uint64_t start_ns = 0;  // Since the epoch.
+  EventTypes events;
+  std::uint64_t period_ns = 0;  // Between samples on the CPU.
+  std::uint64_t start_ns = 0;   // Since the epoch.
   std::uint64_t duration_ns = 0;
   std::uint64_t lost = 0;
 
-  bool has_off_cpu() const { return has[static_cast<std::size_t>(Event::kOffCpu)]; }
-  bool has_both() const { return has[0] && has[1]; }
+  bool has_off_cpu() const { return events.contains(Event::kOffCpu); }
+  bool has_both() const { return has_off_cpu() && events.contains(Event::kOnCpu); }
 
   // What a sample counts for in a flame graph: itself, or microseconds if any is off the CPU.
   std::uint64_t value_of(Weight weight) const {
-    return has_off_cpu() ? (weight.ns + 999) / 1000 : weight.count;
+    return has_off_cpu() ? (weight.value + 999) / 1000 : weight.count;
   }
   std::string_view unit() const { return has_off_cpu() ? "µs" : "samples"; }
+
+  // Adds to both `samples` and the timeline. The time is since the profile's start.
+  void add(SampleKey key, Weight weight, std::uint64_t time_ns);
 
   std::uint64_t count() const;
 
@@ -120,6 +172,8 @@ struct Profile {
   // The key here of another profile's sample.
   SampleKey adopt(const Profile& other, SampleKey key);
 
+  // Gives each sample another key, or drops it.
+  void rewrite_keys(const std::function<std::optional<SampleKey>(SampleKey)>& change);
   void rewrite_stacks(const std::function<void(Frames&, Event)>& change);
 };
 

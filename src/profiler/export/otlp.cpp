@@ -212,7 +212,7 @@ class OtlpWriter {
         .number(otlp::Sample::kStackIndex,
                 stacks_(ProtoMessage().numbers(otlp::Stack::kLocationIndices, frames)))
         .numbers(otlp::Sample::kAttributeIndices, attributes)
-        .numbers(otlp::Sample::kValues, {key.event == Event::kOnCpu ? weight.count : weight.ns});
+        .numbers(otlp::Sample::kValues, {key.event == Event::kOnCpu ? weight.count : weight.value});
   }
 
   const Profile& profile_;

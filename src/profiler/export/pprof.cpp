@@ -93,10 +93,10 @@ class PprofWriter {
       if (id == 0) id = add_location(profile_.locations[frame]);
       frames.push_back(id);
     }
-    std::vector<std::uint64_t> values{weight.count, weight.ns};
+    std::vector<std::uint64_t> values{weight.count, weight.value};
     if (profile_.has_both()) {
       const bool is_on = key.event == Event::kOnCpu;
-      values.insert(values.begin() + 1, {is_on ? weight.ns : 0, is_on ? 0 : weight.ns});
+      values.insert(values.begin() + 1, {is_on ? weight.value : 0, is_on ? 0 : weight.value});
     }
     ProtoMessage entry;
     entry.numbers(pprof::Sample::kLocationId, frames).numbers(pprof::Sample::kValue, values);

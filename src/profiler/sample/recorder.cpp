@@ -20,7 +20,8 @@ Labels read_labels(const Trace& trace) {
 }  // namespace
 
 Recorder::Recorder(ByEvent<bool> events, std::uint64_t period_ns)
-    : profile_{.has = events, .period_ns = period_ns}, since_ns_(clock_ns()) {}
+    : profile_{.events = time_events(events[0], events[1], period_ns), .period_ns = period_ns},
+      since_ns_(clock_ns()) {}
 
 std::uint32_t Recorder::add_thread(const Process& process, int tid, std::string_view name) {
   return profile_.threads.add({process.pid, tid, std::string(name),
@@ -45,7 +46,7 @@ SampleKey Recorder::add_stack(const RawSample& sample) {
 }
 
 void Recorder::count(SampleKey key, std::uint64_t samples) {
-  profile_.samples[key] += {samples, samples * profile_.period_ns};
+  profile_.add(key, {samples, samples * profile_.period_ns}, clock_ns() - since_ns_);
   sampled_ns_ += samples * profile_.period_ns;
 }
 
@@ -64,17 +65,21 @@ void Recorder::end_wait(int tid, std::uint64_t time_ns) {
   const auto found = waits_.find(tid);
   if (found == waits_.end() || time_ns < found->second.seen_ns) return;
   const Wait wait = waits_.extract(found).mapped();
-  if (time_ns > wait.since_ns) profile_.samples[wait.key] += {1, time_ns - wait.since_ns};
+  if (time_ns > wait.since_ns)
+    profile_.add(wait.key, {1, time_ns - wait.since_ns},
+                 std::max(wait.since_ns, since_ns_) - since_ns_);
 }
 
 Profile Recorder::take() {
   const std::uint64_t now_ns = clock_ns();
   stacks_.finish();
-  Profile taken = std::exchange(profile_, {.has = profile_.has, .period_ns = profile_.period_ns});
-  taken.duration_ns = now_ns - std::exchange(since_ns_, now_ns);
+  Profile taken =
+      std::exchange(profile_, {.events = profile_.events, .period_ns = profile_.period_ns});
+  const std::uint64_t began_ns = std::exchange(since_ns_, now_ns);
+  taken.duration_ns = now_ns - began_ns;
   taken.start_ns = clock_ns(CLOCK_REALTIME) - taken.duration_ns;
   for (auto& [tid, wait] : waits_) {
-    taken.samples[wait.key] += {1, now_ns - wait.since_ns};
+    taken.add(wait.key, {1, now_ns - wait.since_ns}, std::max(wait.since_ns, began_ns) - began_ns);
     wait = {profile_.adopt(taken, wait.key), now_ns, wait.seen_ns};
   }
   return taken;
