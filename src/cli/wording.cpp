@@ -28,7 +28,7 @@ std::string word_as_flag(Remedy remedy, const std::string& subject) {
     case Remedy::kGiveInterface: return ": give one with --interface";
     case Remedy::kGiveCgroup: return ": give its folder with --cgroup";
     case Remedy::kAttachToFunction: return ": use --attach";
-    case Remedy::kRunAttached: return ": use skep run --attach";
+    case Remedy::kRunAttached: return ": use skep run --attach, or skep attach --on-program";
     case Remedy::kPairWithFunction: return "; use --attach OBJ:PROG=FUNCTION";
     case Remedy::kSkipVerification: return "; --no-verify runs it all the same";
     case Remedy::kExplainBudget: return " with skep verify --explain";

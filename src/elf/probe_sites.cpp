@@ -234,6 +234,22 @@ std::vector<std::uint64_t> find_function_offsets(const std::string& path,
   return offsets;
 }
 
+std::uint64_t find_probe_offset(const std::string& path, const std::string& name,
+                                std::uint64_t bytes) {
+  const std::uint64_t offset = find_function_offsets(path, {&name, 1}).front() + bytes;
+  if (bytes != 0 && !ProbedFile(path).is_code(offset))
+    fail("{} has no code at {}+{}", path, name, bytes);
+  return offset;
+}
+
+std::string name_function_at(const std::string& path, std::uint64_t offset) {
+  const ProbedFile file(path);
+  for (const auto& [name, each] : read_definitions(file)) {
+    if (each.offset == offset) return std::string(name);
+  }
+  return fmt::format("{:#x}", offset);
+}
+
 std::vector<std::uint64_t> match_function_offsets(const std::string& path,
                                                   const std::string& pattern) {
   const ProbedFile file(path);

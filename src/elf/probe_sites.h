@@ -18,6 +18,13 @@ inline std::string file_to_probe(const std::string& path) {
 std::vector<std::uint64_t> find_function_offsets(const std::string& path,
                                                  std::span<const std::string> names);
 
+// That many bytes into one such function.
+std::uint64_t find_probe_offset(const std::string& path, const std::string& name,
+                                std::uint64_t bytes);
+
+// The name of a function that starts there, or else the offset.
+std::string name_function_at(const std::string& path, std::uint64_t offset);
+
 // Those whose names match a shell pattern, each once. It fails if there is none.
 std::vector<std::uint64_t> match_function_offsets(const std::string& path,
                                                   const std::string& pattern);

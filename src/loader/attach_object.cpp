@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "link/entry_points.h"
 #include "link/struct_ops.h"
 #include "sys/attach.h"
@@ -46,6 +47,22 @@ std::vector<LoadedProgram*> load_operations(LoadedObject& loaded, const StructOp
   for (const StructOpsPlan::Operation& operation : plan.operations)
     programs.push_back(&loaded.program(operation.function));
   return programs;
+}
+
+LoadedProgram& load_for(LoadedObject& loaded, std::string_view name, const std::string& target) {
+  const Object& object = loaded.object();
+  std::vector<std::string> tables;
+  for (const Variable& variable : object.variables) {
+    if (is_struct_ops(object, variable)) tables.push_back(variable.name);
+  }
+  if (!tables.empty() && !name.empty() && !loaded.find_program(name)) {
+    fail("{}: no program or struct_ops is named \"{}\"; the struct_ops are: {}", object.path, name,
+         list_some(tables));
+  }
+  const std::uint32_t function = loaded.choose_program(name);
+  const ProgramKind kind =
+      classify_program(object, object.functions[function]).value_or(ProgramKind{});
+  return loaded.program(function, sys::is_loaded_for_target(kind) ? target : "");
 }
 
 bool takes_map(const ProgramKind& kind, MapType type) {
@@ -102,7 +119,7 @@ std::vector<LoadedProgram*> load_by_name(LoadedObject& loaded, std::string_view 
                                          const std::string& target) {
   if (const Variable* variable = find_struct_ops(loaded.object(), name))
     return load_operations(loaded, plan_variable(loaded, *variable));
-  return {&loaded.program(loaded.choose_program(name), target)};
+  return {&load_for(loaded, name, target)};
 }
 
 std::unique_ptr<Link> attach_by_name(LoadedObject& loaded, std::string_view name,
@@ -115,7 +132,7 @@ std::unique_ptr<Link> attach_by_name(LoadedObject& loaded, std::string_view name
       return sys::attach_struct_ops(loaded.engine().kernel(), plan, programs, point);
     });
   }
-  LoadedProgram& program = loaded.program(loaded.choose_program(name), point.target);
+  LoadedProgram& program = load_for(loaded, name, point.target);
   if (point.map < 0) point.map = choose_map(loaded, program.program().kind);
   return with_context(fmt::format("{}: program {}", object.path, program.program().name),
                       [&] { return program.attach(point); });

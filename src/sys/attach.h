@@ -20,6 +20,9 @@ std::unique_ptr<Link> attach_struct_ops(BpfKernel& kernel, const StructOpsPlan& 
                                         std::span<LoadedProgram* const> programs,
                                         const AttachPoint& point);
 
+// Whether its target is settled when it is loaded, and not when it is attached.
+bool is_loaded_for_target(const ProgramKind& kind);
+
 bool iterates_over_map(const ProgramKind& kind);
 
 // Whether a sched_ext scheduler is in charge. The kernel ejects one that makes a mistake.

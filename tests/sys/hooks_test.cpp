@@ -652,6 +652,13 @@ TEST_F(GuestHooks, ARefusalNamesItsCause) {
   expect("on_message", {.map = static_cast<int>(hooked.map("numbers").handle())},
          "map numbers is not a socket map");
   expect("on_infrared", {"/dev/null"}, "built without CONFIG_BPF_LIRC_MODE2");
+  expect("on_uprobe", {"libc.so.6:getpgid+99999999"}, "has no code at getpgid+99999999");
+  expect("on_uprobes", {"libc.so.6:pthread_spin_*"}, "the kernel cannot probe the instruction");
+  expect("each_value", {.map = static_cast<int>(hooked.program("on_xdp").handle())},
+         "is not a map");
+  hooked.program("on_fentry");
+  expect("on_fentry", {"vfs_read"},
+         "it was loaded for __x64_sys_getpgid, so it cannot be attached");
   expect("on_route", {}, "belongs to a route");
   for (const bool legacy : {false, true}) {
     const auto dissector = hooked.attach("on_flow_dissector", {.legacy = legacy});

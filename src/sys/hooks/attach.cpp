@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "linux/syscall_history.h"
 #include "sys/bpf_syscall.h"
+#include "sys/foreign_map.h"
 #include "sys/hooks/hooks.h"
 #include "sys/host_kernel.h"
 
@@ -119,8 +120,14 @@ uapi::bpf_map_info describe_given_map(const AttachPoint& point, std::string_view
   if (point.map < 0) fail("it needs to be told which {} it is for", wanted);
   uapi::bpf_map_info found{};
   const Descriptor map(linux_kernel(), linux_kernel().dup(point.map));
-  if (!map || read_info(map, found) != 0) fail("descriptor {} is not a map", point.map);
+  if (!map || !read_map_shape(map)) fail("what it was given as its {} is not a map", wanted);
+  read_info(map, found);
   return found;
+}
+
+bool is_loaded_for_target(const ProgramKind& kind) {
+  return kind.type == ProgramType::kTracing || kind.type == ProgramType::kLsm ||
+         kind.type == ProgramType::kExt;
 }
 
 std::unique_ptr<Link> attach_program(BpfKernel& kernel, const LoadedProgram& program,
@@ -130,6 +137,10 @@ std::unique_ptr<Link> attach_program(BpfKernel& kernel, const LoadedProgram& pro
     refuse("only Linux has this kind of hook");
   Attacher* const attacher = choose_attacher(hook);
   if (attacher == nullptr) refuse_hookless(program.program());
+  const std::string& loaded_for = program.program().kind.target;
+  if (is_loaded_for_target(program.program().kind) && hook != Hook::kTracingMulti &&
+      !point.target.empty() && point.target != loaded_for)
+    refuse("it was loaded for {}, so it cannot be attached to {}", loaded_for, point.target);
   if (!point.cookies.empty() && point.cookies.size() != point.functions.size())
     fail("there are {} cookies for {} functions", point.cookies.size(), point.functions.size());
   if (is_linux(kernel)) remove_leftovers();

@@ -179,7 +179,7 @@ std::unique_ptr<Link> attach_to_netfilter(const Attaching& job) {
     refuse("the priority of {} must lie between {} and {}, exclusive", job.target(),
            place.request.flags == 0 ? INT_MIN : -400, INT_MAX);
   }
-  if (place.request.flags != 0 && (fd == -ENOENT || fd == -EOPNOTSUPP))
+  if (place.request.flags != 0 && (fd == -EINVAL || fd == -ENOENT || fd == -EOPNOTSUPP))
     refuse("cannot attach to {}: this kernel lacks the module that defragments", job.target());
   return job.hold(fd, job.target());
 }

@@ -54,6 +54,19 @@ bool link_covers_all_threads(uapi::link_create_attr request) {
   return create_link(request) != -ESRCH;
 }
 
+// One bad instruction fails them all, so we halve the list until it is found.
+std::uint64_t find_unprobeable(uapi::link_create_attr request,
+                               std::span<const std::uint64_t> offsets) {
+  while (offsets.size() > 1) {
+    const std::size_t half = offsets.size() / 2;
+    request.uprobe_multi.offsets = address_of(offsets.data());
+    request.uprobe_multi.cnt = half;
+    const bool works = static_cast<bool>(UniqueFd(create_link(request)));
+    offsets = works ? offsets.subspan(half) : offsets.first(half);
+  }
+  return offsets.front();
+}
+
 std::vector<std::uint64_t> choose_offsets(const Attaching& job, const std::string& path,
                                           const std::string& pattern) {
   if (!job.point.functions.empty()) return elf::find_function_offsets(path, job.point.functions);
@@ -80,7 +93,7 @@ std::string find_binary(const std::string& name, int pid) {
     std::string path = fmt::format("{}/{}", folder, name);
     if (!folder.empty() && !name.empty() && file_exists(path)) return path;
   }
-  fail("cannot find {}; give its path", name);
+  fail("cannot find \"{}\"; give its path", name);
 }
 
 std::vector<std::uint64_t> find_addresses(int pid, const std::string& path, std::uint64_t offset) {
@@ -108,7 +121,7 @@ std::unique_ptr<Link> attach_to_uprobe(const Attaching& job) {
     fail("a uprobe is named as BINARY:FUNCTION[+OFFSET], not \"{}\"", target);
   Probe probe = parse_probe(target.substr(colon + 1), job.kind().hook == Hook::kUretprobe);
   const std::string path = find_binary(target.substr(0, colon), job.point.pid);
-  probe.offset += elf::find_function_offsets(path, {&probe.name, 1}).front();
+  probe.offset = elf::find_probe_offset(path, probe.name, probe.offset);
   probe.name = elf::file_to_probe(path);
   probe.is_in_user_space = true;
   probe.cookie = job.point.cookie;
@@ -138,6 +151,8 @@ std::unique_ptr<Link> attach_to_uprobes(const Attaching& job) {
   if (!point.legacy && !misses_threads) {
     const int fd = create_link(request);
     if (fd >= 0) return job.hold(fd, target);
+    if (fd == -kNotSupported)
+      refuse_uprobe(job, elf::name_function_at(path, find_unprobeable(request, offsets)), fd);
     if (is_known || (fd != -EINVAL && fd != -E2BIG)) refuse_uprobe(job, target, fd);
   }
   if (!suits_single_probes(job)) {
