@@ -48,6 +48,18 @@ function(skep_layer name)
   endif()
 endfunction()
 
+# skep_late_library(TARGET NAME FILE INCLUDE_DIRS)
+#
+# Lets the target's sources call the shared library FILE, unlinked, through SKEP_LATE(NAME, ...).
+function(skep_late_library target name file include_dirs)
+  file(REAL_PATH ${file} path)
+  execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${path} OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCH "SONAME +([^\n]+)" ignored "${headers}")
+  target_compile_definitions(${target} PRIVATE SKEP_SONAME_OF_${name}="${CMAKE_MATCH_1}")
+  target_include_directories(${target} SYSTEM PRIVATE ${include_dirs})
+  target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()
+
 # skep_embed_text(TARGET FILE NAME)
 #
 # Lets the target's sources #include "NAME" to get the file as a string literal.

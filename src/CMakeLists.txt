@@ -83,12 +83,14 @@ if(NOT SKEP_COMMAND)
 endif()
 
 skep_layer(capture USES base LIBRARIES PkgConfig::libpcap ZLIB::ZLIB)
-skep_layer(kernels USES probe LIBRARIES CURL::libcurl PkgConfig::libarchive PkgConfig::nettle)
+skep_layer(kernels USES probe LIBRARIES PkgConfig::libarchive PkgConfig::nettle)
+skep_late_library(skep_kernels CURL ${CURL_LIBRARIES} "${CURL_INCLUDE_DIRS}")
 skep_layer(gate USES kernels formats LIBRARIES tomlplusplus::tomlplusplus)
 target_compile_definitions(skep_gate PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
 
-skep_layer(profiler USES loader formats unwinder LIBRARIES CURL::libcurl PkgConfig::libdebuginfod ZLIB::ZLIB
-                                                PkgConfig::nettle ${SKEP_LIBIBERTY})
+skep_layer(profiler USES loader formats unwinder LIBRARIES ZLIB::ZLIB PkgConfig::nettle ${SKEP_LIBIBERTY})
+skep_late_library(skep_profiler CURL ${CURL_LIBRARIES} "${CURL_INCLUDE_DIRS}")
+skep_late_library(skep_profiler DEBUGINFOD ${pkgcfg_lib_libdebuginfod_debuginfod} "${libdebuginfod_INCLUDE_DIRS}")
 target_compile_definitions(skep_profiler PRIVATE SKEP_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(profiler/unwind/embedded.cpp PROPERTIES
                             OBJECT_DEPENDS "${SKEP_UNWINDER_OBJECTS}" SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/limits.h"
 #include "btf/words.h"
 
@@ -253,7 +254,7 @@ std::uint32_t Btf::add_string(std::string_view text) {
   if (text.empty()) return 0;
   take_copy();
   const std::uint32_t offset = added_strings_.find_or_add(
-      std::hash<std::string_view>()(text), strings_.size(),
+      hash_text(text), strings_.size(),
       [&](std::uint32_t known) { return strings_.c_str() + known == text; });
   if (offset == strings_.size()) strings_.append(text).push_back('\0');
   return first_string_ + offset;

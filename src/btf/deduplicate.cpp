@@ -15,6 +15,7 @@
 #include <map>
 #include <numeric>
 
+#include "base/hash.h"
 #include "btf/words.h"
 
 namespace skep::btf {
@@ -35,11 +36,10 @@ class Numbering {
   Id end_run() {
     const std::span<const std::uint32_t> run = std::span(words_).subspan(starts_.back());
     const Id next = starts_.size() - 1;
-    const Id number = table_.find_or_add(
-        std::hash<std::string_view>()(as_text(bytes_in(run))), next, [&](Id known) {
-          return std::ranges::equal(
-              run, std::span(words_).subspan(starts_[known], starts_[known + 1] - starts_[known]));
-        });
+    const Id number = table_.find_or_add(hash_text(as_text(bytes_in(run))), next, [&](Id known) {
+      return std::ranges::equal(
+          run, std::span(words_).subspan(starts_[known], starts_[known + 1] - starts_[known]));
+    });
     number == next ? starts_.push_back(words_.size()) : words_.resize(starts_.back());
     return number;
   }

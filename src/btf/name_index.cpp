@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "base/hash.h"
+
 namespace skep::btf {
 
 std::string_view without_flavour(std::string_view name) {
@@ -39,7 +41,7 @@ std::uint32_t& NameIndex::head_of(Space space, std::string_view name) const {
   const auto* triple = static_cast<const char*>(memmem(name.data(), name.size(), "___", 3));
   if (triple != nullptr) name = name.substr(0, triple - name.data());
   std::vector<std::uint32_t>& heads = heads_[static_cast<std::size_t>(space)];
-  return heads[std::hash<std::string_view>()(name) & (heads.size() - 1)];
+  return heads[hash_text(name) & (heads.size() - 1)];
 }
 
 std::vector<Type> NameIndex::find_in(Space space, std::string_view name) const {

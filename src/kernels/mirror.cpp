@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/late_library.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "kernels/commands.h"
@@ -90,7 +91,8 @@ struct Download {
                              void* own) noexcept {
     Download& self = *static_cast<Download*>(own);
     curl_off_t announced = 0;
-    curl_easy_getinfo(self.transfer, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &announced);
+    SKEP_LATE(CURL, curl_easy_getinfo)(self.transfer, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T,
+                                       &announced);
     self.total_bytes = std::max<curl_off_t>(announced, 0);
     if (std::max(self.total_bytes, self.bytes.size() + size) > limits::kObjectFileBytes) return 0;
     try {
@@ -166,10 +168,10 @@ Mirror::Mirror()
 
 std::optional<Bytes> Mirror::get(const std::string& url, const Progress& progress) const {
   if (is_unreachable_) fail("the mirror cannot be reached");
-  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> transfer(curl_easy_init(),
-                                                                     curl_easy_cleanup);
+  const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> transfer(
+      SKEP_LATE(CURL, curl_easy_init)(), SKEP_LATE(CURL, curl_easy_cleanup));
   const auto set = [&](CURLoption option, auto value) {
-    curl_easy_setopt(transfer.get(), option, value);
+    SKEP_LATE(CURL, curl_easy_setopt)(transfer.get(), option, value);
   };
   Download download{progress, transfer.get()};
   std::array<char, CURL_ERROR_SIZE> cause{};
@@ -187,17 +189,18 @@ std::optional<Bytes> Mirror::get(const std::string& url, const Progress& progres
   set(CURLOPT_WRITEFUNCTION, Download::receive);
   set(CURLOPT_WRITEDATA, &download);
   if (proxy_.find("://") != std::string::npos) set(CURLOPT_PROXY, proxy_.c_str());
-  const CURLcode outcome = curl_easy_perform(transfer.get());
+  const CURLcode outcome = SKEP_LATE(CURL, curl_easy_perform)(transfer.get());
   if (progress && download.total_bytes != 0) progress(download.total_bytes, download.total_bytes);
   if (outcome == CURLE_OK) return std::move(download.bytes);
   long status = 0;
-  curl_easy_getinfo(transfer.get(), CURLINFO_RESPONSE_CODE, &status);
+  SKEP_LATE(CURL, curl_easy_getinfo)(transfer.get(), CURLINFO_RESPONSE_CODE, &status);
   if (status == 404 || status == 410 || outcome == CURLE_FILE_COULDNT_READ_FILE)
     return std::nullopt;
   if (outcome == CURLE_WRITE_ERROR)
     fail("{}: it is past the limit of {} bytes", shown(url), limits::kObjectFileBytes);
   if (status == 0) is_unreachable_ = true;
-  fail("{}: {}", shown(url), cause.front() != '\0' ? cause.data() : curl_easy_strerror(outcome));
+  fail("{}: {}", shown(url),
+       cause.front() != '\0' ? cause.data() : SKEP_LATE(CURL, curl_easy_strerror)(outcome));
 }
 
 std::optional<Bytes> Mirror::download(const KernelDescription::Package& package,

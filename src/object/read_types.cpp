@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "object/reading.h"
 
 namespace skep {
@@ -35,7 +36,7 @@ class SectionTyper {
     externs_.reserve(object_.externs.size());
     for (std::uint32_t index = object_.externs.size(); index-- > 0;) {
       const std::string_view name = object_.externs[index].name;
-      externs_.find_or_add(std::hash<std::string_view>()(name), index, is_extern_named(name));
+      externs_.find_or_add(hash_text(name), index, is_extern_named(name));
     }
   }
 
@@ -59,7 +60,7 @@ class SectionTyper {
   Extern* find_extern(btf::Type type) {
     if (!type.is(Kind::kVariable) && !type.is(Kind::kFunction)) return nullptr;
     const std::string_view name = type.name();
-    const auto found = externs_.find(std::hash<std::string_view>()(name), is_extern_named(name));
+    const auto found = externs_.find(hash_text(name), is_extern_named(name));
     return found ? &object_.externs[*found] : nullptr;
   }
 

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "link/objects/declarations.h"
 #include "link/objects/walk.h"
@@ -96,7 +97,7 @@ class Resolver {
     const Symbol& symbol = symbol_of(input);
     std::vector<Global>& globals = resolution_.globals;
     const std::uint32_t index = global_index(input) = names_.find_or_add(
-        std::hash<std::string>()(symbol.name), globals.size(),
+        hash_text(symbol.name), globals.size(),
         [&](std::uint32_t known) { return symbol_of(globals[known].winner).name == symbol.name; });
     if (index == globals.size()) globals.push_back({input, symbol.linkage});
     Global& global = globals[index];

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/late_library.h"
 #include "profiler/compression.h"
 #include "profiler/export/message.h"
 #include "profiler/export/otlp_fields.h"
@@ -54,8 +55,8 @@ std::string decode_base64(std::string_view text) {
 
 std::string header_of(const Transfer& transfer, const char* name) {
   curl_header* header = nullptr;
-  return curl_easy_header(transfer.get(), name, 0, CURLH_HEADER | CURLH_TRAILER, -1, &header) ==
-                 CURLHE_OK
+  return SKEP_LATE(CURL, curl_easy_header)(transfer.get(), name, 0, CURLH_HEADER | CURLH_TRAILER,
+                                           -1, &header) == CURLHE_OK
              ? header->value
              : "";
 }
@@ -99,7 +100,7 @@ Delivery judge_http(const Transfer& transfer, long code, const std::string& repl
   const std::string wait = header_of(transfer, "Retry-After");
   if (const std::optional<std::uint64_t> seconds = parse_unsigned(wait)) {
     delivery.wait_seconds = *seconds;
-  } else if (const time_t date = curl_getdate(wait.c_str(), nullptr); date > 0) {
+  } else if (const time_t date = SKEP_LATE(CURL, curl_getdate)(wait.c_str(), nullptr); date > 0) {
     delivery.wait_seconds = std::difftime(date, std::time(nullptr));
   }
   return delivery;
@@ -139,14 +140,15 @@ std::size_t keep_reply(char* bytes, std::size_t /*one*/, std::size_t count, void
 std::optional<CURLcode> perform(CURLM* connections, const Transfer& transfer,
                                 const std::function<bool()>& gives_up) {
   constexpr int kPatienceMs = 100;
-  curl_multi_add_handle(connections, transfer.get());
+  SKEP_LATE(CURL, curl_multi_add_handle)(connections, transfer.get());
   int running = 0;
-  while (curl_multi_perform(connections, &running) == CURLM_OK && running != 0 && !gives_up())
-    curl_multi_poll(connections, nullptr, 0, kPatienceMs, nullptr);
+  while (SKEP_LATE(CURL, curl_multi_perform)(connections, &running) == CURLM_OK && running != 0 &&
+         !gives_up())
+    SKEP_LATE(CURL, curl_multi_poll)(connections, nullptr, 0, kPatienceMs, nullptr);
   int others = 0;
-  const CURLMsg* done = curl_multi_info_read(connections, &others);
+  const CURLMsg* done = SKEP_LATE(CURL, curl_multi_info_read)(connections, &others);
   const auto outcome = done == nullptr ? std::nullopt : std::optional(done->data.result);
-  curl_multi_remove_handle(connections, transfer.get());
+  SKEP_LATE(CURL, curl_multi_remove_handle)(connections, transfer.get());
   return outcome;
 }
 
@@ -157,11 +159,13 @@ std::optional<CURLcode> perform_in_clear_http2(CURLM* connections, const Transfe
   const curl_opensocket_callback no_socket = [](void*, curlsocktype, curl_sockaddr*) {
     return CURL_SOCKET_BAD;
   };
-  curl_easy_setopt(transfer.get(), CURLOPT_OPENSOCKETFUNCTION, no_socket);
+  SKEP_LATE(CURL, curl_easy_setopt)(transfer.get(), CURLOPT_OPENSOCKETFUNCTION, no_socket);
   const std::optional<CURLcode> outcome = perform(connections, transfer, gives_up);
   if (outcome != CURLE_COULDNT_CONNECT) return outcome;
-  curl_easy_setopt(transfer.get(), CURLOPT_OPENSOCKETFUNCTION, curl_opensocket_callback{});
-  curl_easy_setopt(transfer.get(), CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE});
+  SKEP_LATE(CURL, curl_easy_setopt)(transfer.get(), CURLOPT_OPENSOCKETFUNCTION,
+                                    curl_opensocket_callback{});
+  SKEP_LATE(CURL, curl_easy_setopt)(transfer.get(), CURLOPT_HTTP_VERSION,
+                                    long{CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE});
   return perform(connections, transfer, gives_up);
 }
 
@@ -181,8 +185,8 @@ Collector::Collector(OtlpSettings settings)
   for (const std::string& path : {options.authorities, options.certificate, options.key}) {
     if (!path.empty()) open_for_reading(path);
   }
-  curl_global_init(CURL_GLOBAL_DEFAULT);
-  connections_.reset(curl_multi_init(), curl_multi_cleanup);
+  SKEP_LATE(CURL, curl_global_init)(CURL_GLOBAL_DEFAULT);
+  connections_.reset(SKEP_LATE(CURL, curl_multi_init)(), SKEP_LATE(CURL, curl_multi_cleanup));
 }
 
 Delivery Collector::send(const std::string& request, const std::function<bool()>& gives_up) {
@@ -193,12 +197,13 @@ Delivery Collector::send(const std::string& request, const std::function<bool()>
   if (uses_grpc_)
     body.insert(0, (settings_.uses_gzip ? '\1' : '\0') +
                        std::string(as_text(bytes_of(__builtin_bswap32(body.size())))));
-  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
+      nullptr, SKEP_LATE(CURL, curl_slist_free_all));
   for (const std::string& line : header_lines_)
-    headers.reset(curl_slist_append(headers.release(), line.c_str()));
-  const Transfer transfer(curl_easy_init(), curl_easy_cleanup);
+    headers.reset(SKEP_LATE(CURL, curl_slist_append)(headers.release(), line.c_str()));
+  const Transfer transfer(SKEP_LATE(CURL, curl_easy_init)(), SKEP_LATE(CURL, curl_easy_cleanup));
   const auto set = [&](CURLoption option, auto value) {
-    curl_easy_setopt(transfer.get(), option, value);
+    SKEP_LATE(CURL, curl_easy_setopt)(transfer.get(), option, value);
   };
   std::string reply;
   std::array<char, CURL_ERROR_SIZE> cause{};
@@ -227,9 +232,10 @@ Delivery Collector::send(const std::string& request, const std::function<bool()>
   if (reply.size() > kLongestReply) return {Fate::kRefused, "its reply is over 4 MiB"};
   const std::optional<std::uint64_t> status = parse_unsigned(header_of(transfer, "grpc-status"));
   if (outcome != CURLE_OK && !status)
-    return {Fate::kTryAgain, cause[0] != 0 ? cause.data() : curl_easy_strerror(*outcome)};
+    return {Fate::kTryAgain,
+            cause[0] != 0 ? cause.data() : SKEP_LATE(CURL, curl_easy_strerror)(*outcome)};
   long code = 0;
-  curl_easy_getinfo(transfer.get(), CURLINFO_RESPONSE_CODE, &code);
+  SKEP_LATE(CURL, curl_easy_getinfo)(transfer.get(), CURLINFO_RESPONSE_CODE, &code);
   try {
     if (uses_grpc_ && !status && code / 100 == 2) return {Fate::kRefused, "the reply is not gRPC"};
     return uses_grpc_ && status ? judge_grpc(transfer, *status, reply)

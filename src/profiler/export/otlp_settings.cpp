@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/late_library.h"
 #include "base/text.h"
 
 namespace skep::profiler {
@@ -33,9 +34,10 @@ struct Url {
   std::string query;
 
   explicit Url(const std::string& text) {
-    const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+    const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(
+        SKEP_LATE(CURL, curl_url)(), SKEP_LATE(CURL, curl_url_cleanup));
     if ((!text.starts_with("http://") && !text.starts_with("https://")) ||
-        curl_url_set(parsed.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
+        SKEP_LATE(CURL, curl_url_set)(parsed.get(), CURLUPART_URL, text.c_str(), 0) != CURLUE_OK)
       fail("{}: not a URL such as http://localhost:4318 or https://collector:4317", text);
     const std::size_t query_at = std::min(text.find_first_of("?#"), text.size());
     const std::size_t path_at = std::min(text.find('/', text.find("//") + 2), query_at);
@@ -175,7 +177,8 @@ OtlpSettings settle_otlp(CollectorOptions options, const Environment& environmen
 std::string percent_decode(std::string_view text) {
   int length = 0;
   const std::unique_ptr<char, decltype(&curl_free)> plain(
-      curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &length), curl_free);
+      SKEP_LATE(CURL, curl_easy_unescape)(nullptr, std::string(text).c_str(), 0, &length),
+      SKEP_LATE(CURL, curl_free));
   return {plain.get(), static_cast<std::size_t>(length)};
 }
 

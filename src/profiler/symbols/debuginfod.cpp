@@ -18,6 +18,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "base/late_library.h"
 #include "profiler/symbols/debug_files.h"
 
 namespace skep::profiler {
@@ -49,16 +50,19 @@ struct Answer {
 };
 
 Answer download(const std::string& id, std::atomic<bool>& is_given_up) {
-  const std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client(debuginfod_begin(),
-                                                                             debuginfod_end);
+  const std::unique_ptr<debuginfod_client, decltype(&debuginfod_end)> client(
+      SKEP_LATE(DEBUGINFOD, debuginfod_begin)(), SKEP_LATE(DEBUGINFOD, debuginfod_end));
   if (!client) return {};
-  debuginfod_set_user_data(client.get(), &is_given_up);
-  debuginfod_set_progressfn(client.get(), [](debuginfod_client* asker, long, long) {
-    return *static_cast<std::atomic<bool>*>(debuginfod_get_user_data(asker)) ? 1 : 0;
+  SKEP_LATE(DEBUGINFOD, debuginfod_set_user_data)(client.get(), &is_given_up);
+  SKEP_LATE(DEBUGINFOD,
+            debuginfod_set_progressfn)(client.get(), [](debuginfod_client* asker, long, long) {
+    return *static_cast<std::atomic<bool>*>(SKEP_LATE(DEBUGINFOD, debuginfod_get_user_data)(asker))
+               ? 1
+               : 0;
   });
   const Bytes bits = from_hex(id);
-  const int fd =
-      debuginfod_find_debuginfo(client.get(), bits.data(), static_cast<int>(bits.size()), nullptr);
+  const int fd = SKEP_LATE(DEBUGINFOD, debuginfod_find_debuginfo)(
+      client.get(), bits.data(), static_cast<int>(bits.size()), nullptr);
   if (fd < 0 && (is_given_up || fd == -ETIME)) forget_miss(id);
   return {UniqueFd(fd), fd == -ETIME};
 }
