@@ -1,8 +1,8 @@
 // Times loading into the running kernel, by skep's C API and by libbpf: skep-bench-load OBJ...
 //
-// Each does what its skeleton does: it opens an object from memory, and creates every map and
-// program. Nothing is attached. The two take turns, each in a new process, which loads the object
-// twice: the first load pays for whatever a library does only once.
+// Each does what its skeleton does: it opens an object from memory, creates every map and program,
+// and maps the globals. Nothing is attached. The two take turns, each in a new process, which loads
+// the object twice: the first load pays for whatever a library does only once.
 
 #include <bpf/libbpf.h>
 #include <skep/skep.h>
@@ -27,6 +27,7 @@ struct Subject {
   Bytes image;
   std::vector<std::string> programs;
   std::vector<std::string> maps;
+  std::vector<DataSection> globals;
 };
 
 // The process ends soon, so these close nothing.
@@ -41,6 +42,13 @@ bool load_with_skep(const Subject& subject) {
          skep_object_open_memory(subject.image.data(), subject.image.size(), "object", &object) ==
              SKEP_OK &&
          skep_load(engine, object, &instance) == SKEP_OK &&
+         std::ranges::all_of(subject.globals,
+                             [&](const DataSection& section) {
+                               void* data = nullptr;
+                               const skep_status status = skep_instance_data(
+                                   instance, section.name.c_str(), section.size_bytes, &data);
+                               return status == SKEP_OK || status == SKEP_NOT_FOUND;
+                             }) &&
          std::ranges::all_of(subject.maps,
                              [&](const std::string& name) {
                                return skep_instance_map(instance, name.c_str(), &map) == SKEP_OK;
@@ -82,15 +90,21 @@ std::optional<Times> time_in_child(bool (*load)(const Subject&), const Subject& 
 }
 
 std::string measure(const std::string& path) {
-  constexpr int kRounds = 15;
+  using namespace std::chrono_literals;
+  constexpr int kLeastTurns = 6;
+  const auto end = std::chrono::steady_clock::now() + 1s;
   constexpr std::array kLoaders{load_with_skep, load_with_libbpf};
   Subject subject{read_file(path, limits::kObjectFileBytes)};
   const Object object = parse_object(subject.image, path);
   subject.programs = object.program_names();
   for (const MapDefinition& map : object.maps) subject.maps.push_back(map.name);
+  for (const DataSection& section : object.sections) {
+    if (section.holds_globals() && section.type) subject.globals.push_back(section);
+  }
 
   std::array<Times, 2> least{{{1e9, 1e9}, {1e9, 1e9}}};
-  for (int turn = 0; turn < kRounds * 2; ++turn) {
+  for (int turn = 0; turn < kLeastTurns || turn % 2 != 0 || std::chrono::steady_clock::now() < end;
+       ++turn) {
     const std::optional<Times> times = time_in_child(kLoaders.at(turn % 2), subject);
     if (!times) return fmt::format("{} does not load it |", turn % 2 == 0 ? "skep" : "libbpf");
     Times& best = least.at(turn % 2);

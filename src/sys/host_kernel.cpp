@@ -16,6 +16,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "linux/features.h"
+#include "linux/mainline.h"
 #include "linux/section_names.h"
 #include "linux/syscall_history.h"
 #include "linux/vendor_releases.h"
@@ -90,6 +91,10 @@ const KernelDescription& running_kernel() {
   return kernel;
 }
 
+bool has_old_feature(Feature feature) {
+  return mainline_has(running_version(), feature) || running_kernel().has(feature);
+}
+
 std::optional<std::string> explain_age(std::string_view name, Facility facility) {
   const std::optional<KernelVersion> since = first_release_with(facility);
   if (!since || running_kernel().has(facility)) return std::nullopt;
@@ -148,7 +153,7 @@ void check_descriptors(int status) {
 }
 
 void allow_locked_memory() {
-  if (running_kernel().has(Feature::kMemcgAccounting)) return;
+  if (has_old_feature(Feature::kMemcgAccounting)) return;
   const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
   setrlimit(RLIMIT_MEMLOCK, &unlimited);  // If this is refused, small objects load all the same.
 }

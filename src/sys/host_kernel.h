@@ -27,6 +27,10 @@ std::string running_release();
 // The stock kernel of that version, or an estimate where the vendor is known to depart from that.
 const KernelDescription& running_kernel();
 
+// For a feature that no build leaves out. Reading the descriptions would take as long as loading a
+// small object, so this does that only where a backport could matter.
+bool has_old_feature(Feature feature);
+
 // "this kernel is 5.10.262, and NAME came in 5.16", if the kernel lacks it.
 std::optional<std::string> explain_age(std::string_view name, Facility facility);
 

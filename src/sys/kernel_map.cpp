@@ -39,7 +39,7 @@ bool is_worth_mapping(const MapSpec& spec) {
 }
 
 std::uint32_t choose_flags(const MapSpec& spec) {
-  return is_worth_mapping(spec) && running_kernel().has(Feature::kMmapableArrays)
+  return is_worth_mapping(spec) && has_old_feature(Feature::kMmapableArrays)
              ? spec.flags | map_flag::kMappable
              : spec.flags;
 }

@@ -26,6 +26,7 @@ namespace {
 
 constexpr std::uint32_t kLogInstructions = 1;
 constexpr std::uint32_t kLogStatistics = 4;
+constexpr std::size_t kStatisticsBytes = 64 << 10;
 constexpr std::size_t kFirstLogBytes = 16 << 20;
 constexpr std::size_t kMostLogBytes = (1U << 30) - 1;
 
@@ -75,7 +76,7 @@ class Submission : Pinned {
   }
 
   // These return a descriptor, or a negative error number.
-  int submit_once(std::uint32_t log_level, const Mapping& log) const {
+  int submit_once(std::uint32_t log_level, MutableByteView log) const {
     uapi::prog_load_attr request = request_;
     request.log_level = log_level;
     request.log_size = log.size();
@@ -83,12 +84,22 @@ class Submission : Pinned {
     return kernel_.call(uapi::BPF_PROG_LOAD, request);
   }
 
-  int submit(std::uint32_t log_level, VerifierLog& log) {
+  // Mapping a large log costs as much as loading a small program, and these few lines need none.
+  int submit_for_statistics(VerifierLog& log) const {
+    const auto text = std::make_unique_for_overwrite<std::array<std::uint8_t, kStatisticsBytes>>();
+    text->front() = 0;
+    const int status = submit_once(kLogStatistics, *text);
+    if (status == -ENOSPC || status == -EAGAIN) return submit(kLogStatistics, log);
+    log = read_verifier_log(as_c_string(*text));
+    return status;
+  }
+
+  int submit(std::uint32_t log_level, VerifierLog& log) const {
     // The verifier gives up with EAGAIN whenever a signal is pending.
     int tries_left = 8;
     for (std::size_t bytes = kFirstLogBytes;;) {
       const Mapping text = Mapping::zeroed(bytes);
-      const int status = submit_once(log_level, text);
+      const int status = submit_once(log_level, {text.data(), bytes});
       if (status == -EAGAIN && --tries_left > 0) continue;
       // A newer kernel keeps the end of a log that overflows, and an older one only the start.
       log = read_verifier_log(log_tail(as_c_string({text.data(), bytes})));
@@ -210,7 +221,7 @@ LoadAttempt attempt_load(const Program& program, std::span<Map* const> maps, Btf
                          LogRequest request) {
   const Submission submission(program, maps, {}, uploads);
   const Mapping text = Mapping::zeroed(request.bytes);
-  const int status = submission.submit_once(request.level, text);
+  const int status = submission.submit_once(request.level, {text.data(), text.size()});
   const Descriptor if_accepted(uploads.kernel(), status);
   return {std::max(-status, 0), std::string(as_c_string({text.data(), request.bytes}))};
 }
@@ -218,9 +229,9 @@ LoadAttempt attempt_load(const Program& program, std::span<Map* const> maps, Btf
 LoadResult load_program(const Program& program, std::span<Map* const> maps, TracedFunction traced,
                         BtfUploads& uploads) {
   const BtfUploads::Upload& types = uploads.find(program.btf);
-  Submission submission(program, maps, traced, uploads);
+  const Submission submission(program, maps, traced, uploads);
   VerifierLog log;
-  const int status = submission.submit(kLogStatistics, log);
+  const int status = submission.submit_for_statistics(log);
   if (status >= 0) return {Descriptor(uploads.kernel(), status), {.log = std::move(log)}};
   // These can follow a verdict, or cut it short, and the log's last line is then no complaint.
   check_descriptors(status);
