@@ -1,5 +1,13 @@
-file(GLOB sources CONFIGURE_DEPENDS *.bpf.c)
-skep_bpf_objects(skep_unwinder_objects ${sources})
+# The headers in a machine's folder have the same names as the other's.
+set(machine_dir ${CMAKE_CURRENT_SOURCE_DIR}/arch/${SKEP_MACHINE})
+set(flags -iquote${CMAKE_CURRENT_SOURCE_DIR} -iquote${machine_dir} -D__TARGET_ARCH_${SKEP_MACHINE})
+if(SKEP_MACHINE STREQUAL "x86")
+  list(APPEND flags -D__x86_64__) # For <asm/unistd.h>.
+elseif(CMAKE_SYSROOT)
+  list(APPEND flags -isystem${CMAKE_SYSROOT}/usr/include/aarch64-linux-gnu)
+endif()
+file(GLOB sources CONFIGURE_DEPENDS *.bpf.c ${machine_dir}/*.bpf.c)
+skep_bpf_objects(skep_unwinder_objects ${sources} FLAGS ${flags})
 
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM stem)

@@ -9,11 +9,11 @@ INLINE void leave_osr_frame(struct walk* walk) {
   bpf_probe_read_user(walk->scratch, REQUEST_BYTES, walk->registers.pc - REQUEST_BYTES);
   if ((code[7] << 8 | code[12]) != 0xbee8) return;
   const __s64 distance = code[5] == 0x7d ? -(__s8)code[6] : -(__s16)(code[3] | code[4] << 8);
-  const __u64 start = walk->registers.general[RSP] + (distance & -8);
-  const __u64 bp = walk->registers.general[RBP];
+  const __u64 start = walk->registers.general[SP] + (distance & -8);
+  const __u64 bp = walk->registers.general[FP];
   read_stack(walk, walk->scratch, SEARCHED_WORDS * sizeof(__u64), start);
   const __u64 found = start + find_word(walk->scratch, SEARCHED_WORDS, bp, 1) * sizeof(__u64);
-  if (found - walk->registers.general[RSP] < bp - walk->registers.general[RSP] &&
+  if (found - walk->registers.general[SP] < bp - walk->registers.general[SP] &&
       stack_u64(walk, found) == bp)
     return_to(walk, found + 16, found + 8);
 }
@@ -27,7 +27,7 @@ INLINE enum outcome step_managed(struct walk* walk, const struct region* region)
   const __u64 code = user_u64(address);
   --walk->trace.header.length;
   *add_frame(walk, COMPILED_FRAME, address, 1) = code;
-  const __u64 sp = walk->registers.general[RSP];
+  const __u64 sp = walk->registers.general[SP];
   if (walk->was_interrupted && ((__u8)code == PUSH_BP || (__u8)code == RETURN))
     return return_to(walk, sp + 8, sp);
   if (follow_frame_pointer(walk) != UNDER_WAY) return NO_RULE;

@@ -9,22 +9,17 @@
 // registers of a sampled thread. Its trace goes back through a map in the kernel (finish_request),
 // and through a helper on our JIT (hand_over_trace).
 
-#include <asm/ptrace.h>
-#include <asm/unistd_64.h>
 #include <linux/bpf_perf_event.h>
 
+#include "saved_registers.h"
 #include "walk.h"
 
 const volatile __u32 prints = 0;
+const volatile __u64 code_address_mask = ~0ULL;
 const volatile __u64 period_ns = 0;
 const volatile __u32 small_stashes_made = SMALL_STASHES;
 const volatile __u32 large_stashes_made = LARGE_STASHES;
 const volatile __u32 most_frames[EVENTS] = {};
-
-// Offsets in struct task_struct; 0 on a kernel without BTF.
-const volatile __u32 task_stack_at = 0;
-const volatile __u32 task_memory_at = 0;
-const volatile __u32 task_thread_pointer_at = 0;
 
 MAP(processes, HASH, __u32, struct process, 1);
 MAP(outputs, PERF_EVENT_ARRAY, __u32, __u32, 1);  // By CPU, and then by event.
@@ -37,7 +32,7 @@ MAP(clocks, PERCPU_ARRAY, __u32, __u64, 1);  // The time since the last sample.
 MAP(requests, ARRAY, __u32, struct request, 1);
 MAP(replies, ARRAY, __u32, struct trace, 1);
 
-enum { USER_CODE = 0x33, USER_32_BIT_CODE = 0x23, USER_DATA = 0x2b, PAGE_BYTES = 4096 };
+enum { PAGE_BYTES = 4096 };
 
 INLINE struct walk* begin(__u32 pid, enum event event, __u32 finisher) {
   struct walk* walk = find(&walks, bpf_get_smp_processor_id());
@@ -47,6 +42,7 @@ INLINE struct walk* begin(__u32 pid, enum event event, __u32 finisher) {
   walk->stack_start = walk->stash_distance = 0;
   walk->stack_bytes = 1ULL << USER_ADDRESS_BITS;
   walk->was_interrupted = 1;
+  walk->lacks_sp = 0;
   walk->frames_left = most_frames[event];
   walk->calls_left = MOST_TAIL_CALLS;
   walk->finisher = finisher;
@@ -67,50 +63,13 @@ INLINE int start(void* context, struct walk* walk, int is_native_only) {
   return call_walker(context, walk, walk->process.heap_walker ?: walk->process.stack_walker);
 }
 
-INLINE __u64 task_u64(__u32 offset) {
-  __u64 word;
-  bpf_probe_read_kernel(&word, sizeof word, bpf_get_current_task() + offset);
-  return word;
-}
-
-INLINE int is_from_user(const struct pt_regs* saved) {
-  return (__u16)saved->ss == USER_DATA && saved->rip &&
-         ((__u16)saved->cs == USER_CODE || (__u16)saved->cs == USER_32_BIT_CODE);
-}
-
-// A task that enters the kernel leaves its registers at the top of its kernel stack, below 16
-// bytes of padding if the kernel was built for FRED.
-INLINE int find_user_registers(struct pt_regs* saved) {
-  enum { KERNEL_STACK_BYTES = 16384, PADDING = 16 };
-  if (is_from_user(saved)) return 1;
-  if (task_memory_at && !task_u64(task_memory_at)) return 0;
-  const __u64 bottom = task_stack_at ? task_u64(task_stack_at) : saved->rsp & -KERNEL_STACK_BYTES;
-  const __u64 address = bottom + KERNEL_STACK_BYTES - sizeof *saved;
-  bpf_probe_read_kernel(saved, sizeof *saved, address);
-  if (is_from_user(saved)) return 1;
-  bpf_probe_read_kernel(saved, sizeof *saved, address - PADDING);
-  return is_from_user(saved);
-}
-
-INLINE int take_sample(struct pt_regs* context, enum event event) {
+INLINE int take_sample(bpf_user_pt_regs_t* context, enum event event) {
   const __u32 pid = bpf_get_current_pid_tgid() >> 32;
   struct walk* walk = pid ? begin(pid, event, SAMPLE_FINISHER) : 0;
   if (!walk) return 0;
   bpf_get_current_comm(walk->trace.header.thread_name, sizeof walk->trace.header.thread_name);
-  struct pt_regs* saved = (struct pt_regs*)walk->scratch;
-  *saved = *context;
-  const int is_in_kernel = !is_from_user(saved);
-  if (!find_user_registers(saved)) return finish(context, walk, NO_USER_STACK);
-  if ((__u16)saved->cs != USER_CODE) return finish(context, walk, NOT_64_BIT);
-  const __u64 call = saved->orig_rax;
-  walk->trace.header.is_ending = is_in_kernel && (call == __NR_execve || call == __NR_execveat ||
-                                                  call == __NR_exit || call == __NR_exit_group);
-  walk->registers = (struct registers){
-      .general = {saved->r8, saved->r9, saved->r10, saved->r11, saved->r12, saved->r13, saved->r14,
-                  saved->r15, saved->rdi, saved->rsi, saved->rbp, saved->rbx, saved->rdx,
-                  saved->rax, saved->rcx, saved->rsp},
-      .pc = saved->rip};
-  if (task_thread_pointer_at) walk->registers.thread_pointer = task_u64(task_thread_pointer_at);
+  const enum outcome outcome = load_user_registers(walk, context);
+  if (outcome != UNDER_WAY) return finish(context, walk, outcome);
   walk->first_registers = walk->registers;
   return start(context, walk, 0);
 }
@@ -125,7 +84,9 @@ SEC("perf_event") int on_clock(struct bpf_perf_event_data* context) {
   return take_sample(&context->regs, ON_CPU);
 }
 
-SEC("perf_event") int on_switch(struct pt_regs* context) { return take_sample(context, OFF_CPU); }
+SEC("perf_event") int on_switch(bpf_user_pt_regs_t* context) {
+  return take_sample(context, OFF_CPU);
+}
 
 INLINE struct stash* find_stash(__u32 index) {
   return find(&small_stashes, index) ?: find(&large_stashes, index - SMALL_STASHES);
@@ -158,8 +119,7 @@ INLINE void fill_stash(const struct walk* walk, struct stash* stash, __u64 start
 
 // The tables may be behind the process, so the profiler gets a second chance at this stack.
 INLINE void stash_stack(struct walk* walk) {
-  enum { RED_ZONE = 128 };
-  const __u64 start = (walk->first_registers.general[RSP] - RED_ZONE) & -PAGE_BYTES;
+  const __u64 start = (walk->first_registers.general[SP] - RED_ZONE) & -PAGE_BYTES;
   const int is_large =
       !bpf_probe_read_user(walk->scratch, 1, start + SMALL_STASH_PAGES * PAGE_BYTES);
   const struct trace_header* header = &walk->trace.header;

@@ -27,7 +27,7 @@ INLINE __u64 find_goroutine(const struct walk* walk) {
 // runtime.cgocallback has a frame of the same size on each stack.
 INLINE void pass_callback(struct walk* walk, const struct rule* rule, int is_on_goroutine) {
   __u64* cursor = walk->cursor;
-  __u64* sp = &walk->registers.general[RSP];
+  __u64* sp = &walk->registers.general[SP];
   const __u64 system_sp =
       cursor[NEXT_SYSTEM_SP]
           ?: user_u64(user_u64(find_go_thread(walk) + GO_SYSTEM_GOROUTINE) + GO_SAVED_SP_AND_PC);
@@ -44,7 +44,7 @@ INLINE enum outcome switch_go_stacks(struct walk* walk, const struct rule* rule)
   const __u64 goroutine = find_goroutine(walk);
   __u64* pair = walk->scratch;
   bpf_probe_read_user(pair, 2 * sizeof(__u64), goroutine + GO_STACK);
-  const int is_on_goroutine = walk->registers.general[RSP] - pair[0] <= pair[1] - pair[0];
+  const int is_on_goroutine = walk->registers.general[SP] - pair[0] <= pair[1] - pair[0];
   if (rule->kind == RULE_GO_CALLBACK) {
     pass_callback(walk, rule, is_on_goroutine);
     return OUTCOMES;
@@ -57,7 +57,7 @@ INLINE enum outcome switch_go_stacks(struct walk* walk, const struct rule* rule)
   } else {
     bpf_probe_read_user(pair, 2 * sizeof(__u64), goroutine + GO_SAVED_SP_AND_PC);
   }
-  walk->registers.general[RSP] = pair[0];
+  walk->registers.general[SP] = pair[0];
   walk->registers.pc = pair[1];
   walk->was_interrupted = 1;
   return pair[0] ? UNDER_WAY : COMPLETE;

@@ -12,15 +12,15 @@
 
 INLINE enum outcome step_interpreted(struct walk* walk) {
   __u64* general = walk->registers.general;
-  const __u64 bp = general[RBP];
-  const __u64 callers_sp = bp == general[RSP] ? general[R13] : stack_u64(walk, bp + CALLERS_SP);
-  if (general[RSP] <= bp + BYTECODE) {  // Or else it is still being built.
+  const __u64 bp = general[FP];
+  const __u64 callers_sp = bp == general[SP] ? general[R13] : stack_u64(walk, bp + CALLERS_SP);
+  if (general[SP] <= bp + BYTECODE) {  // Or else it is still being built.
     __u64* words = add_frame(walk, COMPILED_FRAME, 0, 2);
     words[0] = stack_u64(walk, bp + METHOD);
     words[1] = walk->was_interrupted ? general[R13] : stack_u64(walk, bp + BYTECODE);
   }
   const enum outcome outcome = follow_frame_pointer(walk);
-  general[RSP] = callers_sp;
+  general[SP] = callers_sp;
   return outcome;
 }
 
@@ -69,17 +69,17 @@ INLINE enum outcome leave_running_stub(struct walk* walk, const struct java_fact
   enum { SEARCHED_WORDS = 160 };
   __u64* general = walk->registers.general;
   const __u64 pc = walk->registers.pc;
-  const __u64 sp = general[RSP];
-  if (general[RBP] - sp < SEARCHED_WORDS * sizeof(__u64) &&
-      calls_routine(walk, stack_u64(walk, general[RBP] + 8), pc))
+  const __u64 sp = general[SP];
+  if (general[FP] - sp < SEARCHED_WORDS * sizeof(__u64) &&
+      calls_routine(walk, stack_u64(walk, general[FP] + 8), pc))
     return follow_frame_pointer(walk);
   if (find_heap(at, stack_u64(walk, sp))) return return_to(walk, sp + 8, sp);
 #pragma nounroll
   for (long index = 1; index < SEARCHED_WORDS; ++index) {
-    const __u64 place = general[RSP] + index * sizeof(__u64);
-    if (place == general[RBP] + 8 && index > 1) break;
+    const __u64 place = general[SP] + index * sizeof(__u64);
+    if (place == general[FP] + 8 && index > 1) break;
     if (!calls_routine(walk, stack_u64(walk, place), walk->registers.pc)) continue;
-    general[RBP] = stack_u64(walk, place - 8);
+    general[FP] = stack_u64(walk, place - 8);
     return return_to(walk, place + 8, place);
   }
   return follow_frame_pointer(walk);
@@ -97,7 +97,7 @@ INLINE enum outcome step_java(struct walk* walk, int may_be_partial) {
   if (!blob) return UNREADABLE_RUNTIME;
   if (!may_be_partial && is_return_barrier(walk)) return PARKED_CALLERS;
   const __s64 frame_bytes = add_compiled_frame(walk, address, blob);
-  const __u64 sp = general[RSP];
+  const __u64 sp = general[SP];
   if (frame_bytes <= 0)
     return may_be_partial ? leave_running_stub(walk, at) : follow_frame_pointer(walk);
   if (may_be_partial) {
@@ -105,10 +105,10 @@ INLINE enum outcome step_java(struct walk* walk, int may_be_partial) {
                                                : user_u64(blob + at->blob_code);
     const long bytes = measure_partial_frame(
         walk, (__s64)(address - code) < (__s16)user_u32(blob + at->blob_frame_complete));
-    if (bytes > 0) general[RBP] = stack_u64(walk, sp - 8 + bytes);
+    if (bytes > 0) general[FP] = stack_u64(walk, sp - 8 + bytes);
     if (bytes >= 0) return return_to(walk, sp + bytes + 8, sp + bytes);
   }
-  general[RBP] = stack_u64(walk, sp + frame_bytes - 16);
+  general[FP] = stack_u64(walk, sp + frame_bytes - 16);
   return return_to(walk, sp + frame_bytes, sp + frame_bytes - 8);
 }
 

@@ -33,7 +33,7 @@ INLINE __u64 object_field(const struct java_continuations* at, __u64 object, __u
 INLINE void enter_parked_frame(struct walk* walk, __u64 above, __u64 sp) {
   walk->cursor[LINK] = above - 16;
   walk->registers.pc = user_u64(above - 8);
-  walk->registers.general[RSP] = sp;
+  walk->registers.general[SP] = sp;
 }
 
 INLINE enum outcome enter_chunk(struct walk* walk, __u64 chunk) {
@@ -41,7 +41,7 @@ INLINE enum outcome enter_chunk(struct walk* walk, __u64 chunk) {
   walk->cursor[CHUNK] = chunk;
   if (!chunk) {
     walk->registers.pc = user_u64(at->entry_return);
-    walk->registers.general[RSP] = walk->cursor[CONTINUATION_ENTRY];
+    walk->registers.general[SP] = walk->cursor[CONTINUATION_ENTRY];
     return UNDER_WAY;
   }
   const __u64 start = chunk + user_u32(at->chunk_stack);
@@ -82,7 +82,7 @@ INLINE enum outcome step_parked(struct walk* walk) {
   const struct java_code_heap* heap = find_heap(at, address);
   const __u64 blob = heap ? find_blob(at, heap, address) : 0;
   if (!blob) return PARKED_CALLERS;
-  const __u64 sp = walk->registers.general[RSP] + add_compiled_frame(walk, address, blob);
+  const __u64 sp = walk->registers.general[SP] + add_compiled_frame(walk, address, blob);
   enter_parked_frame(walk, sp, sp);
   return UNDER_WAY;
 }
@@ -93,7 +93,7 @@ INLINE enum outcome walk_parked_frames(struct walk* walk) {
   if (!walk->cursor[CHUNK]) return UNDER_WAY;
 #pragma nounroll
   for (long frame = 0; frame < FRAMES_IN_A_CALL / 2; ++frame) {
-    if (walk->registers.general[RSP] + 16 >= walk->cursor[CHUNK_END])
+    if (walk->registers.general[SP] + 16 >= walk->cursor[CHUNK_END])
       return enter_chunk(walk, object_field(at, walk->cursor[CHUNK], at->chunk_parent));
     const enum outcome outcome = has_room(walk) ? step_parked(walk) : TOO_DEEP;
     if (outcome != UNDER_WAY) return outcome;

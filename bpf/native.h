@@ -71,22 +71,40 @@ INLINE __u64 running_address(const struct walk* walk) {
   return walk->registers.pc + walk->was_interrupted - 1;
 }
 
+INLINE __u64 strip_signature(__u64 return_address) {
+  return HAS_LINK_REGISTER ? return_address & code_address_mask : return_address;
+}
+
 // A thread may start with a return address of 0. But in a leaf, that more likely comes of a rule
 // that assembly code does not keep to.
 INLINE enum outcome return_to(struct walk* walk, __u64 cfa, __u64 return_at) {
-  walk->registers.general[RSP] = cfa;
+  walk->registers.general[SP] = cfa;
   if (read_stack(walk, &walk->registers.pc, sizeof(__u64), return_at)) return UNREADABLE_STACK;
   if (!walk->registers.pc) return walk->was_interrupted ? NO_RULE : COMPLETE;
+  walk->was_interrupted = 0;
+  if (HAS_LINK_REGISTER) {
+    walk->registers.pc = strip_signature(walk->registers.pc);
+    walk->lacks_sp = 0;
+  }
+  return UNDER_WAY;
+}
+
+// For a return address in a register, which only an interrupted frame can have.
+INLINE enum outcome return_to_address(struct walk* walk, __u64 cfa, __u64 address) {
+  walk->registers.general[SP] = cfa;
+  walk->registers.pc = strip_signature(address);
   walk->was_interrupted = 0;
   return UNDER_WAY;
 }
 
 INLINE enum outcome follow_frame_pointer(struct walk* walk) {
   __u64* general = walk->registers.general;
-  const __u64 bp = general[RBP];
-  if (bp - general[RSP] > LARGEST_FRAME) return NO_RULE;
-  read_stack(walk, &general[RBP], sizeof(__u64), bp);
-  return return_to(walk, bp + 16, bp + 8) == UNDER_WAY ? UNDER_WAY : NO_RULE;
+  const __u64 bp = general[FP];
+  if (bp - general[SP] > LARGEST_FRAME) return NO_RULE;
+  read_stack(walk, &general[FP], sizeof(__u64), bp);
+  if (return_to(walk, bp + 16, bp + 8) != UNDER_WAY) return NO_RULE;
+  if (HAS_LINK_REGISTER) walk->lacks_sp = 1;
+  return UNDER_WAY;
 }
 
 INLINE __u64 general_register(const struct walk* walk, __u64 number) {
@@ -110,7 +128,7 @@ INLINE void restore_saved(struct walk* walk, const struct rule* rule, __u64 base
 // A caller whose rule names a register that calls need not keep knows that this call does. Still,
 // the value is only believed if it gives a frame on this stack.
 INLINE int is_frame(const struct walk* walk, __u64 address) {
-  return address - walk->registers.general[RSP] <= LARGEST_FRAME;
+  return address - walk->registers.general[SP] <= LARGEST_FRAME;
 }
 
 INLINE enum outcome leave_frame(struct walk* walk, const struct rule* rule, __u64 cfa,
@@ -121,6 +139,28 @@ INLINE enum outcome leave_frame(struct walk* walk, const struct rule* rule, __u6
   return outcome;
 }
 
+INLINE enum outcome leave_by_register(struct walk* walk, const struct rule* rule, __u64 cfa) {
+  const __u64 address = general_register(walk, rule->index);
+  if (!walk->was_interrupted || !address) return LOST_REGISTER;
+  restore_saved(walk, rule, cfa);
+  return_to_address(walk, cfa, address);
+  walk->was_interrupted = rule->flags & CALLER_WAS_INTERRUPTED;
+  return UNDER_WAY;
+}
+
+// With a link register, a frame pointer points to the bottom of its frame, and so does not give the
+// caller's stack pointer. But the caller's own frame pointer points to where its rule says that it
+// has saved the one before.
+INLINE __u64 find_cfa(const struct walk* walk, const struct rule* rule) {
+  const __u64 cfa = general_register(walk, rule->base) + rule->offset;
+  if (!HAS_LINK_REGISTER) return cfa;
+  const __u64 slot = rule->slots % SLOTS;
+  __u64 is_saved = slot - MOST_SAVED_WORDS;
+  barrier_var(is_saved);
+  return choose(walk->lacks_sp & is_saved >> 63,
+                walk->registers.general[FP] - rule->saves_at - slot * sizeof(__u64), cfa);
+}
+
 // What a step gives for a frame that it leaves to step_by_rare_rule.
 #define HAS_RARE_RULE OUTCOMES
 
@@ -128,7 +168,6 @@ INLINE enum outcome leave_frame(struct walk* walk, const struct rule* rule, __u6
 INLINE enum outcome step_by_rules(struct walk* walk,
                                   enum outcome (*step_without_rule)(struct walk*,
                                                                     const struct region*)) {
-  enum { RED_ZONE = 128 };
   const __u64 address = running_address(walk);
   __u32 index = walk->process.regions;
   const struct region* region =
@@ -141,7 +180,7 @@ INLINE enum outcome step_by_rules(struct walk* walk,
   if (!rule) return NO_RULE;
   DEBUG_PRINT("at %llx: rule %u, offset %d", address, rule->kind, rule->offset);
 
-  __u64 cfa = general_register(walk, rule->base) + rule->offset;
+  __u64 cfa = find_cfa(walk, rule);
   __u64 saves_base = cfa;
   if (rule->kind != RULE_OFFSET) {
     if (rule->kind == RULE_NONE) return step_without_rule(walk, region);
@@ -150,8 +189,7 @@ INLINE enum outcome step_by_rules(struct walk* walk,
       return HAS_RARE_RULE;
     }
     cfa += general_register(walk, rule->index) * rule->scale;
-    if (!is_frame(walk,
-                  choose(walk->was_interrupted, walk->registers.general[RSP], cfa + RED_ZONE)))
+    if (!is_frame(walk, choose(walk->was_interrupted, walk->registers.general[SP], cfa + RED_ZONE)))
       return LOST_REGISTER;
     cfa = choose(rule->flags / CFA_IS_INDIRECT, stack_u64(walk, cfa) + rule->detail, cfa);
     saves_base =
@@ -161,7 +199,6 @@ INLINE enum outcome step_by_rules(struct walk* walk,
 }
 
 INLINE enum outcome step_by_rare_rule(struct walk* walk) {
-  enum { SIGNAL_CONTEXT_REGISTERS = 40 };
   const struct rule* rule = &walk->rare_rule;
   __u64* general = walk->registers.general;
   __u64 cfa = general_register(walk, rule->base) + rule->offset;
@@ -169,24 +206,20 @@ INLINE enum outcome step_by_rare_rule(struct walk* walk) {
   if (rule->kind == RULE_UNKNOWN) return NO_RULE;
   if (rule->kind == RULE_SIGNAL) {
     walk->was_interrupted = 1;
+    walk->lacks_sp = 0;
     return read_stack(walk, general, (GENERAL_REGISTERS + 1) * sizeof(__u64),
-                      general[RSP] + SIGNAL_CONTEXT_REGISTERS)
+                      general[SP] + SIGNAL_REGISTERS_AT)
                ? UNREADABLE_STACK
                : UNDER_WAY;
   }
-  if (rule->kind == RULE_IN_REGISTER) {
-    if (!walk->was_interrupted) return LOST_REGISTER;
-    walk->registers.pc = general_register(walk, rule->index);
-    general[RSP] = cfa;
-    walk->was_interrupted = 0;
-    return UNDER_WAY;
-  }
+  if (rule->kind == RULE_IN_REGISTER) return leave_by_register(walk, rule, cfa);
   if (rule->kind == RULE_PLT) {
     cfa += ((walk->registers.pc % 16 + 16 - rule->detail) & 16) / 2;
   } else {
     const enum outcome outcome = switch_go_stacks(walk, rule);
     if (outcome != OUTCOMES) return outcome;
-    cfa = general[RSP] + rule->offset;
+    cfa = general[SP] + rule->offset;
+    if (HAS_LINK_REGISTER && !rule->return_at) return leave_by_register(walk, rule, cfa);
   }
   return leave_frame(walk, rule, cfa, cfa);
 }

@@ -19,10 +19,10 @@ INLINE void add_other_frame(struct walk* walk, __u64 address, __u64 marker) {
 INLINE enum outcome step_generated(struct walk* walk, const struct region* region) {
   enum { CONTEXT_OR_KIND = -8, FUNCTION = -16, BYTECODE = -32, BYTECODE_OFFSET = -40, TAG = 1 };
   const struct node_facts* at = FACTS(walk, node);
-  const __u64 bp = walk->registers.general[RBP];
+  const __u64 bp = walk->registers.general[FP];
   const __u64 address = running_address(walk);
   // A builtin that has no frame yet, or none any more, returns to the top of the stack.
-  const __u64 sp = walk->registers.general[RSP];
+  const __u64 sp = walk->registers.general[SP];
   if (walk->was_interrupted && region->rules && is_generated(walk, stack_u64(walk, sp)))
     return return_to(walk, sp + 8, sp);
   // Of a builtin, the native frame stays if it is the innermost.
@@ -58,7 +58,7 @@ INLINE enum outcome leave_frameless_code(struct walk* walk) {
   if (!has_pushed && !is_in_table && code[0] != PUSH_BP &&
       (code[0] | 1) != RETURN)  // With a count, or without.
     return UNDER_WAY;
-  const __u64 return_at = walk->registers.general[RSP] + 8 * has_pushed;
+  const __u64 return_at = walk->registers.general[SP] + 8 * has_pushed;
   add_other_frame(walk, pc, 0);
   return return_to(walk, return_at + 8, return_at);
 }

@@ -17,6 +17,12 @@
 namespace skep::bpf {
 #endif
 
+#if defined(__aarch64__) || defined(__TARGET_ARCH_arm64)
+#include "arch/arm64/machine.h"
+#else
+#include "arch/x86/machine.h"
+#endif
+
 // A table is a tree of pages. A row is a key above a value, which holds up to the next key.
 enum {
   PAGE_ROWS = 256,
@@ -25,7 +31,6 @@ enum {
   REGION_LEVELS = 2,  // From a page of memory to a region.
   RULE_LEVELS = 3,    // From an address in a file to a rule.
   MEMORY_PAGE_BITS = 12,
-  USER_ADDRESS_BITS = 47,
 };
 
 struct page {
@@ -37,27 +42,6 @@ struct region {
   __u64 bias;          // From the file's addresses to the process's.
   __u32 rules;         // The root page; 0 if there is no file.
   __u32 awaits_rules;  // They are made when a walk first needs them.
-};
-
-// In the order that a signal frame has.
-enum {
-  R8,
-  R9,
-  R10,
-  R11,
-  R12,
-  R13,
-  R14,
-  R15,
-  RDI,
-  RSI,
-  RBP,
-  RBX,
-  RDX,
-  RAX,
-  RCX,
-  RSP,
-  GENERAL_REGISTERS
 };
 
 // A register whose value is not known holds 0.
@@ -75,7 +59,7 @@ enum rule_kind {
   RULE_COMPUTED,     // CFA = base + offset + index * scale, and what the flags add.
   RULE_PLT,          // CFA = base + offset + (pc % 16 >= detail ? 8 : 0)
   RULE_IN_REGISTER,  // As RULE_OFFSET, but register `index` holds the return address.
-  RULE_SIGNAL,       // Every register is in the context at the stack pointer.
+  RULE_SIGNAL,       // Every register is in the context above the stack pointer.
   RULE_GO_STACK,     // As RULE_OFFSET, unless it has left its goroutine's stack.
   RULE_GO_CALLBACK,  // As RULE_OFFSET, on the stack of the C code that called it.
   RULE_UNKNOWN,      // The file has a rule that these cannot express.
@@ -93,20 +77,17 @@ enum rule_flag {
 // has a slot: the index of its word in that read, or one of these.
 enum { MOST_SAVED_WORDS = 14, SLOT_LOST = MOST_SAVED_WORDS, SLOT_UNCHANGED, SLOTS };
 
-#define CALLEE_SAVED_REGISTERS {RBP, RBX, R12, R13, R14, R15}
-enum { CALLEE_SAVED = 6 };
-
 struct rule {
   __s32 offset;
   __s32 saves_at;  // This and `return_at` are from the CFA.
-  __s16 return_at;
+  return_offset return_at;
   __s16 detail;
   __u8 kind;
   __u8 flags;
   __u8 base, index, scale;
   __u8 saves_base, saved_words;
   __u8 unused;
-  __u32 slots;  // Four bits for each of CALLEE_SAVED_REGISTERS, from the lowest up.
+  slot_bits slots;  // Four bits for each of CALLEE_SAVED_REGISTERS, from the lowest up.
 };
 
 // Slots of the program array. Languages' walkers are given those from FIRST_FREE_SLOT on.

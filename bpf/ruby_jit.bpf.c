@@ -5,15 +5,15 @@
 INLINE enum outcome step_generated(struct walk* walk, const struct region* region) {
   enum { SEARCHED_WORDS = 16, SAVED_REGISTERS = 3 };
   const struct ruby_facts* at = FACTS(walk, ruby);
-  const __u64 start = walk->registers.general[RSP] + SAVED_REGISTERS * sizeof(__u64);
+  const __u64 start = walk->registers.general[SP] + SAVED_REGISTERS * sizeof(__u64);
   if (region->rules) return follow_frame_pointer(walk);
   read_stack(walk, walk->scratch, SEARCHED_WORDS * sizeof(__u64), start);
   const __u64 index = find_word(walk->scratch, SEARCHED_WORDS, at->code_start, at->code_bytes);
   if (index == SEARCHED_WORDS) return follow_frame_pointer(walk);
   const __u64 found = start + index * sizeof(__u64);
   --walk->trace.header.length;
-  if (walk->registers.general[RBP] == found - 8)
-    walk->registers.general[RBP] = stack_u64(walk, found - 8);
+  if (walk->registers.general[FP] == found - 8)
+    walk->registers.general[FP] = stack_u64(walk, found - 8);
   return return_to(walk, found + 8, found);
 }
 

@@ -20,6 +20,7 @@ struct walk {
   __s32 calls_left;
   __u32 finisher;
   __u32 next_stash;
+  __u32 lacks_sp;  // The last frame was left by its frame pointer, which does not tell its size.
 
   __u64 cursor[6];  // For a language's walker. It starts as zeroes.
   struct rule rare_rule;
@@ -33,6 +34,7 @@ MAP(walks, ARRAY, __u32, struct walk, 1);
 MAP(programs, PROG_ARRAY, __u32, __u32, PROGRAM_SLOTS);
 
 extern const volatile __u32 prints;
+extern const volatile __u64 code_address_mask;  // Takes pointer authentication's signature off.
 
 #define DEBUG_PRINT(text, ...)                                         \
   do {                                                                 \

@@ -29,7 +29,7 @@ function(skep_layer name)
   file(CREATE_LINK ${sources_dir} ${include_dir}/${name} SYMBOLIC)
 
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${sources_dir}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$|/arch/${SKEP_OTHER_MACHINE}/[^/]*$")
   list(TRANSFORM arg_USES PREPEND skep_)
   add_library(skep_${name} STATIC ${sources})
   # Only for quoted names, so that src/linux and src/sys hide no header of the system's.

@@ -7,6 +7,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
+# Which of the folders under an arch/ is built.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(SKEP_MACHINE arm64)
+  set(SKEP_OTHER_MACHINE x86)
+else()
+  set(SKEP_MACHINE x86)
+  set(SKEP_OTHER_MACHINE arm64)
+endif()
+
 # One set of objects makes both libraries and the command. Only the C API is visible from outside,
 # so calls inside stay direct and are inlined as in an executable.
 add_compile_options(-fPIC -fvisibility=hidden -fno-semantic-interposition

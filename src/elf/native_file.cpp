@@ -15,6 +15,16 @@
 namespace skep::elf {
 namespace {
 
+#ifdef __aarch64__
+constexpr std::uint16_t kMachine = EM_AARCH64;
+constexpr std::string_view kMachineName = "arm64";
+constexpr std::uint32_t kRelativeRelocation = R_AARCH64_RELATIVE;
+#else
+constexpr std::uint16_t kMachine = EM_X86_64;
+constexpr std::string_view kMachineName = "x86-64";
+constexpr std::uint32_t kRelativeRelocation = R_X86_64_RELATIVE;
+#endif
+
 constexpr std::uint64_t kLargestSection = std::uint64_t{4} << 30;
 
 std::string_view name_at(ByteView strings, std::uint64_t offset) {
@@ -58,8 +68,8 @@ NativeFile::NativeFile(UniqueFd fd) : fd_(std::move(fd)) {
                                                      elf_end);
   GElf_Ehdr header{};
   if (gelf_getehdr(elf.get(), &header) == nullptr) fail("it is not an ELF file");
-  if (header.e_machine != EM_X86_64 || header.e_ident[EI_CLASS] != ELFCLASS64)
-    fail("it is for machine {}, not x86-64", header.e_machine);
+  if (header.e_machine != kMachine || header.e_ident[EI_CLASS] != ELFCLASS64)
+    fail("it is for machine {}, not {}", header.e_machine, kMachineName);
   type_ = header.e_type;
   entry_ = header.e_entry;
   for (GElf_Phdr each{};
@@ -181,7 +191,7 @@ void NativeFile::for_each_relocation(
     const Bytes symbols = read(table);
     const Bytes strings = read(sections_[table.link]);
     for_each_entry<Elf64_Rela>(read(section), [&](const Elf64_Rela& each) {
-      if (ELF64_R_TYPE(each.r_info) == R_X86_64_RELATIVE) return;
+      if (ELF64_R_TYPE(each.r_info) == kRelativeRelocation) return;
       const ByteView symbol =
           slice(symbols, ELF64_R_SYM(each.r_info) * sizeof(Elf64_Sym), sizeof(Elf64_Sym));
       visit(name_at(strings, read_unaligned<Elf64_Sym>(symbol.data()).st_name),

@@ -49,8 +49,8 @@ struct Note {
   Bytes contents;
 };
 
-// An x86-64 program, library, debug file or core file. Contents are read when they are asked for
-// and never mapped, so a file that shrinks is an error and no crash. Any thread may use it.
+// This machine's program, library, debug file or core file. Contents are read when they are asked
+// for and never mapped, so a file that shrinks is an error and no crash. Any thread may use it.
 class NativeFile {
  public:
   explicit NativeFile(UniqueFd fd);

@@ -8,8 +8,8 @@
 #include <random>
 
 #include "base/files.h"
+#include "profiler/arch/x86/instruction.h"
 #include "profiler/unwind/cfi_program.h"
-#include "profiler/unwind/instruction.h"
 
 namespace skep::profiler {
 namespace {

@@ -7,10 +7,10 @@
 #include <set>
 
 #include "base/text.h"
+#include "profiler/arch/x86/instruction.h"
 #include "profiler/cursor.h"
 #include "profiler/symbols/debug_files.h"
 #include "profiler/unwind/cfi_entries.h"
-#include "profiler/unwind/instruction.h"
 
 namespace skep::profiler {
 namespace {

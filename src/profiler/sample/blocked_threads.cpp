@@ -14,7 +14,7 @@ bool walk_blocked_thread(const SamplerParts& parts, ThreadWalker& walker, Blocke
   }
   const auto is_still_there = [&] { return SystemCall::of_blocked(thread.tid) == thread.call; };
   const auto on_stop = [&parts, &walker, thread, use](Stop& stop) {
-    if (SystemCall::in(stop.registers).sp == thread.call.sp)
+    if (stop.registers.call().sp == thread.call.sp)
       use(walker.walk_stopped(parts.processes.get(thread.pid), Event::kOffCpu, stop));
   };
   if ((trace.has_failed() || lacks_heap(process, thread.thread_pointer)) &&

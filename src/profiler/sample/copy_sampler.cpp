@@ -4,7 +4,6 @@
 // A copy is not enough where an interpreter keeps its frames in the heap, or the stack is deeper
 // than the copy. Such a thread gets a trap, whose samples then take the place of its copies.
 
-#include <asm/perf_regs.h>
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -19,20 +18,9 @@ struct SampleHead {
   Origin origin;
   std::uint64_t period_ns;
   std::uint64_t abi;
-  std::array<std::uint64_t, PERF_REG_X86_IP + 1> low;
-  std::array<std::uint64_t, 8> r8_to_r15;
+  SampledRegisters registers;
   std::uint64_t stack_room;  // The bytes that were copied are counted after it.
 };
-
-bpf::registers convert(const SampleHead& head) {
-  bpf::registers registers{.pc = head.low[PERF_REG_X86_IP]};
-  std::ranges::copy(head.r8_to_r15, &registers.general[bpf::R8]);
-  std::size_t next = PERF_REG_X86_AX;
-  for (const int number :
-       {bpf::RAX, bpf::RBX, bpf::RCX, bpf::RDX, bpf::RSI, bpf::RDI, bpf::RBP, bpf::RSP})
-    registers.general[number] = head.low[next++];
-  return registers;
-}
 
 // Keeps one tick of the fine clock in each period, and of its stack only what was copied.
 PerfRecords::Filter make_filter(std::uint64_t period_ns) {
@@ -116,9 +104,10 @@ class CopySampler final : public PerfSampler {
     Process& process = parts().processes.get(pid);
     process.task = tid;
     const bool is_full = body.remaining() == head.stack_room;
-    const Trace trace = head.abi == PERF_SAMPLE_REGS_ABI_64
-                            ? walker_.walk_copy(process, convert(head), body.take(body.remaining()))
-                            : Trace{{.outcome = bpf::NOT_64_BIT}};
+    const Trace trace =
+        head.abi == PERF_SAMPLE_REGS_ABI_64
+            ? walker_.walk_copy(process, convert(head.registers), body.take(body.remaining()))
+            : Trace{{.outcome = bpf::NOT_64_BIT}};
     record(process, tid, trace);
     if (trace.header.outcome == bpf::UNREADABLE_STACK)
       thread(tid).cut_copies += is_full ? kMostCutCopies : 1;

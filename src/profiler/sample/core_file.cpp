@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "base/files.h"
+#include "profiler/arch/thread_registers.h"
 #include "profiler/cursor.h"
 #include "profiler/symbols/debug_files.h"
-#include "profiler/trace/registers.h"
 
 namespace skep::profiler {
 namespace {
@@ -44,9 +44,14 @@ class CoreMemory final : public Memory {
   std::vector<std::pair<MappedFile, std::shared_ptr<const Binary>>> files_;
 };
 
+struct DumpedThread {
+  elf_prstatus status;
+  std::uint64_t thread_pointer = 0;  // Where it is no general register.
+};
+
 struct Dump {
   elf_prpsinfo process{};
-  std::vector<elf_prstatus> threads;
+  std::vector<DumpedThread> threads;
   std::vector<MappedFile> files;
   std::uint64_t vdso = 0;
 };
@@ -65,9 +70,11 @@ Dump read_dump(const elf::NativeFile& core) {
   Dump dump;
   for (const elf::Note& note : core.notes()) {
     Cursor cursor(note.contents);
+    if (note.owner == "LINUX" && note.type == NT_ARM_TLS && !dump.threads.empty())
+      dump.threads.back().thread_pointer = cursor.read<std::uint64_t>();
     if (note.owner != "CORE") continue;
     if (note.type == NT_PRPSINFO) dump.process = cursor.read<elf_prpsinfo>();
-    if (note.type == NT_PRSTATUS) dump.threads.push_back(cursor.read<elf_prstatus>());
+    if (note.type == NT_PRSTATUS) dump.threads.push_back({cursor.read<elf_prstatus>()});
     if (note.type == NT_FILE) dump.files = read_files(cursor);
     while (note.type == NT_AUXV && !cursor.is_done()) {
       const auto [name, value] = cursor.read<std::array<std::uint64_t, 2>>();
@@ -130,9 +137,10 @@ void sample_core_file(const std::string& path, Unwinder& unwinder, Processes& pr
     map_code(core, dump, processes.images(), process, memory);
     process.prepare_all();
     process.publish(pid);
-    for (const elf_prstatus& thread : dump.threads) {
-      const auto registers = read_unaligned<user_regs_struct>(thread.pr_reg);
-      const Trace trace = unwinder.walk(pid, Event::kOnCpu, convert(registers), memory);
+    for (const auto& [thread, thread_pointer] : dump.threads) {
+      const bpf::registers registers =
+          ThreadRegisters::convert(read_unaligned<user_regs_struct>(thread.pr_reg), thread_pointer);
+      const Trace trace = unwinder.walk(pid, Event::kOnCpu, registers, memory);
       recorder.count(recorder.add_stack({process, thread.pr_pid, process.name, trace}), 1);
     }
   });

@@ -1,6 +1,5 @@
 #include "profiler/sample/perf_events.h"
 
-#include <asm/perf_regs.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -12,6 +11,7 @@
 #include "base/files.h"
 #include "base/host.h"
 #include "base/text.h"
+#include "profiler/arch/thread_registers.h"
 #include "profiler/cursor.h"
 #include "sys/host_kernel.h"
 #include "sys/perf_event.h"
@@ -205,7 +205,7 @@ perf_event_attr PerfEvents::make_clock(std::uint64_t period_ns) const {
   constexpr std::size_t kMostStackBytes = 60 << 10;  // A record has at most 64 KiB.
   attributes.exclude_kernel = 1;
   attributes.sample_type |= PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-  attributes.sample_regs_user = low_bits(PERF_REG_X86_IP + 1) | low_bits(8) << PERF_REG_X86_R8;
+  attributes.sample_regs_user = kSampledRegisters;
   attributes.sample_stack_user = std::min(kMostStackBytes, ring_bytes_ / 8);
   return attributes;
 }

@@ -208,7 +208,7 @@ class PtraceSampler final : public Sampler {
     const auto found = tasks_.find(tid);
     if (found == tasks_.end()) return;
     Task& task = found->second;
-    task.thread_pointer = stop.registers.fs_base;
+    task.thread_pointer = stop.registers.for_walk().thread_pointer;
     Process& process = parts_.processes.get(task.pid);
     process.task = tid;
     task.last_trace = walker_.walk_stopped(process, Event::kOnCpu, stop);

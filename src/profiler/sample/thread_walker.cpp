@@ -3,40 +3,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "profiler/arch/process_memory.h"
 #include "profiler/cursor.h"
-#include "profiler/trace/registers.h"
 #include "profiler/unwind/cfi_entries.h"
 
 namespace skep::profiler {
 namespace {
 
 constexpr std::uint64_t kStackBytes = 256 << 10;
-
-bpf::registers convert(const SystemCall& call, std::uint64_t thread_pointer) {
-  bpf::registers registers{.pc = call.pc, .thread_pointer = thread_pointer};
-  registers.general[bpf::RSP] = call.sp;
-  std::size_t next = 0;
-  for (const int number : {bpf::RDI, bpf::RSI, bpf::RDX, bpf::R10, bpf::R8, bpf::R9})
-    registers.general[number] = call.arguments[next++];
-  return registers;
-}
-
-// What the instruction before a return address has called, if it says; else 0.
-std::uint64_t find_callee(Memory& memory, std::uint64_t return_address) {
-  constexpr std::uint8_t kCall = 0xe8;
-  constexpr std::uint16_t kCallBySlot = 0x15ff;
-  constexpr std::uint16_t kJumpBySlot = 0x25ff;
-  constexpr std::uint32_t kBranchTarget = 0xfa1e0ffa;
-  constexpr std::uint8_t kBoundsPrefix = 0xf2;
-  const std::uint64_t operand = return_address + memory.read<std::int32_t>(return_address - 4);
-  if (memory.read<std::uint16_t>(return_address - 6) == kCallBySlot) return memory.word(operand);
-  if (memory.read<std::uint8_t>(return_address - 5) != kCall) return 0;
-  std::uint64_t stub = operand;
-  if (memory.read<std::uint32_t>(stub) == kBranchTarget) stub += 4;
-  if (memory.read<std::uint8_t>(stub) == kBoundsPrefix) ++stub;
-  if (memory.read<std::uint16_t>(stub) != kJumpBySlot) return operand;
-  return memory.word(stub + 6 + memory.read<std::int32_t>(stub + 2));
-}
 
 std::uint64_t last_address(const Trace& trace) {
   const std::vector<TraceFrame> frames = trace.frames();
@@ -45,19 +19,11 @@ std::uint64_t last_address(const Trace& trace) {
 
 }  // namespace
 
-// glibc's list of robust futexes is a little way into the thread's control block, whose first and
-// third words point to itself.
 std::uint64_t find_thread_pointer(int tid, Memory& memory) {
-  constexpr std::uint64_t kAlignment = 64;
-  constexpr std::uint64_t kFarthest = 2048;
   std::uint64_t list = 0;
   std::size_t bytes = 0;
-  if (syscall(SYS_get_robust_list, tid, &list, &bytes) != 0 || list < kFarthest) return 0;
-  for (std::uint64_t at = (list - 1) & -kAlignment; at > list - kFarthest; at -= kAlignment) {
-    std::array<std::uint64_t, 3> words{};
-    if (memory.try_read(at, mutable_bytes_of(words)) && words[0] == at && words[2] == at) return at;
-  }
-  return 0;
+  if (syscall(SYS_get_robust_list, tid, &list, &bytes) != 0 || list == 0) return 0;
+  return find_thread_pointer_near(list, memory);
 }
 
 // True if another walk may get further.
@@ -73,7 +39,7 @@ bool ThreadWalker::catch_up(Process& process, const Trace& trace) {
 }
 
 Trace ThreadWalker::walk_copy(Process& process, const bpf::registers& registers, ByteView stack) {
-  const std::uint64_t sp = registers.general[bpf::RSP];
+  const std::uint64_t sp = registers.general[bpf::SP];
   StackCopy memory(sp, stack, process.memory());
   process.publish(process.pid);
   while (true) {
@@ -89,15 +55,15 @@ Trace ThreadWalker::walk_copy(Process& process, const bpf::registers& registers,
 }
 
 Trace ThreadWalker::walk_stopped(Process& process, Event event, Stop& stop) {
-  if (!is_64_bit(stop.registers))
+  if (!stop.registers.is_64_bit())
     return {{.event = static_cast<std::uint8_t>(event), .outcome = bpf::NOT_64_BIT}};
-  const bpf::registers registers = convert(stop.registers);
+  const bpf::registers registers = stop.registers.for_walk();
   process.publish(process.pid);
   Trace trace = unwinder_.walk(process.pid, event, registers, process.memory());
   if (trace.header.outcome == bpf::UNKNOWN_CODE && catch_up(process, trace))
     trace = unwinder_.walk(process.pid, event, registers, process.memory());
   if (trace.header.outcome != bpf::AWAITS_RULES) return trace;
-  const Bytes stack = process.memory().read_some(stop.registers.rsp, kStackBytes);
+  const Bytes stack = process.memory().read_some(registers.general[bpf::SP], kStackBytes);
   stop.resume();
   catch_up(process, trace);
   trace.replace_stack(walk_copy(process, registers, stack));
@@ -141,13 +107,14 @@ void ThreadWalker::try_frame_pointers(Process& process, const SystemCall& call,
   if (!function) return;
   const Bytes stack = process.memory().read_some(call.sp, kStackBytes);
   bpf::registers registers = convert(call, thread_pointer);
+  const std::uint64_t mask = find_code_address_mask();
   for (std::size_t at = 8; at + 8 <= stack.size(); at += 8) {
-    const auto word = read_unaligned<std::uint64_t>(&stack[at]);
+    const auto word = read_unaligned<std::uint64_t>(&stack[at]) & mask;
     std::uint64_t callee = 0;
     if (process.find_region(word) != nullptr)
       ignoring_damage([&] { callee = find_callee(process.memory(), word); });
     if (callee != *function) continue;
-    registers.general[bpf::RBP] = call.sp + at - 8;
+    registers.general[bpf::FP] = call.sp + at - 8;
     Trace further = walk_in_place(process, registers);
     if (further.has_failed()) continue;
     trace = std::move(further);

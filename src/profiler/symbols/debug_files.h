@@ -36,7 +36,8 @@ std::vector<elf::NativeFile> find_split_files(const Binary& binary, const std::s
 // The table of symbols that some distributions keep packed in .gnu_debugdata.
 std::optional<elf::NativeFile> unpack_mini_debug_info(const elf::NativeFile& file);
 
-// Absent unless it is a regular file of ELF for x86-64. It never waits, as it might on a pipe.
+// Absent unless it is a regular file of ELF for this machine. It never waits, as it might on a
+// pipe.
 std::optional<elf::NativeFile> try_opening(const std::string& path);
 std::optional<elf::NativeFile> try_reading(UniqueFd fd);
 

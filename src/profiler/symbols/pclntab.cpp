@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "profiler/arch/process_memory.h"
 #include "profiler/cursor.h"
 
 namespace skep::profiler {
@@ -27,8 +28,8 @@ constexpr std::size_t kFunctionDataWord118 = 38;
 constexpr std::size_t kFunctionDataWord120 = 40;
 
 bool is_header(ByteView bytes) {
-  constexpr std::uint32_t kForX86With64Bits = 0x08010000;
-  if (bytes.size() < 8 || read_from<std::uint32_t>(bytes, 4) != kForX86With64Bits) return false;
+  constexpr std::uint32_t kSizes = 8 << 24 | kGoPcUnit << 16;  // Of a pointer, and of that unit.
+  if (bytes.size() < 8 || read_from<std::uint32_t>(bytes, 4) != kSizes) return false;
   const auto magic = read_from<std::uint32_t>(bytes, 0);
   return magic == kMagic116 || magic == kMagic118 || magic == kMagic120;
 }
@@ -117,7 +118,7 @@ void Pclntab::for_each_value(const Function& function, std::uint32_t table,
     const auto zigzag = static_cast<std::uint32_t>(cursor.varint());
     if (zigzag == 0 && start != function.code.start) return;
     value += from_zigzag(zigzag);
-    const std::uint64_t end = start + cursor.varint();
+    const std::uint64_t end = start + cursor.varint() * kGoPcUnit;
     if (!visit({start, end}, static_cast<std::int32_t>(value))) return;
     start = end;
   }

@@ -9,13 +9,6 @@
 
 namespace skep::profiler {
 
-SystemCall SystemCall::in(const user_regs_struct& r) {
-  return {static_cast<std::int64_t>(r.orig_rax),
-          {r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9},
-          r.rsp,
-          r.rip};
-}
-
 // "NUMBER ARGUMENT... SP PC", "-1 SP PC" or "running".
 std::optional<SystemCall> SystemCall::of_blocked(int tid) {
   const std::string text = read_proc(tid, "syscall");
@@ -32,21 +25,25 @@ std::optional<SystemCall> SystemCall::of_blocked(int tid) {
 bool SystemCall::is_safe_to_stop(int tid) const {
   constexpr std::int64_t kEpollPwait2 = 441;
   switch (number) {
+#ifdef SYS_poll  // Newer machines have only these calls' successors.
+    case SYS_poll:
+    case SYS_select:
+    case SYS_pause:
+#endif
     case SYS_futex:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:
     case SYS_restart_syscall:
-    case SYS_poll:
     case SYS_ppoll:
-    case SYS_select:
     case SYS_pselect6:
     case SYS_wait4:
     case SYS_waitid:
-    case SYS_pause:
     case SYS_rt_sigsuspend:
     case SYS_flock:
     case SYS_semop: return true;
+#ifdef SYS_epoll_wait
     case SYS_epoll_wait:
+#endif
     case SYS_epoll_pwait: return static_cast<std::int32_t>(arguments[3]) < 0;
     case kEpollPwait2:
     case SYS_semtimedop: return arguments[3] == 0;

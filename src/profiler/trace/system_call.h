@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/user.h>
-
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -15,8 +13,6 @@ struct SystemCall {
   std::array<std::uint64_t, 6> arguments{};
   std::uint64_t sp = 0;
   std::uint64_t pc = 0;
-
-  static SystemCall in(const user_regs_struct& registers);
 
   // What /proc says of a blocked thread, which takes no stop. Absent if it runs, or is not ours.
   static std::optional<SystemCall> of_blocked(int tid);

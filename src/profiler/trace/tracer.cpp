@@ -21,7 +21,6 @@
 
 #include "base/files.h"
 #include "profiler/process/proc_files.h"
-#include "profiler/trace/registers.h"
 #include "profiler/trace/system_call.h"
 
 namespace skep::profiler {
@@ -29,9 +28,8 @@ namespace {
 
 constexpr int kAtSystemCall = SIGTRAP | 0x80;
 
-// Results that only a tracer sees.
+// A result that only a tracer sees.
 constexpr std::int64_t kRestartIfAsked = -512;
-constexpr std::int64_t kRestartUnlessHandled = -514;
 
 bool is_signal_stop(int status) { return status >> 16 == 0; }
 
@@ -164,8 +162,9 @@ void Tracer::catch_woken_threads(int tid) {
 }
 
 void Tracer::on_sample_or_signal(int tid, Tracee& tracee, int status) {
-  user_regs_struct registers{};
-  if (ptrace(PTRACE_GETREGS, tid, nullptr, &registers) != 0) return;  // It has been killed.
+  const std::optional<ThreadRegisters> read = ThreadRegisters::read(tid);
+  if (!read) return;
+  const ThreadRegisters& registers = *read;
   const bool is_trap = is_signal_stop(status) && was_sprung(tid, tracee.trap, WSTOPSIG(status));
   const int signal = is_signal_stop(status) && !is_trap ? WSTOPSIG(status) : 0;
   const OnStop on_interrupt = std::exchange(tracee.on_interrupt, {});
@@ -174,7 +173,7 @@ void Tracer::on_sample_or_signal(int tid, Tracee& tracee, int status) {
   Stop stop(registers, [&] {
     catch_woken_threads(tid);
     if (is_job_control_stop(status)) return resume(tid, 0, false);
-    const bool is_in_call = is_64_bit(registers) && SystemCall::in(registers).number >= 0;
+    const bool is_in_call = registers.is_64_bit() && registers.call().number >= 0;
     const bool is_needless = is_in_call && (signal == 0 || is_ignored(tid, signal));
     if (!is_needless || !resume_system_call(tid, tracee, registers, signal == 0 && !may_be_woken))
       resume(tid, signal);
@@ -183,15 +182,13 @@ void Tracer::on_sample_or_signal(int tid, Tracee& tracee, int status) {
 }
 
 // True if the thread is now finishing a transfer.
-bool Tracer::resume_system_call(int tid, Tracee& tracee, const user_regs_struct& registers,
+bool Tracer::resume_system_call(int tid, Tracee& tracee, const ThreadRegisters& registers,
                                 bool has_just_begun) {
-  const SystemCall call = SystemCall::in(registers);
-  if (static_cast<std::int64_t>(registers.rax) == -EINTR) {
+  const SystemCall& call = registers.call();
+  if (registers.result() == -EINTR) {
     // A new start has the whole timeout again. After a long wait, EINTR is the smaller harm.
     if (call.number == SYS_close || !(has_just_begun || call.is_safe_to_stop(tid))) return false;
-    user_regs_struct again = registers;
-    again.rax = kRestartUnlessHandled;
-    ptrace(PTRACE_SETREGS, tid, nullptr, &again);
+    registers.restart_call(tid);
     return false;
   }
   tracee.transfer = Transfer::find_cut(tid, registers);
@@ -214,9 +211,7 @@ void Tracer::on_transfer_stop(int tid, Tracee& tracee, int status) {
     if (tracee.is_abandoned) ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr);
   } else if (WSTOPSIG(status) == kAtSystemCall) {
     tracee.is_in_piece = false;
-    user_regs_struct registers{};
-    ptrace(PTRACE_GETREGS, tid, nullptr, &registers);
-    const auto result = static_cast<std::int64_t>(registers.rax);
+    const std::int64_t result = ThreadRegisters::read_result(tid);
     const bool is_whole = transfer.count(std::max<std::int64_t>(result, 0));
     // Without a signal, a short piece has met the error, end or timeout that the call would have.
     const bool may_be_cut = result > 0 || result == -EINTR || result == kRestartIfAsked;

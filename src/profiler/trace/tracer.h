@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/user.h>
-
 #include <functional>
 #include <map>
 #include <mutex>
@@ -18,7 +16,7 @@ namespace skep::profiler {
 // A thread that stands still for a sample.
 class Stop : Pinned {
  public:
-  Stop(const user_regs_struct& at, std::function<void()> resume)
+  Stop(const ThreadRegisters& at, std::function<void()> resume)
       : registers(at), resume_(std::move(resume)) {}
   ~Stop() { resume(); }
 
@@ -29,7 +27,7 @@ class Stop : Pinned {
 
   bool has_resumed() const { return !resume_; }
 
-  const user_regs_struct registers;
+  const ThreadRegisters registers;
 
  private:
   std::function<void()> resume_;
@@ -96,7 +94,7 @@ class Tracer : Pinned {
   void catch_woken_threads(int tid);
   void on_sample_or_signal(int tid, Tracee& tracee, int status);
   void on_transfer_stop(int tid, Tracee& tracee, int status);
-  bool resume_system_call(int tid, Tracee& tracee, const user_regs_struct& registers,
+  bool resume_system_call(int tid, Tracee& tracee, const ThreadRegisters& registers,
                           bool has_just_begun);
   void resume(int tid, int signal, bool may_stay = true);
 

@@ -19,7 +19,8 @@
 namespace skep::profiler {
 namespace {
 
-using Register = unsigned long long user_regs_struct::*;
+// Which of a call's arguments.
+enum Argument : std::uint8_t { k1st, k2nd, k3rd, k4th, k5th, k6th, kNoArgument };
 
 enum class Layout : std::uint8_t {
   kBuffer,   // An address and a length.
@@ -40,34 +41,33 @@ enum Ends : std::uint8_t {
 };
 
 struct Shape {
-  std::uint64_t number;
+  std::int64_t number;
   Layout layout;
   std::uint8_t ends;
-  Register fd;
-  Register address;
-  Register length;
-  Register flags = nullptr;
+  Argument fd;
+  Argument address;
+  Argument length;
+  Argument flags = kNoArgument;
 };
 
-using R = user_regs_struct;
 constexpr std::array<Shape, 13> kShapes{{
-    {SYS_write, Layout::kBuffer, kWriters, &R::rdi, &R::rsi, &R::rdx},
-    {SYS_writev, Layout::kVector, kWriters, &R::rdi, &R::rsi, &R::rdx},
-    {SYS_sendto, Layout::kBuffer, kSocket, &R::rdi, &R::rsi, &R::rdx, &R::r10},
-    {SYS_sendmsg, Layout::kMessage, kSocket, &R::rdi, &R::rsi, nullptr, &R::rdx},
-    {SYS_read, Layout::kBuffer, kEndless, &R::rdi, &R::rsi, &R::rdx},
-    {SYS_pread64, Layout::kBuffer, kEndless, &R::rdi, &R::rsi, &R::rdx},
-    {SYS_readv, Layout::kVector, kEndless, &R::rdi, &R::rsi, &R::rdx},
-    {SYS_preadv, Layout::kVector, kEndless, &R::rdi, &R::rsi, &R::rdx},
-    {SYS_recvfrom, Layout::kBuffer, kStreamIfAsked, &R::rdi, &R::rsi, &R::rdx, &R::r10},
-    {SYS_recvmsg, Layout::kMessage, kStreamIfAsked, &R::rdi, &R::rsi, nullptr, &R::rdx},
-    {SYS_getrandom, Layout::kBuffer, kEndless, nullptr, &R::rdi, &R::rsi},
-    {SYS_sendfile, Layout::kLength, kSocket | kFile, &R::rdi, nullptr, &R::r10},
-    {SYS_copy_file_range, Layout::kLength, kFile, &R::rdx, nullptr, &R::r8},
+    {SYS_write, Layout::kBuffer, kWriters, k1st, k2nd, k3rd},
+    {SYS_writev, Layout::kVector, kWriters, k1st, k2nd, k3rd},
+    {SYS_sendto, Layout::kBuffer, kSocket, k1st, k2nd, k3rd, k4th},
+    {SYS_sendmsg, Layout::kMessage, kSocket, k1st, k2nd, kNoArgument, k3rd},
+    {SYS_read, Layout::kBuffer, kEndless, k1st, k2nd, k3rd},
+    {SYS_pread64, Layout::kBuffer, kEndless, k1st, k2nd, k3rd},
+    {SYS_readv, Layout::kVector, kEndless, k1st, k2nd, k3rd},
+    {SYS_preadv, Layout::kVector, kEndless, k1st, k2nd, k3rd},
+    {SYS_recvfrom, Layout::kBuffer, kStreamIfAsked, k1st, k2nd, k3rd, k4th},
+    {SYS_recvmsg, Layout::kMessage, kStreamIfAsked, k1st, k2nd, kNoArgument, k3rd},
+    {SYS_getrandom, Layout::kBuffer, kEndless, kNoArgument, k1st, k2nd},
+    {SYS_sendfile, Layout::kLength, kSocket | kFile, k1st, kNoArgument, k4th},
+    {SYS_copy_file_range, Layout::kLength, kFile, k3rd, kNoArgument, k5th},
 }};
 
-const Shape* find_shape(const user_regs_struct& registers) {
-  const auto* found = std::ranges::find(kShapes, registers.orig_rax, &Shape::number);
+const Shape* find_shape(const SystemCall& call) {
+  const auto* found = std::ranges::find(kShapes, call.number, &Shape::number);
   return found == kShapes.end() ? nullptr : found;
 }
 
@@ -90,10 +90,10 @@ bool is_blocking(int tid, int fd) {
   return (find_number(details, "flags", 8) & O_NONBLOCK) == 0;
 }
 
-bool moves_everything(int tid, const Shape& shape, const user_regs_struct& registers) {
-  if (shape.fd == nullptr) return true;
-  const auto fd = static_cast<int>(registers.*shape.fd);
-  const std::uint64_t flags = shape.flags == nullptr ? 0 : registers.*shape.flags;
+bool moves_everything(int tid, const Shape& shape, const SystemCall& call) {
+  if (shape.fd == kNoArgument) return true;
+  const auto fd = static_cast<int>(call.arguments[shape.fd]);
+  const std::uint64_t flags = shape.flags == kNoArgument ? 0 : call.arguments[shape.flags];
   if ((flags & (MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_ZEROCOPY)) != 0)
     return false;
   const std::string path = fmt::format("/proc/{}/fd/{}", tid, fd);
@@ -109,9 +109,8 @@ bool moves_everything(int tid, const Shape& shape, const user_regs_struct& regis
 }
 
 // Where a signal's frame would go.
-std::uint64_t find_scratch(const user_regs_struct& registers) {
-  constexpr std::uint64_t kRedZone = 128;
-  return (registers.rsp - kRedZone - sizeof(msghdr) - sizeof(iovec)) & ~std::uint64_t{15};
+std::uint64_t find_scratch(const SystemCall& call) {
+  return (call.sp - bpf::RED_ZONE - sizeof(msghdr) - sizeof(iovec)) & ~std::uint64_t{15};
 }
 
 template <typename T>
@@ -126,10 +125,10 @@ bool poke(int tid, std::uint64_t address, const T& value) {
 
 void Transfer::read_buffers() {
   constexpr std::uint64_t kMostBytes = 0x7ffff000;  // That Linux moves in one call.
-  const Shape& shape = *find_shape(registers_);
+  const Shape& shape = *find_shape(registers_.call());
   LiveMemory memory(tid_);
-  Buffer given{shape.address == nullptr ? 0 : registers_.*shape.address,
-               shape.length == nullptr ? 0 : registers_.*shape.length};
+  Buffer given{shape.address == kNoArgument ? 0 : registers_.call().arguments[shape.address],
+               shape.length == kNoArgument ? 0 : registers_.call().arguments[shape.length]};
   if (shape.layout == Layout::kMessage) {
     const auto message = read_unaligned<msghdr>(memory.read(given.address, sizeof(msghdr)).data());
     // Descriptors that came with the bytes end a receive by themselves.
@@ -149,18 +148,17 @@ void Transfer::read_buffers() {
     room -= buffer.bytes;
     if (buffer.bytes != 0) rest_.push_back(buffer);
   }
-  count(registers_.rax);
+  count(registers_.result());
 }
 
-std::optional<Transfer> Transfer::find_cut(int tid, const user_regs_struct& registers) {
-  const Shape* shape = find_shape(registers);
-  if (shape == nullptr || static_cast<std::int64_t>(registers.rax) <= 0) return std::nullopt;
-  // Not so in a call that is about to start again, or one by `int 0x80`, which has other numbers.
-  if (registers.rcx != registers.rip) return std::nullopt;
+std::optional<Transfer> Transfer::find_cut(int tid, const ThreadRegisters& registers) {
+  const Shape* shape = find_shape(registers.call());
+  if (shape == nullptr || registers.result() <= 0) return std::nullopt;
+  if (!registers.has_just_left_call(tid)) return std::nullopt;
   Transfer transfer(tid, registers);
   const bool is_short =
       ignoring_damage([&] { transfer.read_buffers(); }) && !transfer.rest_.empty();
-  if (!is_short || !moves_everything(tid, *shape, registers)) return std::nullopt;
+  if (!is_short || !moves_everything(tid, *shape, registers.call())) return std::nullopt;
   return transfer;
 }
 
@@ -177,9 +175,9 @@ bool Transfer::count(std::uint64_t moved) {
 
 bool Transfer::set_up_next_piece() {
   if (rest_.empty()) return false;
-  const Shape& shape = *find_shape(registers_);
+  const Shape& shape = *find_shape(registers_.call());
   Buffer given = rest_.front();
-  const std::uint64_t scratch = find_scratch(registers_);
+  const std::uint64_t scratch = find_scratch(registers_.call());
   if (shape.layout == Layout::kVector || shape.layout == Layout::kMessage) {
     if (!poke(tid_, scratch, given)) return false;
     given = {scratch, 1};
@@ -189,24 +187,18 @@ bool Transfer::set_up_next_piece() {
     const msghdr message{.msg_iov = pointer_to<iovec>(scratch), .msg_iovlen = 1};
     if (!poke(tid_, given.address, message)) return false;
   }
-  user_regs_struct next = registers_;
-  if (shape.address != nullptr) next.*shape.address = given.address;
-  if (shape.length != nullptr) next.*shape.length = given.bytes;
-  if (shape.number == SYS_sendto || shape.number == SYS_recvfrom) next.r8 = next.r9 = 0;
+  SystemCall next = registers_.call();
+  if (shape.address != kNoArgument) next.arguments[shape.address] = given.address;
+  if (shape.length != kNoArgument) next.arguments[shape.length] = given.bytes;
+  if (shape.number == SYS_sendto || shape.number == SYS_recvfrom)
+    next.arguments[k5th] = next.arguments[k6th] = 0;
   // A send that has moved something fails without SIGPIPE, and is connected.
-  if (shape.flags != nullptr && shape.ends == kSocket)
-    next.*shape.flags = (next.*shape.flags | MSG_NOSIGNAL) & ~std::uint64_t{MSG_FASTOPEN};
-  next.rax = shape.number;
-  next.orig_rax = -1;  // So that Linux sees no call to start again.
-  next.rip -= 2;       // The length of `syscall`.
-  return ptrace(PTRACE_SETREGS, tid_, nullptr, &next) == 0;
+  if (shape.flags != kNoArgument && shape.ends == kSocket)
+    next.arguments[shape.flags] =
+        (next.arguments[shape.flags] | MSG_NOSIGNAL) & ~std::uint64_t{MSG_FASTOPEN};
+  return registers_.replace_call(tid_, next);
 }
 
-void Transfer::return_sum() const {
-  user_regs_struct last = registers_;
-  last.rax = sum_;
-  last.orig_rax = -1;  // So that the next stop does not find it cut again.
-  ptrace(PTRACE_SETREGS, tid_, nullptr, &last);
-}
+void Transfer::return_sum() const { registers_.replace_result(tid_, sum_); }
 
 }  // namespace skep::profiler

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <sys/user.h>
-
 #include <cstdint>
 #include <deque>
 #include <optional>
+
+#include "profiler/arch/thread_registers.h"
 
 namespace skep::profiler {
 
@@ -13,7 +13,7 @@ namespace skep::profiler {
 class Transfer {
  public:
   // For a stopped thread that is leaving a system call.
-  static std::optional<Transfer> find_cut(int tid, const user_regs_struct& registers);
+  static std::optional<Transfer> find_cut(int tid, const ThreadRegisters& registers);
 
   // Makes the thread call for the next piece when it runs on. False if there is none.
   bool set_up_next_piece();
@@ -30,11 +30,11 @@ class Transfer {
     std::uint64_t bytes;
   };
 
-  Transfer(int tid, const user_regs_struct& registers) : tid_(tid), registers_(registers) {}
+  Transfer(int tid, const ThreadRegisters& registers) : tid_(tid), registers_(registers) {}
   void read_buffers();
 
   int tid_;
-  user_regs_struct registers_;
+  ThreadRegisters registers_;
   std::deque<Buffer> rest_;
   std::uint64_t sum_ = 0;
 };

@@ -74,7 +74,7 @@ class CfiReader {
     Cie cie{.code_alignment = cursor.varint(),
             .data_alignment = cursor.signed_varint(),
             .has_augmentation_data = augmentation.starts_with('z')};
-    cursor.varint();  // The return address's column, which is fixed on x86-64.
+    cursor.varint();  // The return address's column, which each machine fixes.
     Cursor values(cursor.take(cie.has_augmentation_data ? cursor.varint() : 0));
     for (const char letter : augmentation) {
       if (letter == 'R') cie.address_encoding = values.byte();

@@ -78,6 +78,7 @@ class CfiInterpreter {
     const std::uint8_t code = cursor.byte();
     const std::uint8_t operand = code & 0x3f;
     switch (code >= DW_CFA_advance_loc ? code - operand : code) {
+      case DW_CFA_AARCH64_negate_ra_state:  // A walk strips every return address, signed or not.
       case DW_CFA_nop: return;
       case DW_CFA_advance_loc: return advance(operand);
       case DW_CFA_advance_loc1: return advance(cursor.byte());

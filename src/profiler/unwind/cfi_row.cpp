@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "profiler/arch/frame_rules.h"
 #include "profiler/cursor.h"
 #include "profiler/unwind/rows.h"
 
@@ -20,14 +21,16 @@ namespace {
 using Form = FrameAddress::Form;
 using How = RegisterRule::How;
 
-constexpr auto kRegisters = std::to_array<std::uint8_t>(
-    {bpf::RAX, bpf::RDX, bpf::RCX, bpf::RBX, bpf::RSI, bpf::RDI, bpf::RBP, bpf::RSP, bpf::R8,
-     bpf::R9, bpf::R10, bpf::R11, bpf::R12, bpf::R13, bpf::R14, bpf::R15});
-enum Column : std::uint8_t { kBx = 3, kBp = 6, kSp = 7, kR12 = 12, kReturn = 16 };
+constexpr std::uint64_t column_of(std::uint8_t number) {
+  return std::ranges::find(kRegisters, number) - kRegisters.begin();
+}
 
-// In the order of CALLEE_SAVED_REGISTERS.
-constexpr std::array<std::uint8_t, bpf::CALLEE_SAVED> kCalleeSaved{kBp,      kBx,      kR12,
-                                                                   kR12 + 1, kR12 + 2, kR12 + 3};
+constexpr std::uint64_t kSp = column_of(bpf::SP);
+constexpr std::uint64_t kFp = column_of(bpf::FP);
+constexpr auto kCalleeSaved = [] {
+  using namespace bpf;
+  return std::array<std::uint8_t, CALLEE_SAVED> CALLEE_SAVED_REGISTERS;
+}();
 
 constexpr FrameAddress kUnknown{.form = Form::kUnknown};
 
@@ -209,8 +212,9 @@ void add_saves(const CfiRow& state, bpf::rule& rule) {
 }  // namespace
 
 RegisterRule* CfiRow::find(std::uint64_t column) {
-  if (column == kReturn) return &return_address;
-  const auto* found = std::ranges::find(kCalleeSaved, column);
+  if (column == kReturnColumn) return &return_address;
+  if (column >= kRegisters.size()) return nullptr;
+  const auto* found = std::ranges::find(kCalleeSaved, kRegisters[column]);
   return found == kCalleeSaved.end() ? nullptr : &callee_saved[found - kCalleeSaved.begin()];
 }
 
@@ -239,12 +243,14 @@ RegisterRule CfiRow::locate(ByteView expression) const {
 bpf::rule CfiRow::make_rule() const {
   constexpr bpf::rule kNoRule{.kind = bpf::RULE_UNKNOWN};
   if (return_address.how == How::kUndefined) return {.kind = bpf::RULE_END};
-  if (is_constant(cfa) || return_address.how == How::kUnchanged) return {};
+  RegisterRule link = return_address;
+  if (link.how == How::kUnchanged && kReturnColumn < kRegisters.size())
+    link = {How::kInRegister, kReturnColumn};
+  if (is_constant(cfa) || link.how == How::kUnchanged) return {};
   const RegisterSum& sum = cfa.sum;
   if (cfa.form == Form::kUnknown || sum.base >= kRegisters.size() ||
       !std::in_range<std::int32_t>(sum.offset) || !std::in_range<std::uint8_t>(sum.scale) ||
-      !std::in_range<std::int16_t>(cfa.addend) ||
-      !std::in_range<std::int16_t>(return_address.where))
+      !std::in_range<std::int16_t>(cfa.addend) || !std::in_range<bpf::return_offset>(link.where))
     return kNoRule;
   bpf::rule rule{.offset = static_cast<std::int32_t>(sum.offset),
                  .detail = static_cast<std::int16_t>(cfa.addend),
@@ -253,18 +259,20 @@ bpf::rule CfiRow::make_rule() const {
                  .scale = static_cast<std::uint8_t>(sum.scale),
                  .slots = kAllUnchanged};
   if (sum.index != kNoColumn) rule.index = kRegisters[sum.index];
-  if (return_address.how == How::kInRegister && is_register_and_offset(cfa) &&
-      static_cast<std::uint64_t>(return_address.where) < kRegisters.size()) {
+  add_saves(*this, rule);
+  if (link.how == How::kInRegister && is_register_and_offset(cfa) &&
+      static_cast<std::uint64_t>(link.where) < kRegisters.size()) {
     rule.kind = bpf::RULE_IN_REGISTER;
-    rule.index = kRegisters[return_address.where];
+    rule.index = kRegisters[link.where];
+    // Such a rule reads saves only from the CFA.
+    if (std::exchange(rule.flags, 0) != 0) rule.slots = kAllUnchanged;
     return rule;
   }
-  if (return_address.how != How::kFromCfa) return kNoRule;
-  rule.return_at = static_cast<std::int16_t>(return_address.where);
-  add_saves(*this, rule);
+  if (link.how != How::kFromCfa) return kNoRule;
+  rule.return_at = static_cast<bpf::return_offset>(link.where);
   if (cfa.form == Form::kIndirect) rule.flags |= bpf::CFA_IS_INDIRECT;
   // Only a computed CFA is checked, which one from an unusual register needs.
-  if (rule.flags != 0 || rule.scale != 0 || (sum.base != kSp && sum.base != kBp))
+  if (rule.flags != 0 || rule.scale != 0 || (sum.base != kSp && sum.base != kFp))
     rule.kind = bpf::RULE_COMPUTED;
   if (cfa.form == Form::kPlt) rule.kind = bpf::RULE_PLT;
   return rule;

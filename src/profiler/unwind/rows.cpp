@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "profiler/arch/frame_rules.h"
 #include "profiler/cursor.h"
 #include "profiler/symbols/debug_files.h"
 #include "profiler/unwind/cfi_program.h"
@@ -23,27 +24,8 @@ void add_plt_rules(const elf::NativeFile& file, Rows& rows) {
       bare.push_back(section);
   }
   for (const elf::NativeSection* section : bare) {
-    const std::uint64_t start = section->address;
-    const Bytes code = file.read(section->offset, std::min<std::uint64_t>(section->bytes, 32));
-    const auto has = [&](std::size_t at, std::string_view bytes) {
-      return at < code.size() && as_text(code).substr(at).starts_with(bytes);
-    };
-    const std::size_t landing_pad = has(0, "\xf3\x0f\x1e\xfa") ? 4 : 0;
-    if (has(landing_pad, "\x48\x83\xec\x08")) {  // sub rsp, 8
-      rows.add(start, above_stack_pointer(8));
-      rows.add(start + landing_pad + 4, above_stack_pointer(16));
-      rows.add(start + section->bytes - 1, above_stack_pointer(8));
-    } else if (has(0, "\xff\x35")) {  // The push that starts lazy binding.
-      bpf::rule entry = above_stack_pointer(8);
-      entry.kind = bpf::RULE_PLT;
-      entry.detail = has(16, "\xff\x25") ? 11 : 9;
-      rows.add(start, above_stack_pointer(16));
-      rows.add(start + 6, above_stack_pointer(24));
-      rows.add(start + 16, entry);
-    } else {
-      rows.add(start, above_stack_pointer(8));
-    }
-    rows.end(start + section->bytes);
+    add_stub_rules(file, *section, rows);
+    rows.end(section->address + section->bytes);
   }
 }
 

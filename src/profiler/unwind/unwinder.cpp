@@ -14,6 +14,7 @@
 #include "link/link_objects.h"
 #include "loader/target_files.h"
 #include "object/read_object.h"
+#include "profiler/arch/process_memory.h"
 #include "profiler/unwind/embedded.h"
 #include "sys/host_kernel.h"
 #include "sys/perf_event.h"
@@ -55,6 +56,11 @@ std::uint32_t find_in_task(Target& target, std::string_view path) {
   return field ? field->offset : 0;
 }
 
+std::uint64_t measure_saved_registers(Target& target) {
+  const auto saved = target.has_types() ? target.find(btf::Kind::kStruct, "pt_regs") : std::nullopt;
+  return saved ? saved->type.size_bytes() : 0;
+}
+
 Setting number(std::string name, std::uint64_t value) {
   return {std::move(name), std::to_string(value)};
 }
@@ -83,6 +89,7 @@ Unwinder::Unwinder(const UnwinderOptions& options)
   const std::uint32_t cpus = in_kernel ? possible_cpus() : 1;
   LoadOptions load{.link = {.runs_in_kernel = in_kernel},
                    .settings = {number("prints", options.prints ? 1 : 0),
+                                number("code_address_mask", find_code_address_mask()),
                                 number("period_ns", options.period_ns),
                                 number("small_stashes_made", bpf::SMALL_STASHES / thrift),
                                 number("large_stashes_made", bpf::LARGE_STASHES / thrift),
@@ -96,11 +103,14 @@ Unwinder::Unwinder(const UnwinderOptions& options)
                                  {"rules", scale << 16},
                                  {"processes", 1 << 13}}};
   if (in_kernel) {
-    const std::uint32_t thread_pointer_at = find_in_task(target_, "thread.fsbase");
+    const std::uint32_t thread_pointer_at = find_in_task(target_, kThreadPointerField);
     knows_thread_pointer_ = thread_pointer_at != 0;
     load.settings.push_back(number("task_thread_pointer_at", thread_pointer_at));
     load.settings.push_back(number("task_stack_at", find_in_task(target_, "stack")));
     load.settings.push_back(number("task_memory_at", find_in_task(target_, "mm")));
+    load.settings.push_back(number("saved_registers_bytes", measure_saved_registers(target_)));
+    load.settings.push_back(
+        number("kernel_stack_bytes", std::max<std::size_t>(16 << 10, page_bytes())));
   }
   object_.emplace(*engine_, target_, link_unwinder(), std::move(load));
   install(bpf::REQUEST_FINISHER, in_kernel ? "finish_request" : "hand_over_trace");

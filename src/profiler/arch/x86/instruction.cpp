@@ -1,4 +1,4 @@
-#include "profiler/unwind/instruction.h"
+#include "profiler/arch/x86/instruction.h"
 
 #include <algorithm>
 #include <array>

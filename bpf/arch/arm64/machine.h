@@ -1,0 +1,34 @@
+// arm64's registers and frames, for protocol.h.
+#pragma once
+
+// By their numbers, which is also the order of a signal frame, of ptrace and of DWARF.
+enum {
+  FIRST_ARGUMENT = 0,
+  SECOND_ARGUMENT = 1,
+  THIRD_ARGUMENT = 2,
+  RESULT = 0,
+  X8 = 8,
+  X22 = 22,
+  X28 = 28,
+  FP,
+  LR,
+  SP,
+  GENERAL_REGISTERS
+};
+
+// Of those that a call keeps, the ones that a walk needs: Go has its goroutine in x28. The link
+// register is no such one, but Go saves it when it interrupts a function.
+#define CALLEE_SAVED_REGISTERS {FP, X28, LR}
+
+#define HAS_LINK_REGISTER 1
+
+enum {
+  CALLEE_SAVED = 3,
+  USER_ADDRESS_BITS = 48,
+  RED_ZONE = 16,              // The ABI has none, but Go keeps a word below the stack pointer.
+  SIGNAL_REGISTERS_AT = 312,  // From the stack pointer, as a handler returns.
+};
+
+// For struct rule. The return address is at the bottom of a frame, however large that is.
+typedef __s32 return_offset;  // NOLINT(modernize-use-using): it is C too.
+typedef __u16 slot_bits;      // NOLINT(modernize-use-using)

@@ -1,0 +1,45 @@
+// x86-64's registers and frames, for protocol.h.
+#pragma once
+
+// In the order that a signal frame has.
+enum {
+  R8,
+  R9,
+  R10,
+  R11,
+  R12,
+  R13,
+  R14,
+  R15,
+  RDI,
+  RSI,
+  FP,
+  RBX,
+  RDX,
+  RAX,
+  RCX,
+  SP,
+  GENERAL_REGISTERS,
+  RBP = FP,
+  RSP = SP,
+  FIRST_ARGUMENT = RDI,
+  SECOND_ARGUMENT = RSI,
+  THIRD_ARGUMENT = RDX,
+  RESULT = RAX,
+};
+
+#define CALLEE_SAVED_REGISTERS {FP, RBX, R12, R13, R14, R15}
+
+// A call pushes its return address, so no register holds it.
+#define HAS_LINK_REGISTER 0
+
+enum {
+  CALLEE_SAVED = 6,
+  USER_ADDRESS_BITS = 47,
+  RED_ZONE = 128,
+  SIGNAL_REGISTERS_AT = 40,  // From the stack pointer, as a handler returns.
+};
+
+// For struct rule.
+typedef __s16 return_offset;  // NOLINT(modernize-use-using): it is C too.
+typedef __u32 slot_bits;      // NOLINT(modernize-use-using)

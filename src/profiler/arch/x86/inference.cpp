@@ -1,0 +1,283 @@
+// Where a function starts is not known in a stripped file, but where it ends is: at `ret`, the CFA
+// is 8 above the stack pointer, and every callee-saved register is back. So rules spread backwards
+// from each return, along jumps and fall-throughs, and each instruction undoes its own effect:
+// before `pop rbx`, the CFA is 8 further away and rbx is on the stack.
+//
+// The spread stops at whatever else changes the register that the CFA is based on. Code that it
+// does not reach, such as a loop without an exit, keeps no rule.
+
+#include <algorithm>
+#include <ranges>
+
+#include "profiler/arch/frame_rules.h"
+#include "profiler/arch/x86/instruction.h"
+#include "profiler/unwind/cfi_row.h"
+
+namespace skep::profiler {
+namespace {
+
+constexpr std::uint8_t kRsp = 4;
+constexpr std::uint8_t kRbp = 5;
+constexpr std::uint8_t kNone = Instruction::kNone;
+
+// In the order of CALLEE_SAVED_REGISTERS.
+constexpr std::array<std::uint8_t, bpf::CALLEE_SAVED> kCalleeSavedEncodings{kRbp, 3,  12,
+                                                                            13,   14, 15};
+
+// mov rax, SYS_rt_sigreturn; syscall
+constexpr std::string_view kSignalReturn{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9};
+
+// What an instruction does, as far as frames go.
+struct Step {
+  enum class Kind : std::uint8_t {
+    kWrite,  // To `to`, if that is a register.
+    kPush,
+    kPop,
+    kCopy,   // to = from + value
+    kLoad,   // to = *(from + value)
+    kStore,  // *(to + value) = from
+    kLeave,
+    kCall,
+    kBranch,  // This and kJump go `value` bytes from their own start.
+    kJump,
+    kReturn,
+    kStop,
+  };
+  Kind kind = Kind::kWrite;
+  std::uint8_t to = kNone;
+  std::uint8_t from = kNone;
+  std::int32_t value = 0;
+
+  bool falls_through() const { return kind < Kind::kJump; }
+};
+using Kind = Step::Kind;
+
+Step classify_wide(const Instruction& x) {
+  const auto immediate = static_cast<std::uint32_t>(x.immediate);
+  const bool is_arithmetic = (x.opcode == 0x81 || x.opcode == 0x83) && x.rm != kNone;
+  if (is_arithmetic && (x.reg == 0 || x.reg == 5))  // add, sub
+    return {Kind::kCopy, x.rm, x.rm,
+            static_cast<std::int32_t>(x.reg == 0 ? immediate : -immediate)};
+  if (x.opcode == 0x8d && x.base != kNone) return {Kind::kCopy, x.reg, x.base, x.displacement};
+  if (x.opcode == 0x8b && x.rm != kNone) return {Kind::kCopy, x.reg, x.rm};
+  if (x.opcode == 0x89 && x.rm != kNone) return {Kind::kCopy, x.rm, x.reg};
+  if (x.opcode == 0x8b && x.base != kNone) return {Kind::kLoad, x.reg, x.base, x.displacement};
+  if (x.opcode == 0x89 && x.base != kNone) return {Kind::kStore, x.base, x.reg, x.displacement};
+  return {Kind::kWrite, x.destination()};
+}
+
+Step classify(const Instruction& x) {
+  const auto jump = [&](Kind kind) {
+    return Step{.kind = kind, .value = static_cast<std::int32_t>(x.bytes + x.immediate)};
+  };
+  const bool is_two_byte = x.map == 1 && !x.is_vector;
+  if (is_two_byte && x.opcode >> 4 == 8) return jump(Kind::kBranch);
+  if (is_two_byte && x.opcode == 0x0b) return {Kind::kStop};  // ud2
+  if (x.map != 0) return {Kind::kWrite, x.destination()};
+  if (x.opcode >> 4 == 7 || x.opcode >> 2 == 0xe0 >> 2) return jump(Kind::kBranch);
+  if (x.opcode >> 3 == 0x50 >> 3) return {.kind = Kind::kPush, .from = x.reg};
+  if (x.opcode >> 3 == 0x58 >> 3) return {Kind::kPop, x.reg};
+  switch (x.opcode) {
+    case 0x68:
+    case 0x6a:
+    case 0x9c: return {Kind::kPush};
+    case 0x8f:
+    case 0x9d: return {Kind::kPop, x.rm};
+    case 0xc3: return {Kind::kReturn};
+    case 0xc9: return {Kind::kLeave};
+    case 0xe8: return {Kind::kCall};
+    case 0xe9:
+    case 0xeb: return jump(Kind::kJump);
+    case 0xc2:  // ret with a count, enter, far returns, int3 and hlt
+    case 0xc8:
+    case 0xca:
+    case 0xcb:
+    case 0xcc:
+    case 0xcf:
+    case 0xf4: return {Kind::kStop};
+    case 0xff:
+      if (x.reg % 8 == 2) return {Kind::kCall};
+      if (x.reg % 8 == 6) return {.kind = Kind::kPush, .from = x.rm};
+      if (x.reg % 8 > 2) return {Kind::kStop};
+      [[fallthrough]];
+    default: return x.is_wide ? classify_wide(x) : Step{Kind::kWrite, x.destination()};
+  }
+}
+
+// A CfiRow, small enough to keep for every instruction.
+struct Frame {
+  static constexpr std::int16_t kUnchanged = 0;
+  static constexpr std::int16_t kLost = 1;
+
+  std::uint8_t base = kRsp;
+  std::int32_t offset = 8;
+  std::array<std::int16_t, bpf::CALLEE_SAVED> saved_at{};  // From the CFA, or one of those two.
+
+  bool operator==(const Frame&) const = default;
+
+  std::int16_t* find(std::uint8_t number) {
+    const auto* found = std::ranges::find(kCalleeSavedEncodings, number);
+    return found == kCalleeSavedEncodings.end() ? nullptr
+                                                : &saved_at[found - kCalleeSavedEncodings.begin()];
+  }
+
+  // The last write to a callee-saved register must be the one that restores it.
+  void undo_write(std::uint8_t number, std::int64_t source = kLost) {
+    std::int16_t* place = find(number);
+    if (place != nullptr && *place == kUnchanged)
+      *place = source < 0 && source >= INT16_MIN ? static_cast<std::int16_t>(source) : kLost;
+  }
+
+  void undo_store(std::uint8_t number, std::int64_t target) {
+    if (std::int16_t* place = find(number); place != nullptr && *place == target)
+      *place = kUnchanged;
+  }
+
+  bool rebase(std::uint8_t number, std::int64_t distance) {
+    constexpr std::int64_t kLargestFrame = 1 << 20;
+    if (std::abs(offset + distance) > kLargestFrame) return false;
+    base = number;
+    offset += static_cast<std::int32_t>(distance);
+    return base == kRsp ? offset >= 8 : find(base) != nullptr;
+  }
+
+  // Makes this the frame before the step, unless that cannot be told.
+  bool undo(const Step& step) {
+    switch (step.kind) {
+      case Kind::kLeave: return undo({Kind::kPop, kRbp}) && undo({Kind::kCopy, kRsp, kRbp});
+      // One that seems to be in no frame never returns, and is followed by another function.
+      case Kind::kCall: return *this != Frame();
+      case Kind::kPush:
+        if (base == kRsp) undo_store(step.from, -offset);
+        return base != kRsp || rebase(kRsp, -8);
+      case Kind::kPop:
+        if (step.to == base || (base == kRsp && !rebase(kRsp, 8))) return false;
+        undo_write(step.to, base == kRsp ? -offset : kLost);
+        return true;
+      case Kind::kStore:
+        if (step.to == base) undo_store(step.from, std::int64_t{step.value} - offset);
+        return true;
+      case Kind::kLoad:
+        undo_write(step.to, step.from == base ? std::int64_t{step.value} - offset : kLost);
+        return step.to != base;
+      case Kind::kCopy:
+        if (step.to != base) break;
+        if (!rebase(step.from, step.value)) return false;
+        // A frame pointer is set before the rest is pushed.
+        for (std::int16_t& place : saved_at) {
+          if (step.to != kRsp && base == kRsp && place < -offset) place = kUnchanged;
+        }
+        return true;
+      default: break;
+    }
+    undo_write(step.to);
+    return step.to != base;
+  }
+
+  bpf::rule make_rule() const {
+    const std::uint64_t column = base == kRsp ? 7 : base == kRbp ? 6 : base;
+    CfiRow state{.cfa = {.sum = {.base = column, .offset = offset}},
+                 .return_address = {RegisterRule::How::kFromCfa, -8}};
+    for (std::size_t which = 0; which < saved_at.size(); ++which) {
+      if (saved_at[which] != kUnchanged)
+        state.callee_saved[which] = {
+            saved_at[which] == kLost ? RegisterRule::How::kOtherwise : RegisterRule::How::kFromCfa,
+            saved_at[which]};
+    }
+    return state.make_rule();
+  }
+};
+
+// A stretch of code without rules.
+class Gap {
+ public:
+  Gap(std::uint64_t start, ByteView code) : start_(start), bytes_(code.size()) {
+    for (std::uint32_t at = 0; at < code.size();) {
+      const std::optional<Instruction> instruction = Instruction::decode(code.subspan(at));
+      const bool returns_from_signal = as_text(code.subspan(at)).starts_with(kSignalReturn);
+      const Step step =
+          instruction && !returns_from_signal ? classify(*instruction) : Step{Kind::kStop};
+      if (step.kind == Kind::kBranch || step.kind == Kind::kJump)
+        jumps_.emplace_back(std::int64_t{at} + step.value, nodes_.size());
+      if (returns_from_signal) signal_returns_.push_back(start + at);
+      nodes_.push_back({at, step});
+      at += returns_from_signal ? kSignalReturn.size() : instruction ? instruction->bytes : 1;
+    }
+    std::ranges::sort(jumps_);
+  }
+
+  void solve(const Rows& described) {
+    for (std::size_t index = 0; index < nodes_.size(); ++index) {
+      if (nodes_[index].step.kind == Kind::kReturn) reach(index, {});
+    }
+    spread();
+    // A jump to the start of a described function is as good as a return.
+    for (const auto& [target, index] : jumps_) {
+      const bpf::rule& rule = described.at(start_ + target);
+      if (nodes_[index].step.kind == Kind::kJump && rule.base == bpf::SP && rule.offset == 8)
+        reach(index, {});
+    }
+    spread();
+  }
+
+  void write(Rows& rows) const {
+    std::optional<Frame> last;
+    for (const Node& node : nodes_) {
+      if (node.frame != last)
+        rows.add(start_ + node.at, node.frame ? node.frame->make_rule() : bpf::rule{});
+      last = node.frame;
+    }
+    if (last) rows.end(start_ + bytes_);
+  }
+
+  const std::vector<std::uint64_t>& signal_returns() const { return signal_returns_; }
+
+ private:
+  struct Node {
+    std::uint32_t at;
+    Step step;
+    std::optional<Frame> frame;
+  };
+  using Jump = std::pair<std::int64_t, std::uint32_t>;  // Its target, and its node.
+
+  void reach(std::size_t index, Frame after) {
+    Node& node = nodes_[index];
+    if (node.frame || !after.undo(node.step)) return;
+    node.frame = after;
+    waiting_.push_back(index);
+  }
+
+  void spread() {
+    while (!waiting_.empty()) {
+      const std::uint32_t index = waiting_.back();
+      waiting_.pop_back();
+      const Node& node = nodes_[index];
+      if (index > 0 && nodes_[index - 1].step.falls_through()) reach(index - 1, *node.frame);
+      for (const Jump& jump :
+           std::ranges::equal_range(jumps_, std::int64_t{node.at}, {}, &Jump::first))
+        reach(jump.second, *node.frame);
+    }
+  }
+
+  std::uint64_t start_;
+  std::uint64_t bytes_;
+  std::vector<Node> nodes_;
+  std::vector<Jump> jumps_;
+  std::vector<std::uint64_t> signal_returns_;
+  std::vector<std::uint32_t> waiting_;
+};
+
+}  // namespace
+
+std::vector<AddressRange> infer_rules(std::uint64_t start, const Bytes& code, const Rows& described,
+                                      Rows& inferred) {
+  Gap gap(start, code);
+  gap.solve(described);
+  gap.write(inferred);
+  std::vector<AddressRange> signal_returns;
+  for (const std::uint64_t at : gap.signal_returns())
+    signal_returns.push_back({at, at + kSignalReturn.size()});
+  return signal_returns;
+}
+
+}  // namespace skep::profiler
