@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <numeric>
 #include <thread>
 
@@ -189,9 +190,35 @@ TEST_P(Sharing, ARejectionComesWithTheVerifiersLog) {
 INSTANTIATE_TEST_SUITE_P(Each, Sharing, ::testing::Values(SKEP_JIT, SKEP_INTERPRETER));
 INSTANTIATE_TEST_SUITE_P(Kernel, Sharing, ::testing::Values(SKEP_KERNEL));
 
-TEST(SharingInGuest, PinsKeepMapsAndLinks) {
-  if (secure_getenv("SKEP_IN_GUEST") == nullptr)
-    GTEST_SKIP() << "this attaches to the kernel, so only scripts/test-in-guest runs it";
+class SharingInGuest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (secure_getenv("SKEP_IN_GUEST") == nullptr)
+      GTEST_SKIP() << "this attaches to the kernel, so only scripts/test-in-guest runs it";
+  }
+
+  skep::Engine engine_{{.kind = SKEP_KERNEL}};
+};
+
+TEST_F(SharingInGuest, IteratorsTracersAndStructOpsAttachByName) {
+  const skep::Instance instance(engine_, open_shared());
+  const std::string dots = skep::Link(instance, "dots").read();
+  EXPECT_TRUE(dots.size() > 3 && dots == std::string(dots.size(), '.')) << dots;
+
+  instance.program("count");
+  const skep::Link watching(instance, "watch", {.target = "count", .program = "count"});
+  run_count(instance);
+  EXPECT_EQ(instance.global<long>("total"), 101);
+  EXPECT_FAILS(watching.read(), SKEP_FAILED, "iterator");
+
+  const skep::Instance congestion(engine_, skep::Object(SKEP_TEST_OBJECTS "/congestion.o"));
+  const skep::Link registered(congestion, "steady");
+  std::string names;
+  std::getline(std::ifstream("/proc/sys/net/ipv4/tcp_available_congestion_control"), names);
+  EXPECT_NE(names.find("skep"), std::string::npos) << names;
+}
+
+TEST_F(SharingInGuest, PinsKeepMapsAndLinks) {
   const std::string folder = "/sys/fs/bpf/sharing";
   const skep_engine_options options{.kind = SKEP_KERNEL, .pin_folder = folder.c_str()};
   {

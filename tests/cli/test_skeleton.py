@@ -1,6 +1,7 @@
 """`skep skeleton`: headers that compile anywhere, and agree with their objects to the bit."""
 
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -261,3 +262,16 @@ def test_a_pointer_in_data_is_noted(desk: Desk) -> None:
     assert (
         "pointer in .data is initialised" in desk.skep("skeleton", "points.o", "-o", "x.h").stderr
     )
+
+
+def test_only_sections_that_say_where_are_attached(desk: Desk) -> None:
+    sections = ["kprobe/do_exit", "kprobe", "xdp", "?raw_tp/sys_enter", "fentry", "freplace/step"]
+    source = "".join(
+        f'SEC("{each}") int p{at}() {{ return 0; }}' for at, each in enumerate(sections)
+    )
+    for header in ("hooks.h", "hooks.hpp"):
+        desk.skep("skeleton", desk.compile("hooks", source), "--name", header[6:], "-o", header)
+    text = desk.read("hooks.h").decode()
+    assert re.findall(r"skep_link\* (\w+);", text) == ["p0"]
+    assert re.findall(r"skip.programs.(\w+) = true", text) == ["p3", "p4", "p5"]
+    desk.tool("c++", "-std=c++20", *STRICT, "-fsyntax-only", "-include", "hooks.h", "hooks.hpp")

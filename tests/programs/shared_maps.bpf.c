@@ -47,4 +47,14 @@ SEC("xdp") int count(struct xdp_md* ctx) {
 
 SEC("xdp") int reckless(struct xdp_md* ctx) { return ((__u8*)(long)ctx->data)[99]; }
 
+SEC("iter/task") int dots(struct seq_file*** ctx) {
+  bpf_seq_write(**ctx, ".", 1);
+  return 0;
+}
+
+SEC("fentry") int watch(void* ctx) {
+  total += 100;
+  return 0;
+}
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
