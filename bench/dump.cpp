@@ -5,8 +5,8 @@
 #include <bpf/libbpf.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <functional>
 #include <numeric>
 
@@ -82,11 +82,9 @@ int compare() {
     for (std::size_t turn = 0; turn < readers.size(); ++turn) {
       // Whoever follows another finds more of the map in the cache, so the order changes.
       Reader& reader = readers[(turn * (1 + round % 4) + round) % readers.size()];
-      const auto start = std::chrono::steady_clock::now();
+      const std::clock_t start = std::clock();
       if (reader.sum() != expected) return 1;
-      reader.times_ms.push_back(
-          std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-              .count());
+      reader.times_ms.push_back(1e3 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
     }
   }
   std::printf("| reading 500,000 entries | least, ms | median, ms |\n|---|--:|--:|\n");

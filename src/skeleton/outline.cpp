@@ -135,7 +135,7 @@ bool loads_by_itself(const Object& object, const Function& function) {
   if (function.section.starts_with('?')) return false;
   if (!kind) return true;  // It may be of a type of the host's.
   return kind->type != ProgramType::kStructOps && kind->type != ProgramType::kExt &&
-         !(kind->hook == Hook::kTrampoline && kind->target.empty());
+         (kind->hook != Hook::kTrampoline || !kind->target.empty());
 }
 
 void outline_programs(const Object& object, TypeWriter& types, Outline& outline) {
@@ -181,7 +181,7 @@ std::string quote_bytes(ByteView bytes, std::string_view indent) {
     }
     // A digit would join the escape before it, and "?" could start a trigraph.
     const bool is_plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\' &&
-                          byte != '?' && !(follows_escape && byte >= '0' && byte <= '9');
+                          byte != '?' && (!follows_escape || byte < '0' || byte > '9');
     follows_escape = !is_plain;
     if (!is_plain) text += '\\';
     if (!is_plain && byte >= 0100) text += static_cast<char>('0' + (byte >> 6));

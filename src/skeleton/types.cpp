@@ -98,7 +98,8 @@ class TypeWriter::BodyWriter {
   Body write(std::span<const Field> fields, std::uint32_t size_bytes, Shape shape, int depth,
              const std::string& indent) {
     if (depth > limits::kTypeDepth) fail("its types are nested too deeply");
-    if ((types_.fields_written_ += fields.size()) > kMostFields) fail("it has too many members");
+    types_.fields_written_ += fields.size();
+    if (types_.fields_written_ > kMostFields) fail("it has too many members");
     const std::string inner = indent + "  ";
     std::vector<Body> members;
     members.reserve(fields.size());
@@ -249,7 +250,7 @@ HostType TypeWriter::translate_composite(btf::Type type, const std::string& name
 }
 
 HostType TypeWriter::translate_enum(btf::Type type, const std::string& name) {
-  const HostType number = make_integer(type.size_bytes(), type.is_signed());
+  HostType number = make_integer(type.size_bytes(), type.is_signed());
   if (type.count() == 0 || !number.lengths.empty() || number.size_bytes > 8) return number;
   std::vector<std::pair<std::string, std::string>> enumerators;
   std::string identity = fmt::format("enum {} {}", name, number.base);

@@ -8,6 +8,7 @@ import re
 import select
 import subprocess
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -109,7 +110,8 @@ def test_what_is_closed_raises_and_views_stay_valid(compiled: skep.Object) -> No
     gc.collect()
     runner.run(PACKET)
     assert (total[0], memory[2]) == (41, -9)
-    for step in (lambda: program.run(PACKET), lambda: cells[0], instance.program):
+    steps: list[Callable[[], object]] = [lambda: program.run(PACKET), cells.keys, instance.program]
+    for step in steps:
         with pytest.raises(ValueError, match="the instance is closed"):
             step()
 
