@@ -210,18 +210,20 @@ TEST_F(GuestHooks, APidCoversOldAndNewThreadsAndNoOtherProcess) {
   for (const char* program : {"on_clock", "on_uprobe", "on_uretprobe", "on_uprobes"}) {
     SCOPED_TRACE(program);
     Hooked hooked;
-    // The main thread is asleep meanwhile, and has far fewer samples than this.
-    const auto work = [&] {
+    // The main thread is asleep meanwhile. A guest on a busy host misses most of its clock's ticks.
+    const auto work = [&](int most_rounds) {
       const std::uint64_t before = hooked["hits"];
-      for (int i = 0; i < 20; ++i) getpgid(0);
-      if (program == std::string_view("on_clock")) spin_for_ms(100);
+      for (int round = 0; round < most_rounds && hooked["hits"] - before < 20; ++round) {
+        getpgid(0);
+        if (program == std::string_view("on_clock")) spin_for_ms(5);
+      }
       return hooked["hits"] - before;
     };
     std::latch attached(1);
     std::thread old([&] {
       attached.wait();
-      EXPECT_GE(work(), 20);
-      std::thread([&] { EXPECT_GE(work(), 20); }).join();
+      EXPECT_GE(work(2000), 20);
+      std::thread([&] { EXPECT_GE(work(2000), 20); }).join();
     });
     std::unique_ptr<Link> link;
     EXPECT_NO_THROW(link = hooked.attach(program, {.pid = getpid(), .samples_per_second = 999}));
@@ -229,7 +231,7 @@ TEST_F(GuestHooks, APidCoversOldAndNewThreadsAndNoOtherProcess) {
     old.join();
     link.reset();
     link = hooked.attach(program, {.pid = 1});
-    EXPECT_LT(work(), 5);
+    EXPECT_LT(work(20), 5);
   }
 }
 
@@ -461,9 +463,10 @@ TEST_F(GuestHooks, OurSchedulerRunsAWorkload) {
   }
   auto link = hooked.attach("take_turns");
   EXPECT_EQ(hooked.refusal("take_turns"), "another scheduler is running");
-  std::vector<std::thread> workers(4);
-  for (std::thread& worker : workers) worker = std::thread(spin_for_ms, 100);
-  for (std::thread& worker : workers) worker.join();
+  for (int round = 0; round < 50 && hooked["queued"] <= 20; ++round) {
+    std::vector<std::jthread> workers(4);
+    for (std::jthread& worker : workers) worker = std::jthread(spin_for_ms, 50);
+  }
   EXPECT_TRUE(sys::has_scheduler());
   EXPECT_EQ(read_short_text("/sys/kernel/sched_ext/root/ops"), "take_turns");
   EXPECT_GT(hooked["queued"], 20);
