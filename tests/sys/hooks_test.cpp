@@ -499,7 +499,7 @@ TEST_F(GuestHooks, AnOverwritingRingBufferKeepsTheNewest) {
 int run_child(const std::function<void()>& body, const std::function<void(pid_t)>& meanwhile) {
   const pid_t child = fork();
   if (child == 0) {
-    EXPECT_EQ(error_of(body), "");
+    EXPECT_EQ(error_of([&] { body(); }), "");
     static_cast<void>(std::fflush(stdout));
     _exit(::testing::Test::HasFailure() ? 1 : 0);
   }
