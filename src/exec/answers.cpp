@@ -235,7 +235,7 @@ Reply Supervisor::answer_perf_open(Call& call) {
   if (!call.read(call.arguments[0], mutable_bytes_of(given).first(PERF_ATTR_SIZE_VER1)))
     return -EFAULT;
   if (call.fd_at(2) >= static_cast<int>(possible_cpus())) return -EINVAL;
-  if (call.fd_at(1) > 0 && !ukernel::has_process(call.fd_at(1)) &&
+  if (call.fd_at(1) != 0 && call.fd_at(1) != -1 && !ukernel::has_process(call.fd_at(1)) &&
       (call.arguments[4] & PERF_FLAG_PID_CGROUP) == 0)
     return -ESRCH;
   const auto event = std::make_shared<Event>(given);

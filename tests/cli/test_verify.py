@@ -143,7 +143,7 @@ def test_the_flame_graph_works_in_a_browser(desk: Desk) -> None:
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="there is no folder ../shared")
-def test_the_budget_cases_get_each_kernels_verdict(desk: Desk) -> None:
+def test_the_budget_cases_get_each_kernels_verdict_and_count(desk: Desk) -> None:
     desk.tool(SHARED / "cases/budget/build", ".")
     lines = (SHARED / "cases/budget/README.md").read_text().splitlines()
     rows = [line.strip("| ").split(" | ") for line in lines if line.count(" | ") == 6]
@@ -152,4 +152,6 @@ def test_the_budget_cases_get_each_kernels_verdict(desk: Desk) -> None:
     for kernel, *cells in rows[1:]:
         for build, cell in zip(builds, cells):
             status = 0 if cell.isdigit() else 1
-            desk.skep("verify", *build.split(), "--kernel", kernel, status=status)
+            done = desk.skep("verify", *build.split(), "--kernel", kernel, "--json", status=status)
+            count = json.loads(done.stdout)["programs"][0]["processed_insns"]
+            assert count == (int(cell) if cell.isdigit() else 1_000_001), (kernel, build)

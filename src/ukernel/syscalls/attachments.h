@@ -15,7 +15,7 @@ std::vector<std::shared_ptr<UserLink>> list_attachments(Tables& tables);
 // Whether a probe can be put on that function, as far as the kernel's types show.
 bool may_have_function(Target& kernel, std::string_view name);
 
-// Whether the host has a process or thread with that id, which is positive.
+// Whether the host has a process or thread with that id, which is not 0.
 bool has_process(int pid);
 
 // Undoes every BPF_PROG_ATTACH.
