@@ -1,15 +1,18 @@
 #!/usr/bin/env python3
 """Time linking, CO-RE and loading against bpftool and libbpf, and measure the memory that a long capture takes.
 
-Each time is the least of several runs of the whole command, start-up included.
+Each time is the least of several runs of the whole command, start-up included. CPU time is shown
+too, since other work on the machine disturbs it far less.
 """
 
 import os
+import resource
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
@@ -22,13 +25,22 @@ LOADED_TOOLS = ["bashreadline", "opensnoop", "runqlat", "execsnoop", "tcplife"]
 Command = Sequence[str | Path]
 
 
-def least_ms(command: Command, runs: int) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
-        return (time.perf_counter() - start) * 1000
+class Times(NamedTuple):
+    elapsed_ms: float
+    cpu_ms: float
 
-    return min(once() for _ in range(runs))
+
+def least(command: Command, runs: int) -> Times:
+    def now() -> Times:
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return Times(time.perf_counter() * 1000, (used.ru_utime + used.ru_stime) * 1000)
+
+    def once() -> Times:
+        start = now()
+        subprocess.run(command, check=True, capture_output=True)
+        return Times(*(after - before for after, before in zip(now(), start)))
+
+    return Times(*map(min, zip(*(once() for _ in range(runs)))))
 
 
 def compile_chain(number: int) -> str:
@@ -46,11 +58,15 @@ def compile_chain(number: int) -> str:
 
 def time_linking() -> None:
     objects = [compile_chain(number) for number in range(40)]
-    print("| functions linked | skep, ms | bpftool, ms | ratio |\n|--:|--:|--:|--:|")
+    print("| functions | skep, ms | bpftool, ms | ratio | skep, CPU ms | bpftool, CPU ms | ratio |")
+    print("|--:" * 7 + "|")
     for count in (5, 10, 20, 40):
-        ours = least_ms([BUILD / "skep", "link", *objects[:count], "-o", "out.o"], 25)
-        peer = least_ms([BPFTOOL, "gen", "object", "out.o", *objects[:count]], 3)
-        print(f"| {count * FUNCTIONS_IN_AN_OBJECT} | {ours:.0f} | {peer:.0f} | {peer / ours:.1f} |")
+        ours = least([BUILD / "skep", "link", *objects[:count], "-o", "out.o"], 25)
+        peer = least([BPFTOOL, "gen", "object", "out.o", *objects[:count]], 3)
+        cells = (
+            f"{mine:.1f} | {other:,.0f} | {other / mine:.0f}" for mine, other in zip(ours, peer)
+        )
+        print(f"| {count * FUNCTIONS_IN_AN_OBJECT:,} | {' | '.join(cells)} |")
 
 
 def time_relocation() -> None:
@@ -62,9 +78,9 @@ def time_relocation() -> None:
     ours = peer = 0.0
     tools = sorted(TOOLS.glob("*.o"))
     for path in tools:
-        ours += least_ms([BUILD / "skep-relocate", types, path], 5)
-        peer += least_ms([BPFTOOL, "gen", "min_core_btf", types, "out.btf", path], 5)
-    print(f"\nOpening and relocating {len(tools)} tools, a process each:")
+        ours += least([BUILD / "skep-relocate", types, path], 5).cpu_ms
+        peer += least([BPFTOOL, "gen", "min_core_btf", types, "out.btf", path], 5).cpu_ms
+    print(f"\nOpening and relocating {len(tools)} tools, a process each, in CPU time:")
     print(f"skep {ours:.0f} ms, bpftool {peer:.0f} ms, ratio {peer / ours:.1f}")
 
 
@@ -72,7 +88,7 @@ def time_loading() -> None:
     if os.geteuid() != 0:
         print("\nLoading is left out: it needs root.")
         return
-    objects = [BUILD / "bench/dumped.o", BUILD / "examples/firewall.o"]
+    objects = [BUILD / "examples/firewall.o"]
     objects += [TOOLS / f"{name}.o" for name in LOADED_TOOLS if TOOLS.is_dir()]
     print(flush=True)
     subprocess.run([BUILD / "skep-bench-load", *objects], check=True)

@@ -19,7 +19,7 @@ template <typename Function>
 Function* find_late(const char* soname, const char* name) {
   void* library = dlopen(soname, RTLD_LAZY);
   void* function = library == nullptr ? nullptr : dlsym(library, name);
-  if (function == nullptr) fail("{}", dlerror());  // NOLINT(concurrency-mt-unsafe): by thread.
+  if (function == nullptr) fail("{}", dlerror());
   return reinterpret_cast<Function*>(function);
 }
 

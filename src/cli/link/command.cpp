@@ -26,10 +26,8 @@ void add_flags(CLI::App& app, LinkCommand& command) {
 // where the system has them, and has it keep what is freed.
 void prepare_heap() {
   constexpr int kBytes = 30 << 20;  // glibc maps a block by itself from 32 MiB at the latest.
-  // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread.
   mallopt(M_MMAP_THRESHOLD, kBytes + (1 << 20));
   mallopt(M_TRIM_THRESHOLD, INT_MAX);
-  // NOLINTEND(concurrency-mt-unsafe)
   Bytes block;
   block.reserve(kBytes);
   madvise(pointer_to(round_up(address_of(block.data()), page_bytes())), kBytes - page_bytes(),
