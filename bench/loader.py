@@ -40,7 +40,8 @@ def least(command: Command, runs: int) -> Times:
         subprocess.run(command, check=True, capture_output=True)
         return Times(*(after - before for after, before in zip(now(), start)))
 
-    return Times(*map(min, zip(*(once() for _ in range(runs)))))
+    every = [once() for _ in range(runs)]
+    return Times(min(each.elapsed_ms for each in every), min(each.cpu_ms for each in every))
 
 
 def compile_chain(number: int) -> str:

@@ -25,6 +25,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 SHARED = Path(os.environ.get("SKEP_SHARED", ROOT.parent / "shared"))
 CACHE = Path(os.environ.get("SKEP_CACHE", Path.home() / ".cache/skep"))
+CORPUS = CACHE / "corpus"
 LOADER = Path(os.environ.get("SKEP_BUILD", ROOT / "build")).resolve() / "skep-load-all"
 IN_GUEST = ROOT / "scripts/in-guest"
 ATTRIBUTES = ["type", "attach type", "flags", "attach BTF id", "func info", "line info"]
