@@ -30,14 +30,16 @@ int parse_and_execute(int argc, char** argv) {
   add_exec_command(app);
   add_attach_command(app);
   add_profile_command(app, status);
+  add_top_command(app, status);
+  add_report_command(app);
   add_diff_command(app);
   add_manual_command(app);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())
       fail(
-          "name a command: inspect, link, verify, kernel, run, test, exec, attach, profile or diff "
-          "(see --help)");
+          "name a command: inspect, link, verify, kernel, run, test, exec, attach, profile, top, "
+          "report or diff (see --help)");
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() != 0) fail("{} (see --help)", error.what());
     app.exit(error);

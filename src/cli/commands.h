@@ -16,6 +16,8 @@ void add_test_command(CLI::App& app);
 void add_exec_command(CLI::App& app);
 void add_attach_command(CLI::App& app);
 void add_profile_command(CLI::App& app, int& status);  // That of the command that it profiled.
+void add_top_command(CLI::App& app, int& status);
+void add_report_command(CLI::App& app);
 void add_diff_command(CLI::App& app);
 void add_manual_command(CLI::App& app);
 

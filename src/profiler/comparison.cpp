@@ -89,6 +89,10 @@ Profile take_column(StoredProfile& stored, const Column& column, std::uint64_t m
                     std::uint64_t divisor) {
   if (column.total > INT64_MAX / multiplier)
     fail("{}: its values are too large to be put in the other's unit", stored.path);
+  stored.profile.samples.clear();
+  stored.profile.timeline = {};
+  // Functions of one name are told apart by their sources, as folded stacks have no modules.
+  for (Location& location : stored.profile.locations.edit()) location.module.reset();
   for (const auto& [key, value] : column.values)
     stored.profile.samples[key] = {(value * multiplier + divisor / 2) / divisor, 0};
   return std::move(stored.profile);

@@ -66,6 +66,7 @@ struct Module {
   std::string path;
   std::shared_ptr<const Binary> binary;  // Null if the file could not be opened.
   const Language* runs = nullptr;        // If it is a language's runtime.
+  std::string build_id;                  // If it is known only from a stored profile.
   auto operator<=>(const Module&) const = default;
 };
 
@@ -151,15 +152,10 @@ struct Profile {
   std::uint64_t start_ns = 0;   // Since the epoch.
   std::uint64_t duration_ns = 0;
   std::uint64_t lost = 0;
+  bool is_foreign = false;  // From a file that does not say what was lost or incomplete.
 
   bool has_off_cpu() const { return events.contains(Event::kOffCpu); }
   bool has_both() const { return has_off_cpu() && events.contains(Event::kOnCpu); }
-
-  // What a sample counts for in a flame graph: itself, or microseconds if any is off the CPU.
-  std::uint64_t value_of(Weight weight) const {
-    return has_off_cpu() ? (weight.value + 999) / 1000 : weight.count;
-  }
-  std::string_view unit() const { return has_off_cpu() ? "µs" : "samples"; }
 
   // Adds to both `samples` and the timeline. The time is since the profile's start.
   void add(SampleKey key, Weight weight, std::uint64_t time_ns);

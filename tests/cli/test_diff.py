@@ -52,7 +52,7 @@ def test_a_difference_compares_shares(desk: Desk) -> None:
 def test_long_names_keep_what_tells_them_apart(desk: Desk) -> None:
     long = "std::table<" + "std::pair<int, int>, " * 9 + "int>::insert"
     desk.write("old.folded", "a::main 1\n")
-    desk.write("new.folded", f"a::main;{long} 97\na::main;a::(anonymous namespace)::b<int> 3\n")
+    desk.write("new.folded", f"a::main;{long} 90\na::main;a::(anonymous namespace)::b<int> 10\n")
     text = desk.skep("diff", "old.folded", "new.folded", "-o", "both.html").stdout
     assert " std::table<...>::insert\n" in text and " a::(anonymous namespace)::b<int>\n" in text
     page = desk.browse("both.html")

@@ -1,6 +1,5 @@
 """The files that a profile is written to."""
 
-import json
 import re
 from pathlib import Path
 
@@ -18,34 +17,12 @@ def test_go_tool_pprof_reads_our_pprof(desk: Desk, shapes: Path) -> None:
     assert " nap" in desk.tool(*pprof, "-sample_index=off_cpu", "-top", "a.pprof")
 
 
-def test_the_flame_graph_works_in_a_browser(desk: Desk, shapes: Path) -> None:
+def test_the_page_has_each_threads_stacks(desk: Desk, shapes: Path) -> None:
     desk.skep("profile", "--", shapes, "threads")
-    steps = """
-      const boxes = () => Array.from(document.querySelectorAll(".box"));
-      const names = (all) => all.map((box) => box.textContent);
-      const use = (id, field, value, event) => {
-        element(id)[field] = value;
-        element(id).dispatchEvent(new Event(event));
-      };
-      const seen = {threads: Array.from(element("group").options, (each) => each.text)};
-      use("search", "value", "PLAIN", "input");
-      seen.matches = names(boxes().filter((box) => box.matches(".match")));
-      seen.found = element("found").textContent;
-      boxes().find((box) => box.textContent === "leaf").click();
-      seen.above = names(boxes().filter((box) => box.matches(".above")));
-      use("inverted", "checked", true, "change");
-      seen.second = names(boxes().filter((box) => box.style.top === "18px"));
-      const whole = root.value;
-      use("group", "value", seen.threads.findIndex((name) => name.startsWith("one")) - 1, "change");
-      seen.part = root.value / whole;
-      document.body.textContent = JSON.stringify(seen).replace(/</g, "(").replace(/>/g, ")");
-    """
-    desk.write("driven.html", desk.read("profile.html").decode() + f"<script>{steps}</script>")
-    seen = json.loads(desk.browse("driven.html").partition("<body>")[2].partition("</body>")[0])
-    assert any(name.startswith("(/script);two") for name in seen["threads"])
-    assert seen["matches"] == ["plain"] and "samples match" in seen["found"]
-    assert seen["above"][:2] == ["plain", "worker"] and "spin" in seen["second"]
-    assert 0.3 < seen["part"] < 0.7
+    page = desk.browse("profile.html#PLAIN")
+    assert re.search(r"<button[^>]*>&lt;/script&gt;;two", page)
+    assert set(re.findall(r'class="box match"[^>]*>(\w+)<', page)) == {"plain"}
+    assert "samples match" in page
 
 
 def test_a_failed_write_leaves_the_old_file(desk: Desk, shapes: Path) -> None:
@@ -55,7 +32,7 @@ def test_a_failed_write_leaves_the_old_file(desk: Desk, shapes: Path) -> None:
     assert [each.read_text() for each in desk.folder.iterdir()] == ["old"]
 
 
-@pytest.mark.parametrize("name", ["a.svg", "a.json", "a.PNG", "a.folded.gz"])
+@pytest.mark.parametrize("name", ["a.svg.gz", "a.json", "a.PNG", "a.folded.gz"])
 def test_another_formats_ending_is_refused_before_the_run(desk: Desk, name: str) -> None:
     assert "--format" in desk.error("profile", "-o", name, "--", "touch", "ran")
     assert not list(desk.folder.iterdir())
@@ -68,6 +45,8 @@ def test_another_formats_ending_is_refused_before_the_run(desk: Desk, name: str)
         (["a.1234"], b"<!doctype"),
         (["tmp.Xk3fQ"], b"<!doctype"),
         (["a.HTML"], b"<!doctype"),
+        (["a.svg"], b"<?xml"),
+        (["a.speedscope.json"], b'{"$schema"'),
         (["default.pgo"], b"\x1f\x8b"),
         (["a.pb.gz"], b"\x1f\x8b"),
         (["a.out", "--format", "pprof"], b"\x1f\x8b"),

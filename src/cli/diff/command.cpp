@@ -50,7 +50,7 @@ void execute(const DiffCommand& command) {
       (!std::isfinite(*command.most_growth_percent) || *command.most_growth_percent < 0))
     fail("--fail-over {}: give a percentage of 0 or more", *command.most_growth_percent);
   const std::optional<ProfileFormat> format = format_of_path(command.output);
-  if (!format || format == ProfileFormat::kPprof)
+  if (format != ProfileFormat::kHtml && format != ProfileFormat::kFolded)
     fail("{}: a difference is written as .html or .folded", command.output);
   profiler::StoredProfile before = profiler::read_profile(command.before);
   profiler::StoredProfile after = profiler::read_profile(command.after);

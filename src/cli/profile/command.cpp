@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include "base/error.h"
-#include "base/files.h"
 #include "base/output.h"
 #include "base/text.h"
 #include "cli/profile/command.h"
@@ -35,6 +34,8 @@ void check_flags_agree(const profiler::SessionOptions& o) {
     fail("--source perf needs a command or -p");
 }
 
+}  // namespace
+
 profiler::SessionOptions session_options(const ProfileCommand& command) {
   profiler::SessionOptions options = command.session;
   if (!command.engine.empty()) options.engine = find_engine(command.engine);
@@ -49,33 +50,21 @@ profiler::SessionOptions session_options(const ProfileCommand& command) {
   return options;
 }
 
+namespace {
+
 int record(const ProfileCommand& command, const profiler::SessionOptions& options) {
-  const ProfileFormat format = choose_format(command.format, command.output);
-  std::string path = command.output;
-  if (path.empty() && format != ProfileFormat::kFolded)
-    path = format == ProfileFormat::kHtml ? "profile.html" : "profile.pprof";
-  // A path that cannot be written should cost no run.
-  std::optional<AtomicFile> file;
-  if (!path.empty() && path != "-") file.emplace(path);
+  ProfileOutput output(command.output, ProfileFormat::kHtml);
   profiler::Session session(options);
   session.announce();
   session.run();
   profiler::Profile taken = session.take();
   profiler::Symbolizer symbolizer;
   finish(taken, symbolizer, options);
-  const std::string contents =
-      as_format(taken, format, session.describe_target(), command.with_lines);
-  if (file) {
-    file->write(bytes_in(contents));
-    file->commit();
-  } else {
-    write_output(contents);
-    flush_output();
-  }
+  output.write(taken, session.describe_target());
   // Standard output is the command's.
   const std::string table = tabulate_functions(taken);
   write_notice(fmt::format("{}, on the {} engine{}{}", summarise(taken), name_of(session.engine()),
-                           file ? "; wrote " + path : "",
+                           output.path().empty() ? "" : "; wrote " + output.path(),
                            table.empty() ? "" : '\n' + table.substr(0, table.size() - 1)));
   CoverageWatch().check(session);
   return session.close();
@@ -95,7 +84,7 @@ int print_stacks(const profiler::SessionOptions& options) {
 
 int profile(const ProfileCommand& command) {
   const profiler::SessionOptions options = session_options(command);
-  if (options.is_dump && command.output.empty() && command.format.empty() &&
+  if (options.is_dump && command.output.path.empty() && command.output.format.empty() &&
       command.collector.url.empty())
     return print_stacks(options);
   return command.collector.url.empty() ? record(command, options)

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/profile/formats.h"
 #include "profiler/export/otlp_settings.h"
 #include "profiler/session_options.h"
 
@@ -16,13 +17,13 @@ struct ProfileCommand {
   bool off_cpu = false;
   std::optional<std::uint32_t> off_cpu_frames;
   std::optional<std::uint32_t> off_cpu_kernel_frames;
-  std::string format;
-  std::string output;
-  bool with_lines = false;
+  OutputFlags output;
   profiler::CollectorOptions collector;
   double interval_seconds = 5;
   std::uint32_t queue_length = 60;
 };
+
+profiler::SessionOptions session_options(const ProfileCommand& command);
 
 // Returns the exit status.
 int profile(const ProfileCommand& command);

@@ -1,6 +1,7 @@
-#include "cli/flags.h"
+#include "cli/profile/flags.h"
+
 #include "cli/commands.h"
-#include "cli/profile/command.h"
+#include "cli/profile/output_flags.h"
 
 namespace skep::cli {
 namespace {
@@ -30,7 +31,9 @@ void add_collector_flags(CLI::App& app, ProfileCommand& command, CLI::Option* ur
   }
 }
 
-void add_flags(CLI::App& app, ProfileCommand& command) {
+}  // namespace
+
+void add_session_flags(CLI::App& app, ProfileCommand& command) {
   profiler::SessionOptions& session = command.session;
   app.add_option("COMMAND", session.command, "After --: run this, and profile it and its children")
       ->type_name("");
@@ -79,21 +82,20 @@ void add_flags(CLI::App& app, ProfileCommand& command) {
       ->type_name("perf|ptrace")
       ->check(CLI::IsMember({"perf", "ptrace"}).description(""));
   app.add_flag("--debug-unwinder", session.prints, "Make the unwinder print each step");
-  CLI::Option* format =
-      app.add_option("--format", command.format,
-                     "html, folded or pprof (default: by the file's ending, or html)")
-          ->type_name("NAME");
-  CLI::Option* output =
-      app.add_option("-o,--output", command.output, "The file to write (default: profile.html)")
-          ->type_name("FILE");
-  app.add_flag("--lines", command.with_lines, "Tell frames apart by file and line");
+}
+
+namespace {
+
+void add_flags(CLI::App& app, ProfileCommand& command) {
+  add_session_flags(app, command);
+  add_output_flags(app, command.output, "profile.html");
   add_collector_flags(app, command,
                       app.add_option("--otlp", command.collector.url,
                                      "Send profiles to this OpenTelemetry collector, or to that in "
                                      "OTEL_EXPORTER_OTLP_ENDPOINT")
                           ->type_name("URL|env")
-                          ->excludes(format)
-                          ->excludes(output));
+                          ->excludes("--format")
+                          ->excludes("--output"));
 }
 
 }  // namespace

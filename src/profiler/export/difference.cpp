@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "formats/flame_page.h"
+#include "formats/flame.h"
 #include "formats/table.h"
 #include "profiler/export/folded.h"
 #include "profiler/export/function_costs.h"
@@ -25,10 +25,12 @@ struct Change {
 
 std::vector<Change> find_changes(const Comparison& comparison) {
   const FunctionLabels labels{&comparison.before, &comparison.after};
+  const Measure counts{.events = {Event::kOnCpu, Event::kOffCpu}};
   std::map<std::string, Change> by_name;
-  for (const auto& [name, cost] : find_costs(comparison.before, labels))
+  for (const auto& [name, cost] : find_costs(comparison.before, counts, labels))
     by_name[name].before = cost;
-  for (const auto& [name, cost] : find_costs(comparison.after, labels)) by_name[name].after = cost;
+  for (const auto& [name, cost] : find_costs(comparison.after, counts, labels))
+    by_name[name].after = cost;
   std::vector<Change> changes;
   changes.reserve(by_name.size());
   for (const auto& [name, change] : by_name) changes.push_back({name, change.before, change.after});
@@ -194,20 +196,24 @@ std::string difference_as_folded(const Comparison& comparison) {
 }
 
 std::string difference_as_flame_graph(const Comparison& comparison, const std::string& title) {
-  FlamePage page;
-  page.title = title;
-  page.summary = describe_totals(comparison) +
-                 " Widths are the new profile's. Red boxes have grown, and blue ones have shrunk.";
-  page.unit =
-      printable(comparison.type.unit == "count" ? comparison.type.name : comparison.type.unit);
-  page.shown = FlamePage::Groups::kBeforeAndAfter;
-  page.add("before", {}, 0);
+  Flame flame;
+  flame.title = printable(title);
+  flame.summary = describe_totals(comparison) +
+                  " Widths are the new profile's. Red boxes have grown, and blue ones have shrunk.";
+  flame.shown = Flame::Groups::kBeforeAndAfter;
+  const SampleType& type = comparison.type;
+  flame.series = {{printable(type.name), printable(type.unit == "count" ? type.name : type.unit)}};
+  const std::uint32_t before = flame.groups.add({"before"});
+  const std::uint32_t after = flame.groups.add({"after"});
   Numbered<std::string> names;
-  for_each_stack(comparison, names, [&](const Frames& frames, std::uint64_t count, bool is_after) {
-    page.add(is_after ? "after" : "before", frames, count);
+  Frames by_name;
+  for_each_stack(comparison, names, [&](Frames frames, std::uint64_t count, bool is_after) {
+    while (by_name.size() < names.all().size())
+      by_name.push_back(flame.add_frame({names[by_name.size()]}));
+    for (std::uint32_t& frame : frames) frame = by_name[frame];
+    flame.series[0].samples.push_back({is_after ? after : before, flame.stacks.add(frames), count});
   });
-  for (const std::string& name : names.all()) page.add_box({name});
-  return page.html();
+  return as_page(flame);
 }
 
 }  // namespace skep::profiler

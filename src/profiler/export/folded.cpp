@@ -5,11 +5,13 @@
 #include "base/byte_order_mark.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "profiler/export/measure.h"
 
 namespace skep::profiler {
 namespace {
 
 constexpr std::string_view kKernelMark = "_[k]";
+constexpr std::string_view kPlaced = "source";  // The kind of a frame that has a file.
 
 // A place is known from the parameters in a C++ name by its line, or by its file's ending.
 Line parse_label(std::string_view text) {
@@ -31,6 +33,19 @@ std::string_view take_line(std::string_view& text) {
   text.remove_prefix(line.size());
   text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
   return line;
+}
+
+void name_folded_event(StoredProfile& stored) {
+  constexpr auto kOwn = static_cast<Event>(2);
+  Profile& profile = stored.profile;
+  const StoredProfile::Column& column = stored.columns[0];
+  const bool is_time = !column.type.name.empty() && column.total <= INT64_MAX / 1000;
+  profile.is_foreign = true;
+  profile.events[kOwn] = {is_time ? column.type.name : "samples",
+                          std::string(is_time ? kNanoseconds : kCount)};
+  for (const auto& [key, value] : column.values)
+    profile.samples[{key.stack, key.thread, key.labels, kOwn}] = {0,
+                                                                  is_time ? 1000 * value : value};
 }
 
 }  // namespace
@@ -67,12 +82,14 @@ std::string write_folded(const Profile& profile, bool with_lines) {
   }
   const bool names_process = has_several_programs(profile);
   std::map<std::string, std::uint64_t> stacks;
+  const Measure measure = measures_of(profile).front();
   for (const auto& [key, weight] : profile.samples) {
+    if (!measure.events.contains(key.event)) continue;
     std::string text = names_process ? ';' + escape_frame(profile.threads[key.thread].process) : "";
     const Frames frames = profile.stacks[key.stack];
     for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) text += labels[*frame];
-    if (profile.has_both() && key.event == Event::kOffCpu) text += fmt::format(";{}", kBlocked);
-    if (!text.empty()) stacks[text.substr(1)] += profile.value_of(weight);
+    if (measure.marks(key)) text += fmt::format(";{}", kBlocked);
+    if (!text.empty()) stacks[text.substr(1)] += measure.of(key, weight);
   }
   std::string text;
   for (const auto& [stack, value] : stacks) text += fmt::format("{} {}\n", stack, value);
@@ -98,12 +115,15 @@ StoredProfile read_folded(std::string_view text) {
       if (name == kBlocked) stored.columns[0].type = {"wall", "microseconds"};
       const bool is_kernels = name.ends_with(kKernelMark);
       if (is_kernels) name.remove_suffix(kKernelMark.size());
+      const Line place = parse_label(name);
+      const std::string_view kind = place.file.empty() ? kNative : kPlaced;
       frames.push_back(profile.locations.add(
-          {.kind = std::string(is_kernels ? kKernel : kNative), .lines = {parse_label(name)}}));
+          {.kind = std::string(is_kernels ? kKernel : kind), .lines = {place}}));
     }
     std::ranges::reverse(frames);
     stored.columns[0].add({profile.stacks.add(frames), empty.thread, empty.labels}, *count);
   }
+  name_folded_event(stored);
   return stored;
 }
 

@@ -16,7 +16,8 @@ bool has_several_programs(const Profile& profile);
 // Without the characters that separate frames and lines.
 std::string escape_frame(std::string label);
 
-// A script's frames, such as <module>, are known by their file and line, and always have them.
+// Of the profile's first measure. A script's frames, such as <module>, are known by their file and
+// line, and always have them.
 std::string write_folded(const Profile& profile, bool with_lines);
 
 StoredProfile read_folded(std::string_view text);

@@ -51,7 +51,8 @@ std::string_view file_of(const Location& location, const Line& line) {
 
 }  // namespace
 
-FunctionLabels::FunctionLabels(std::initializer_list<const Profile*> profiles) {
+FunctionLabels::FunctionLabels(std::initializer_list<const Profile*> profiles, bool with_lines)
+    : with_lines_(with_lines) {
   std::map<std::string, std::vector<Paths>> paths;
   std::size_t index = 0;
   for (const Profile* each : profiles) {
@@ -70,6 +71,7 @@ FunctionLabels::FunctionLabels(std::initializer_list<const Profile*> profiles) {
 }
 
 std::string FunctionLabels::operator()(const Location& location, const Line& line) const {
+  if (with_lines_) return label(location, line, true);
   std::string name = label(location, line, false);
   const auto parts = path_parts_.find(name);
   if (parts == path_parts_.end() || file_of(location, line).empty()) return name;
@@ -77,7 +79,8 @@ std::string FunctionLabels::operator()(const Location& location, const Line& lin
 }
 
 // The time that a thread waits in the kernel is all in the scheduler, so it goes to the caller.
-std::map<std::string, Cost> find_costs(const Profile& profile, const FunctionLabels& labels) {
+std::map<std::string, Cost> find_costs(const Profile& profile, const Measure& measure,
+                                       const FunctionLabels& labels) {
   std::map<std::string, Cost> costs;
   std::vector<std::vector<Cost*>> by_location;
   for (const Location& location : profile.locations.all()) {
@@ -86,21 +89,17 @@ std::map<std::string, Cost> find_costs(const Profile& profile, const FunctionLab
       by_location.back().push_back(&costs[labels(location, line)]);
   }
   for (const auto& [key, weight] : profile.samples) {
+    const std::uint64_t value = measure.of(key, weight);
+    if (value == 0) continue;
     std::set<Cost*> seen;
     for (const std::uint32_t frame : profile.stacks[key.stack]) {
       if (key.event == Event::kOffCpu && profile.locations[frame].kind == kKernel) continue;
-      if (seen.empty()) by_location[frame].front()->own += profile.value_of(weight);
+      if (seen.empty()) by_location[frame].front()->own += value;
       seen.insert(by_location[frame].begin(), by_location[frame].end());
     }
-    for (Cost* function : seen) function->total += profile.value_of(weight);
+    for (Cost* function : seen) function->total += value;
   }
   return costs;
-}
-
-std::uint64_t total_of(const Profile& profile) {
-  std::uint64_t total = 0;
-  for (const auto& [key, weight] : profile.samples) total += profile.value_of(weight);
-  return total;
 }
 
 double share_of(std::uint64_t part, std::uint64_t total) {
@@ -118,7 +117,7 @@ std::string name_for_table(std::string_view name) {
     if (depth == 0) brief += letter;
     if (letter == '<' && depth++ == 0) brief += "...";
   }
-  return printable(name.size() > kLongName && depth == 0 ? brief : name);
+  return printable_line(name.size() > kLongName && depth == 0 ? brief : name);
 }
 
 }  // namespace skep::profiler

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "profiler/profile.h"
+#include "profiler/export/measure.h"
 
 // What each function of a profile costs.
 namespace skep::profiler {
@@ -14,11 +14,12 @@ namespace skep::profiler {
 // tells them apart. A function has the same label in each of the profiles.
 class FunctionLabels {
  public:
-  FunctionLabels(std::initializer_list<const Profile*> profiles);
+  FunctionLabels(std::initializer_list<const Profile*> profiles, bool with_lines = false);
 
   std::string operator()(const Location& location, const Line& line) const;
 
  private:
+  bool with_lines_;
   std::map<std::string, std::size_t> path_parts_;  // By name, for those that need any.
 };
 
@@ -27,9 +28,9 @@ struct Cost {
   std::uint64_t total = 0;  // With what it calls.
 };
 
-std::map<std::string, Cost> find_costs(const Profile& profile, const FunctionLabels& labels);
+std::map<std::string, Cost> find_costs(const Profile& profile, const Measure& measure,
+                                       const FunctionLabels& labels);
 
-std::uint64_t total_of(const Profile& profile);
 double share_of(std::uint64_t part, std::uint64_t total);
 std::string as_percent(double share);
 

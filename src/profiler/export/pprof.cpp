@@ -2,37 +2,74 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "profiler/binary.h"
 #include "profiler/compression.h"
+#include "profiler/export/measure.h"
 #include "profiler/export/message.h"
 #include "profiler/export/pprof_fields.h"
 
 namespace skep::profiler {
 namespace {
 
-constexpr std::string_view kKernelFile = "[kernel.kallsyms]";
-
 class PprofWriter {
  public:
   explicit PprofWriter(const Profile& profile) : profile_(profile) {}
 
   std::string write() {
-    const ProtoMessage time = type(profile_.has_off_cpu() ? "off_cpu" : "cpu", "nanoseconds");
-    out_.part(pprof::Profile::kSampleType, type("samples", "count"));
-    if (profile_.has_both()) out_.part(pprof::Profile::kSampleType, type("cpu", "nanoseconds"));
-    out_.part(pprof::Profile::kSampleType, time);
-    if (profile_.has_both()) out_.part(pprof::Profile::kSampleType, type("wall", "nanoseconds"));
-    for (const auto& [key, weight] : profile_.samples) add_sample(key, weight);
+    add_columns();
+    for_each_sample(profile_, [&](SampleKey key, Weight weight, std::optional<std::uint64_t> ns) {
+      add_sample(key, weight, ns);
+    });
     out_.number(pprof::Profile::kTimeNanos, profile_.start_ns)
         .number(pprof::Profile::kDurationNanos, profile_.duration_ns);
-    out_.part(pprof::Profile::kPeriodType, type("cpu", "nanoseconds"))
-        .number(pprof::Profile::kPeriod, profile_.period_ns);
+    add_period();
+    if (!profile_.is_foreign)
+      out_.number(pprof::Profile::kComment,
+                  strings_(fmt::format("{}{}", pprof::kLostComment, profile_.lost)));
     strings_.write(out_, pprof::Profile::kStringTable);
     return gzip(out_.bytes());
   }
 
  private:
+  struct Column {
+    std::set<Event> events;
+    std::uint64_t Weight::* field;
+  };
+
+  void add_column(std::string_view name, std::string_view unit, Column column) {
+    out_.part(pprof::Profile::kSampleType, type(name, unit));
+    columns_.push_back(std::move(column));
+  }
+
+  // Go's optimiser takes the first column of samples to be of time.
+  void add_columns() {
+    const std::set<Event> time{Event::kOnCpu, Event::kOffCpu};
+    const EventTypes& events = profile_.events;
+    if (events.empty() || time.contains(events.begin()->first))
+      add_column("samples", kCount, {time, &Weight::count});
+    std::set<Event> counted;
+    for (const auto& [key, weight] : profile_.samples) {
+      if (weight.count != 0) counted.insert(key.event);
+    }
+    for (const auto& [event, each] : events) {
+      if (!time.contains(event) && counted.contains(event))
+        add_column(each.name + std::string(pprof::kCountEnding), kCount, {{event}, &Weight::count});
+      add_column(each.name, each.unit, {{event}, &Weight::value});
+      if (event == Event::kOffCpu && profile_.has_both())
+        add_column("wall", kNanoseconds, {time, &Weight::value});
+    }
+    out_.number(pprof::Profile::kDefaultSampleType, strings_(measures_of(profile_).front().name));
+  }
+
+  void add_period() {
+    EventType first{"cpu", std::string(kNanoseconds), profile_.period_ns};
+    if (!profile_.events.empty() && profile_.events.begin()->first > Event::kOffCpu &&
+        (!profile_.is_foreign || profile_.period_ns == 0))
+      first = profile_.events.begin()->second;
+    out_.part(pprof::Profile::kPeriodType, type(first.name, first.unit))
+        .number(pprof::Profile::kPeriod, first.period);
+  }
+
   ProtoMessage type(std::string_view name, std::string_view unit) {
     return ProtoMessage()
         .number(pprof::ValueType::kType, strings_(name))
@@ -62,12 +99,16 @@ class PprofWriter {
 
   std::uint64_t add_location(const Location& place) {
     ProtoMessage entry;
-    if (place.kind == kKernel)
-      entry.number(pprof::Location::kMappingId, add_mapping(kKernelFile, ""));
     if (place.module) {
       const Module& module = profile_.modules[*place.module];
       entry.number(pprof::Location::kMappingId,
-                   add_mapping(module.path, module.binary ? module.binary->file.build_id() : ""));
+                   add_mapping(module.path,
+                               module.binary ? module.binary->file.build_id() : module.build_id));
+    } else if (place.kind == kKernel) {
+      entry.number(pprof::Location::kMappingId, add_mapping(pprof::kKernelFile, ""));
+    } else if (place.kind != kNative) {
+      entry.number(pprof::Location::kMappingId,
+                   add_mapping(fmt::format("[{}{}", place.kind, pprof::kKindEnding), ""));
     }
     entry.number(pprof::Location::kAddress, place.address);
     for (const Line& each : place.lines) {
@@ -83,7 +124,8 @@ class PprofWriter {
     return identify(pprof::Profile::kLocation, entry);
   }
 
-  void add_sample(SampleKey key, Weight weight) {
+  // All of a sample but its values and time.
+  ProtoMessage describe(SampleKey key) {
     const Thread& thread = profile_.threads[key.thread];
     // Readers take the first mapping for the program's.
     if (ids_[pprof::Profile::kMapping].empty()) add_mapping(thread.executable, "");
@@ -93,13 +135,8 @@ class PprofWriter {
       if (id == 0) id = add_location(profile_.locations[frame]);
       frames.push_back(id);
     }
-    std::vector<std::uint64_t> values{weight.count, weight.value};
-    if (profile_.has_both()) {
-      const bool is_on = key.event == Event::kOnCpu;
-      values.insert(values.begin() + 1, {is_on ? weight.value : 0, is_on ? 0 : weight.value});
-    }
     ProtoMessage entry;
-    entry.numbers(pprof::Sample::kLocationId, frames).numbers(pprof::Sample::kValue, values);
+    entry.numbers(pprof::Sample::kLocationId, frames);
     Labels labels = profile_.labels[key.labels];
     labels.insert(
         {{"process", thread.process}, {"thread", thread.name}, {"container", thread.container}});
@@ -109,128 +146,44 @@ class PprofWriter {
                                               .number(pprof::Label::kKey, strings_(name))
                                               .number(pprof::Label::kStr, strings_(text)));
     }
-    for (const auto& [name, id] : {std::pair("pid", thread.pid), std::pair("tid", thread.tid)})
-      entry.part(
-          pprof::Sample::kLabel,
-          ProtoMessage().number(pprof::Label::kKey, strings_(name)).number(pprof::Label::kNum, id));
+    if (thread.pid != 0 || thread.tid != 0) {
+      add_number(entry, strings_("pid"), thread.pid);
+      add_number(entry, strings_("tid"), thread.tid);
+    }
+    return entry;
+  }
+
+  static void add_number(ProtoMessage& sample, std::uint64_t name, std::uint64_t number) {
+    sample.part(pprof::Sample::kLabel,
+                ProtoMessage().number(pprof::Label::kKey, name).number(pprof::Label::kNum, number));
+  }
+
+  void add_sample(SampleKey key, Weight weight, std::optional<std::uint64_t> time_ns) {
+    if (described_key_ != key) described_ = describe(key);
+    described_key_ = key;
+    std::vector<std::uint64_t> values;
+    values.reserve(columns_.size());
+    for (const auto& [events, field] : columns_)
+      values.push_back(events.contains(key.event) ? weight.*field : 0);
+    ProtoMessage entry = described_;
+    entry.numbers(pprof::Sample::kValue, values);
+    if (time_ns) add_number(entry, time_label_, profile_.start_ns + *time_ns);
     out_.part(pprof::Profile::kSample, entry);
   }
 
   const Profile& profile_;
   ProtoMessage out_;
   Dictionary strings_;
+  std::uint64_t time_label_ = strings_(pprof::kTimeLabel);
+  std::vector<Column> columns_;
+  std::optional<SampleKey> described_key_;
+  ProtoMessage described_;
   std::map<unsigned, std::map<std::string, std::uint64_t>> ids_;
   std::unordered_map<std::uint32_t, std::uint64_t> locations_;
-};
-
-// An entry that is not there throws std::out_of_range.
-class PprofReader {
- public:
-  explicit PprofReader(std::string_view bytes) : file_(bytes) {}
-
-  StoredProfile read() {
-    read_types();
-    read_locations();
-    for (const std::string_view part : file_.parts[pprof::Profile::kSample])
-      read_sample(Fields(part));
-    stored_.profile.duration_ns = file_.number(pprof::Profile::kDurationNanos);
-    if (read_type(file_.text(pprof::Profile::kPeriodType)).unit == "nanoseconds")
-      stored_.profile.period_ns = file_.number(pprof::Profile::kPeriod);
-    return std::move(stored_);
-  }
-
- private:
-  std::string text(std::uint64_t index) {
-    return std::string(file_.parts[pprof::Profile::kStringTable].at(index));
-  }
-
-  SampleType read_type(std::string_view part) {
-    Fields entry(part);
-    return {text(entry.number(pprof::ValueType::kType)),
-            text(entry.number(pprof::ValueType::kUnit))};
-  }
-
-  void read_types() {
-    std::vector<StoredProfile::Column>& columns = stored_.columns;
-    for (const std::string_view part : file_.parts[pprof::Profile::kSampleType])
-      columns.push_back({read_type(part)});
-    if (columns.empty()) fail("this pprof file has no sample types");
-    const std::string name = text(file_.number(pprof::Profile::kDefaultSampleType));
-    const StoredProfile::Column* named = name.empty() ? nullptr : stored_.find_column(name);
-    stored_.default_column = named == nullptr ? columns.size() - 1 : named - columns.data();
-  }
-
-  void read_locations() {
-    std::map<std::uint64_t, bool> is_kernels;
-    for (const std::string_view part : file_.parts[pprof::Profile::kMapping]) {
-      Fields entry(part);
-      is_kernels[entry.number(pprof::Mapping::kId)] =
-          text(entry.number(pprof::Mapping::kFilename)) == kKernelFile;
-    }
-    std::map<std::uint64_t, Line> functions;
-    for (const std::string_view part : file_.parts[pprof::Profile::kFunction]) {
-      Fields entry(part);
-      functions[entry.number(pprof::Function::kId)] = {
-          text(entry.number(pprof::Function::kName)),
-          text(entry.number(pprof::Function::kFilename))};
-    }
-    for (const std::string_view part : file_.parts[pprof::Profile::kLocation]) {
-      Fields entry(part);
-      Location place{.kind = std::string(is_kernels[entry.number(pprof::Location::kMappingId)]
-                                             ? kKernel
-                                             : kNative)};
-      for (const std::string_view inner : entry.parts[pprof::Location::kLine]) {
-        Fields each(inner);
-        place.lines.emplace_back(functions.at(each.number(pprof::Line::kFunctionId))).number =
-            each.number(pprof::Line::kLine);
-      }
-      if (place.lines.empty())
-        place.lines.push_back({fmt::format("[{:#x}]", entry.number(pprof::Location::kAddress))});
-      locations_[entry.number(pprof::Location::kId)] = stored_.profile.locations.add(place);
-    }
-  }
-
-  void read_sample(Fields entry) {
-    Frames frames;
-    for (const std::uint64_t id : entry.numbers(pprof::Sample::kLocationId))
-      frames.push_back(locations_.at(id));
-    Thread thread;
-    for (const std::string_view inner : entry.parts[pprof::Sample::kLabel]) {
-      Fields each(inner);
-      if (text(each.number(pprof::Label::kKey)) == "process")
-        thread.process = text(each.number(pprof::Label::kStr));
-    }
-    Profile& profile = stored_.profile;
-    SampleKey key{profile.stacks.add(frames), profile.threads.add(thread), profile.labels.add({})};
-    const std::vector<std::uint64_t> values = entry.numbers(pprof::Sample::kValue);
-    if (values.size() != stored_.columns.size())
-      fail("a sample of this pprof file has {} for {}", count_of(values.size(), "value"),
-           count_of(stored_.columns.size(), "sample type"));
-    const StoredProfile::Column* waits = stored_.find_column("off_cpu");
-    if (waits != nullptr && values[waits - stored_.columns.data()] != 0) key.event = Event::kOffCpu;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (values[i] > INT64_MAX) fail("it has a negative value, and may be a difference already");
-      stored_.columns[i].add(key, values[i]);
-    }
-  }
-
-  Fields file_;
-  StoredProfile stored_;
-  std::map<std::uint64_t, std::uint32_t> locations_;
 };
 
 }  // namespace
 
 std::string write_pprof(const Profile& profile) { return PprofWriter(profile).write(); }
-
-StoredProfile read_pprof(std::string_view bytes) {
-  try {
-    return PprofReader(bytes).read();
-  } catch (const protozero::exception&) {
-    fail("it is neither folded stacks nor a whole pprof file");
-  } catch (const std::out_of_range&) {
-    fail("this pprof file refers to an entry that it lacks");
-  }
-}
 
 }  // namespace skep::profiler

@@ -15,7 +15,10 @@ constexpr std::size_t kLargestFile = std::size_t{1} << 30;
 
 StoredProfile parse(std::string bytes) {
   if (bytes.starts_with("\x1f\x8b")) bytes = gunzip(bytes, kLargestFile);
-  if (bytes.starts_with("<!doctype"))
+  if (bytes.starts_with("{\"")) fail("JSON cannot be read back; record as pprof or folded stacks");
+  if (bytes.starts_with("PERFILE2"))
+    fail("it is perf's own file; turn it into folded stacks first");
+  if (bytes.starts_with("<!doctype") || bytes.starts_with("<?xml"))
     fail("a flame graph cannot be read back; record as pprof or folded stacks");
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"))
     fail("it is UTF-16 text; save it as UTF-8");

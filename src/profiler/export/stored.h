@@ -27,7 +27,7 @@ struct StoredProfile {
   };
 
   std::string path;
-  Profile profile;  // All but its samples.
+  Profile profile;  // With the columns as its events.
   std::vector<Column> columns;
   std::size_t default_column = 0;
   bool is_folded = false;
