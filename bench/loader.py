@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time linking, CO-RE and loading against bpftool and libbpf, and measure the memory that a long capture takes.
+"""Time linking, CO-RE and loading beside bpftool and libbpf, and measure a long capture's memory.
 
 Each time is the least of several runs of the whole command, start-up included. CPU time is shown
 too, since other work on the machine disturbs it far less.

@@ -264,7 +264,7 @@ def test_the_command_sees_the_chosen_release(stand: Stand) -> None:
 
 def test_the_vdso_has_the_chosen_release(stand: Stand) -> None:
     script = """if True:
-      start = next(int(line.split("-")[0], 16) for line in open("/proc/self/maps") if "vdso" in line)
+      start = next(int(row.split("-")[0], 16) for row in open("/proc/self/maps") if "vdso" in row)
       with open("/proc/self/mem", "rb") as memory:
         memory.seek(start)
         print(*memory.read(4096).split(bytes(4) + b"Linux" + bytes(3))[1][:3])"""

@@ -48,7 +48,8 @@ def test_a_replacement_is_verified_as_its_targets_type(desk: Desk) -> None:
 
 def test_a_program_for_many_functions_has_no_arguments_of_its_own(desk: Desk) -> None:
     types = desk.compile("kernel", "int bpf_multi_func(void) { return 0; }")
-    source = """SEC("fexit.multi/vfs_*") int asks(void *c) { __u64 r; bpf_get_func_ret(c, &r); return 0; }
+    source = """SEC("fexit.multi/vfs_*") int asks(void *c) {
+    __u64 r; bpf_get_func_ret(c, &r); return 0; }
       __u64 seen;
       SEC("fexit.multi/vfs_*") int reads(__u64 *c) { seen = c[0]; return 0; }"""
     options = ["--kernel", "7.1,7.2", "--btf", types, "--json"]

@@ -166,7 +166,8 @@ def test_a_newer_instruction_is_named(desk: Desk, word: int, cause: str) -> None
 
 
 EVERY_PART = """
-struct mixed { short low; unsigned a:3, b:11; long wide; enum { OFF, ON = 300 } state; float real; };
+struct mixed { short low; unsigned a:3, b:11; long wide; enum { OFF, ON = 300 } state;
+               float real; };
 struct mixed mixed = {-2, 5, 1000, 0x102030405, ON, 1.5};
 const volatile int numbers[] = {1, 256, 65536};
 struct task { int pid; } __attribute__((preserve_access_index));
