@@ -61,16 +61,36 @@ def make_samples() -> Iterator[Sample]:
         yield Sample(stack, (1, 10**7), number * SECONDS / SAMPLES, chance.choice(threads))
 
 
-def measure(browser: Browser, page: Path) -> dict[str, float]:
-    """In milliseconds until the next frame is painted, and of each kind of key the slowest."""
+def measure(browser: Browser, page: Path) -> dict[str, tuple[float, float]]:
+    """The milliseconds until the next frame is painted, and those of the page's thread on the CPU.
+    A kind of key has those of its slowest."""
+
+    def busy() -> float:
+        metrics = browser.call("Performance.getMetrics")["metrics"]
+        return next(
+            1e3 * float(each["value"]) for each in metrics if each["name"] == "TaskDuration"
+        )
+
     browser.open(page)
-    times = {"open": float(browser.evaluate(PAINTED))}
+    times = {"open": (float(browser.evaluate(PAINTED)), busy())}
     for name, keys in KEYS.items():
+        waits, works = [], []
         for key in keys:
-            start = browser.evaluate("performance.now()")
+            was_busy, start = busy(), browser.evaluate("performance.now()")
             browser.press(key)
-            times[name] = max(times.get(name, 0), browser.evaluate(PAINTED) - start)
+            waits.append(browser.evaluate(PAINTED) - start)
+            works.append(busy() - was_busy)
+        times[name] = max(waits), max(works)
     return times
+
+
+def tabulate(browser: Browser, page: Path) -> None:
+    browser.call("Performance.enable", timeDomain="threadTicks")
+    runs = [measure(browser, page) for _ in range(RUNS)]
+    print(f"| ms | {' | '.join(runs[0])} |\n|---|{'--:|' * len(runs[0])}")
+    for i, kind in enumerate(["until painted", "on the CPU"]):
+        cells = [f"{median(run[name][i] for run in runs):.0f}" for name in runs[0]]
+        print(f"| {kind} | {' | '.join(cells)} |")
 
 
 def main(folder: Path) -> None:
@@ -80,10 +100,8 @@ def main(folder: Path) -> None:
     subprocess.run([SKEP, "report", profile, "-o", page], check=True)
     print(f"Written in {time.monotonic() - start:.1f} s, as {page.stat().st_size / 1e6:.1f} MB.\n")
     browser = Browser(folder / "browser")
-    runs = [measure(browser, page) for _ in range(RUNS)]
+    tabulate(browser, page)
     browser.close()
-    print(f"| {' | '.join(runs[0])} |\n|{'--:|' * len(runs[0])}")
-    print(f"| {' | '.join(f'{median(run[name] for run in runs):.0f} ms' for name in runs[0])} |")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
 // What the profiler reads.
 
 #include "base/error.h"
+#include "profiler/export/report.h"
 #include "profiler/export/stored.h"
+#include "profiler/filter.h"
 #include "profiler/sample/core_file.h"
 #include "profiler/symbols/symbolizer.h"
 #include "targets.h"
@@ -37,7 +39,13 @@ void use_core_file(ByteView input) {
 
 void use_profile(ByteView input) {
   const UniqueFd file = elf::make_memory_file(input);
-  profiler::read_profile(path_of(file));
+  profiler::Profile profile = profiler::read_profile(path_of(file)).profile;
+  apply_filter(profile, {.ignore = "x", .hide = "a"});
+  for (const auto format : {profiler::ProfileFormat::kHtml, profiler::ProfileFormat::kFolded,
+                            profiler::ProfileFormat::kPprof, profiler::ProfileFormat::kSvg,
+                            profiler::ProfileFormat::kSpeedscope, profiler::ProfileFormat::kFirefox,
+                            profiler::ProfileFormat::kText})
+    as_format(profile, format, "", {});
 }
 
 }  // namespace skep::fuzz

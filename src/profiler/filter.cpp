@@ -14,6 +14,8 @@
 namespace skep::profiler {
 namespace {
 
+constexpr std::string_view kAllHidden = "[hidden]";
+
 class NamePattern : Pinned {
  public:
   explicit NamePattern(const std::string& text) {
@@ -117,10 +119,13 @@ void keep_stacks(Profile& profile, const NamePattern& pattern, bool if_found) {
 void hide_functions(Profile& profile, const NamePattern& pattern) {
   for (Location& location : profile.locations.edit())
     std::erase_if(location.lines, [&](const Line& line) { return pattern.finds(location, line); });
+  // It may be there from an earlier filter, and have been emptied just now.
+  const std::uint32_t nothing = profile.add_note(kAllHidden);
+  profile.locations.edit()[nothing].lines = {{std::string(kAllHidden)}};
   profile.rewrite_stacks([&](Frames& frames, Event /*event*/) {
     std::erase_if(frames,
                   [&](std::uint32_t frame) { return profile.locations[frame].lines.empty(); });
-    if (frames.empty()) frames.push_back(profile.add_note("[hidden]"));
+    if (frames.empty()) frames.push_back(nothing);
   });
 }
 

@@ -120,10 +120,11 @@ def test_labels_keep_the_useful_end(desk: Desk, browser: Browser) -> None:
 def test_slivers_of_an_inverted_graph_are_gathered(desk: Desk, browser: Browser) -> None:
     lines = "".join(f"main;f{i} {100_000 // i}\n" for i in range(1, 2001))
     show(desk, browser, lines, "#inverted=1")
-    assert row(browser, 1)[-1] == "1988 more"
-    browser.click(".box", "1988 more")
-    browser.press("ArrowDown")
-    assert browser.texts("#detail")[0].startswith("f13: ")
+    *widest, rest = row(browser, 1)
+    assert widest == ["f1", "f2", "f3", "f4", "f5", "f6", "f7"] and rest == "1993 more: 68.3%"
+    assert row(browser, 2) == ["main"] * 7
+    browser.click(".box", rest)
+    assert row(browser, 2)[0] == "f8"
 
 
 def test_a_deep_graph_is_drawn_as_it_is_scrolled(desk: Desk, browser: Browser) -> None:

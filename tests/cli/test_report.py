@@ -98,6 +98,11 @@ def test_other_tools_files_are_read(desk: Desk) -> None:
     assert re.search(r"7 +77.78%.* read", desk.tool("go", "tool", "pprof", "-top", "a.pprof"))
 
 
+def test_a_filtered_file_can_be_filtered_again(desk: Desk) -> None:
+    desk.skep("report", desk.write("a", "f;g 2\n"), "--hide", ".", "-o", "b.pprof")
+    assert "100.0%  [hidden]" in desk.skep("report", "b.pprof", "--hide", ".").stdout
+
+
 def test_svg_is_well_formed_and_to_scale(desk: Desk) -> None:
     desk.skep("report", desk.write("a", 'main;<a&"b> 30\nmain;c 10\n'), "-o", "a.svg")
     boxes = ElementTree.fromstring(desk.read("a.svg")).findall("{*}g")
@@ -106,8 +111,8 @@ def test_svg_is_well_formed_and_to_scale(desk: Desk) -> None:
 
 
 def test_speedscope_has_each_thread_in_order_of_time(desk: Desk) -> None:
-    desk.skep("report", desk.write("shop", shop()), "--format", "speedscope")
-    file = load(desk, "profile.speedscope.json")
+    done = desk.skep("report", desk.write("shop", shop()), "--format", "speedscope")
+    file = json.loads(done.stdout)
     names = [frame["name"] for frame in file["shared"]["frames"]]
     profiles = {each["name"].partition(" (")[0]: each for each in file["profiles"]}
     web = profiles["cpu: web 10"]
@@ -136,9 +141,10 @@ def test_source_is_read_only_from_the_chosen_folders(desk: Desk) -> None:
     inner.folder.mkdir()
     desk.write("outer.c", "OUTER TEXT")
     inner.write("near.c", "NEAR TEXT\n\n\n\nFAR TEXT")
+    inner.write(".env", "SECRET TEXT")
     inner.write("moved.c", "MOVED TEXT")
     (inner.folder / "link.c").symlink_to("../outer.c")
-    files = ["near.c", "/build/moved.c", "../outer.c", "link.c", desk.folder / "outer.c"]
+    files = ["near.c", ".env", "/build/moved.c", "../outer.c", "link.c", desk.folder / "outer.c"]
     inner.write("a", recording("a/count", [Sample(f"f@{each}:1", (1,)) for each in files]))
 
     def embedded(*flags: str) -> set[str]:

@@ -1,5 +1,9 @@
+#include <unistd.h>
+
 #include <array>
 #include <charconv>
+#include <cmath>
+#include <filesystem>
 
 #include "base/error.h"
 #include "base/output.h"
@@ -70,7 +74,12 @@ profiler::Filter make_filter(const ReportCommand& command) {
 
 void execute(const ReportCommand& command) {
   const profiler::Filter filter = make_filter(command);
-  ProfileOutput output(command.output, ProfileFormat::kText);
+  OutputFlags flags = command.output;
+  if (flags.path.empty() && isatty(STDOUT_FILENO) == 0) flags.path = "-";
+  ProfileOutput output(flags, ProfileFormat::kText);
+  std::error_code absent;
+  if (flags.path.empty() && std::filesystem::equivalent(output.path(), command.path, absent))
+    fail("{} would be replaced; name the output with -o", command.path);
   profiler::Profile profile = profiler::read_profile(command.path).profile;
   const bool had_samples = !profile.samples.empty();
   with_context(command.path, [&] { apply_filter(profile, filter); });

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "formats/flame.h"
 
 namespace skep::cli {
 namespace {
@@ -28,8 +29,8 @@ void Board::add(const profiler::Profile& profile) {
     tally = {measure.total(profile), find_costs(profile, measure, labels)};
     for (const auto& [key, weight] : profile.samples) {
       const profiler::Thread& thread = profile.threads[key.thread];
-      profiler::Cost& cost = tally.threads[fmt::format("{} {} (of {} {})", thread.name, thread.tid,
-                                                       thread.process, thread.pid)];
+      const Flame::Group group{thread.name, thread.process, thread.pid, thread.tid};
+      profiler::Cost& cost = tally.threads[group.describe()];
       cost.total = cost.own += measure.of(key, weight);
     }
   }

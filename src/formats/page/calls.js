@@ -7,7 +7,7 @@
 
 /**
  * `entries` has three numbers for each node: itself, its value and its old value. A call whose `id`
- * is negative stands for its parent's parts from number `-id` on, which are too narrow to show.
+ * is negative stands for its parent's parts from number `-1 - id` on, which are too narrow.
  * @typedef {{id: number, value: number, before: number, entries: number[], parts?: Call[]}} Call
  */
 
@@ -69,7 +69,7 @@ function partsOf(call) {
 
 /** @param {Call} call @param {number} first @returns {Call} */
 function restOf(call, first) {
-  const rest = { ...makeCall(-first), parts: partsOf(call).slice(first) };
+  const rest = { ...makeCall(-1 - first), parts: partsOf(call).slice(first) };
   for (const part of rest.parts) {
     rest.value += part.value;
     rest.before += part.before;

@@ -7,11 +7,13 @@
 
 const ROW_PIXELS = 18;
 const LABEL_PIXELS = 16;
+const REST_PIXELS = 150;
 const SPARE_ROWS = 8;
 
 /**
  * A place is named by its path: the ids of the calls that lead to it from the root.
- * @typedef {{call: Call, parent: Place | null, row: number, left: number, width: number}} Place
+ * @typedef {{call: Call, parent: Place | null, row: number, left: number, width: number,
+ *            isCut?: boolean}} Place
  */
 
 /** @type {Place[][]} */
@@ -28,22 +30,41 @@ function pathOf(place) {
 /** @param {string} path */
 const idsIn = (path) => (path === "" ? [] : path.split("_").map(Number));
 
+/**
+ * Inverted, a large program has thousands of slivers in its first row. So there the widest parts
+ * share nearly all the room, to scale among themselves, and the rest get one short box.
+ * @param {Call[]} parts @param {number} width @returns How many are shown, and at what scale.
+ */
+function enlargeWidest(parts, width) {
+  const room = width - Math.min(REST_PIXELS, width / 4);
+  let [count, sum] = [0, 0];
+  while (count < parts.length && (parts[count].value * room) / (sum + parts[count].value) >= 36)
+    sum += parts[count++].value;
+  return { count, scale: room / sum };
+}
+
 /** @param {Place} parent */
 function placeParts(parent) {
-  // Inverted, a large program has thousands of slivers in its first row, which would be a blur.
-  const narrowest = state.inverted ? 14 : 1;
-  const alwaysShown = parent.row === zoomedRow ? 12 : 0;
-  const scale = parent.width / parent.call.value;
+  const narrowest = state.inverted ? 6 : 1;
   const parts = parent.width < narrowest ? [] : partsOf(parent.call);
+  let scale = parent.width / parent.call.value;
+  let count = parts.findIndex((part) => part.value * scale < narrowest);
+  if (count < 0) count = parts.length;
+  // Zooming in on the rest must bring some of it to light.
+  if (parent.row === zoomedRow && count < parts.length) {
+    const widest = enlargeWidest(parts, parent.width);
+    if ((state.inverted || count === 0) && widest.scale > scale && widest.count < parts.length)
+      ({ count, scale } = widest);
+  }
+  const calls = parts.slice(0, count);
+  if (count < parts.length) calls.push(restOf(parent.call, count));
   /** @type {Place[]} */
   const places = [];
-  for (let i = 0, left = parent.left; i < parts.length && parts[i].value > 0; ++i) {
-    const isRest = parts[i].value * scale < narrowest && i >= alwaysShown;
-    if (isRest && i === 0) break;
-    const call = isRest && i + 1 < parts.length ? restOf(parent.call, i) : parts[i];
-    const width = call.value * scale;
-    if (width >= 1) places.push({ call, parent, row: parent.row + 1, left, width });
-    if (isRest) break;
+  let left = parent.left;
+  for (const call of calls) {
+    const width = Math.min(call.value * scale, parent.left + parent.width - left);
+    const isCut = width < call.value * scale - 1;
+    if (width >= 1) places.push({ call, parent, row: parent.row + 1, left, width, isCut });
     left += width;
   }
   return places;
@@ -56,7 +77,7 @@ function layOut(width) {
   placeRows = [[place]];
   for (const id of idsIn(state.zoom)) {
     const call =
-      id < 0 ? restOf(place.call, -id) : partsOf(place.call).find((part) => part.id === id);
+      id < 0 ? restOf(place.call, -1 - id) : partsOf(place.call).find((part) => part.id === id);
     if (!call || call.value === 0) break;
     place = { call, parent: place, row: place.row + 1, left: 0, width };
     placeRows.push([place]);
@@ -105,14 +126,17 @@ function isMatch(call) {
 
 /** @param {{left: number, width: number, row: number}} place */
 const boxStyle = ({ left, width, row }) =>
-  `left:${left.toFixed(1)}px;width:${width.toFixed(1)}px;top:${row * ROW_PIXELS}px`;
+  `left:${Math.round(left)}px;top:${row * ROW_PIXELS}px;` +
+  `width:${Math.round(left + width) - Math.round(left)}px`;
 
 /** @param {Place} place */
 function makeBox(place) {
   const { call } = place;
   const box = document.createElement("p");
   box.className = `box${isMatch(call) ? " match" : ""}${place.row < zoomedRow ? " above" : ""}`;
-  box.textContent = fit(nameOf(call), place.width - 4);
+  const share = place.isCut ? `: ${percent(call.value, rootCall().value)}` : "";
+  box.textContent = fit(nameOf(call) + share, place.width - 4);
+  if (place.isCut) box.classList.add("cut");
   box.title = describe(call);
   box.style.cssText = `${boxStyle(place)};background:${colour(call)}`;
   return box;

@@ -62,6 +62,15 @@ const ALL = data.functions.push(["all", "note", ""]) - 1;
 const NODES = data.stackCount;
 const [callers, frameOf, functionOf, ends] = [0, 0, 0, 0].map(() => new Int32Array(NODES));
 
+// These are filled again for each view, as fresh memory costs more than the sums do. A difference
+// has two of each.
+const scratch = (isDifference ? [0, 1] : [0]).map(() => ({
+  values: new Float64Array(NODES),
+  own: new Float64Array(NODES),
+  total: new Float64Array(NODES),
+}));
+const visibleNodes = new Int32Array(NODES);
+
 function readTree() {
   const packed = unpack(data.stacks, 2 * NODES);
   for (let node = NODES - 1; node > 0; --node) {
@@ -148,16 +157,19 @@ function markSubtrees(nodes, flags, value) {
   return flags;
 }
 
+/** @param {Uint8Array} hidden */
+function findVisible(hidden) {
+  for (let node = 1; node < NODES; ++node)
+    visibleNodes[node] =
+      hidden[functionOf[node]] * visibleNodes[callers[node]] +
+      (1 - hidden[functionOf[node]]) * node;
+  return { hidden, visible: visibleNodes };
+}
+
 /** Which functions are hidden, and for each node the nearest that is not: itself or a caller. */
 const hiding = cached(
   () => [state.hide],
-  () => {
-    const hidden = flagFunctions(state.hide);
-    const visible = new Int32Array(NODES);
-    for (let node = 1; node < NODES; ++node)
-      visible[node] = hidden[functionOf[node]] ? visible[callers[node]] : node;
-    return { hidden, visible };
-  }
+  () => findVisible(flagFunctions(state.hide))
 );
 
 /** The nodes in focus, and a flag for each stack that counts. */
@@ -192,61 +204,78 @@ function chosenGroup() {
   return data.mode === "apart" ? 0 : -1;
 }
 
-/** @param {number} group Or -1 for all. @returns The value of each stack in the chosen time. */
-function sumSamples(group) {
-  const values = new Float64Array(NODES);
+/** @param {number} group Or -1 for all. @param {Float64Array} values Of each stack. */
+function sumSamples(group, values) {
+  values.fill(0);
   const [from, to] = timeRange();
-  const cuts = series().lasts && (from > 0 || to < Infinity);
-  for (const { group: own, samples } of tracks()) {
-    if (group >= 0 && own !== group) continue;
-    for (let i = 0; i < samples.length && samples[i + 2] < to; i += 3) {
-      const time = samples[i + 2];
-      if (cuts)
-        values[samples[i]] += Math.max(
-          0,
-          Math.min(time + samples[i + 1], to) - Math.max(time, from)
-        );
-      else if (time >= from) values[samples[i]] += samples[i + 1];
-    }
+  const add = series().lasts && (from > 0 || to < Infinity) ? addOverlaps : addSamples;
+  for (const track of tracks()) {
+    if (group < 0 || track.group === group) add(track.samples, from, to, values);
   }
-  return values;
 }
 
-/**
- * @typedef {{own: Float64Array, total: Float64Array}} Sums
- * @param {Float64Array} values @returns {Sums & {functions: Sums}} By node, and by function.
- */
-function sumTree(values) {
-  const [{ visible }, { kept }] = [hiding(), focusing()];
-  const [own, total] = [new Float64Array(NODES), new Float64Array(NODES)];
-  for (let node = NODES - 1; node >= 0; --node) {
-    if (kept[node]) own[visible[node]] += values[node];
-    total[node] += own[node];
-    if (node > 0) total[callers[node]] += total[node];
+/** @type {(samples: Float64Array, from: number, to: number, values: Float64Array) => void} */
+const addSamples = (samples, from, to, values) => {
+  for (let i = 0; i < samples.length; i += 3) {
+    const time = samples[i + 2];
+    if (time >= from && time < to) values[samples[i]] += samples[i + 1];
   }
+};
+
+/** @type {typeof addSamples} */
+const addOverlaps = (samples, from, to, values) => {
+  for (let i = 0; i < samples.length; i += 3) {
+    const time = samples[i + 2];
+    values[samples[i]] += Math.max(0, Math.min(time + samples[i + 1], to) - Math.max(time, from));
+  }
+};
+
+/**
+ * The loops over all nodes have few branches, and so the engine need not compile them again when a
+ * filter is first used.
+ * @param {typeof scratch[0]} sums @param {Int32Array} visible @param {Uint8Array} kept
+ */
+function sumNodes({ values, own, total }, visible, kept) {
+  own.fill(0);
+  total.fill(0);
+  for (let node = NODES - 1; node > 0; --node) {
+    own[visible[node]] += kept[node] * values[node];
+    total[callers[node]] += total[node] += own[node];
+  }
+  total[0] += own[0] += kept[0] * values[0];
+}
+
+/** @param {typeof scratch[0]} sums @param {Uint8Array} hidden */
+function sumFunctions({ own, total }, hidden) {
   const functions = { own: new Float64Array(ALL + 1), total: new Float64Array(ALL + 1) };
   const countedUntil = new Int32Array(ALL + 1);
   for (let node = 0; node < NODES; ++node) {
-    if (total[node] === 0 || visible[node] !== node) continue;
     const id = functionOf[node];
     functions.own[id] += own[node];
     if (node < countedUntil[id]) continue;
     countedUntil[id] = ends[node];
-    functions.total[id] += total[node];
+    functions.total[id] += (1 - hidden[id]) * total[node];
   }
-  return { own, total, functions };
+  return functions;
 }
 
 const sampled = cached(
   () => [tracks(), chosenGroup(), state.from, state.to],
-  () => (isDifference ? [sumSamples(1), sumSamples(0)] : [sumSamples(chosenGroup())])
+  () =>
+    scratch.map((sums, i) => {
+      sumSamples(isDifference ? 1 - i : chosenGroup(), sums.values);
+      return sums;
+    })
 );
 
 /** What is shown, and in a difference what it was. */
 const tally = cached(
   () => [sampled(), hiding(), focusing()],
   () => {
-    const [now, before] = sampled().map(sumTree);
+    const [now, before] = sampled().map((sums) => {
+      sumNodes(sums, hiding().visible, focusing().kept);
+      return { ...sums, functions: sumFunctions(sums, hiding().hidden) };
+    });
     return { now, before: before || now };
   }
 );

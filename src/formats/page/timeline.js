@@ -105,9 +105,17 @@ function drawLanes() {
     width / count
   );
   const scale = (LANE_PIXELS - 3) / Math.max(...lanes.map(tallest));
-  lanes.forEach((bins, i) =>
-    paintLane(brush, bins, TOP_LANE_PIXELS + (i + 1) * LANE_PIXELS - 1, scale, width / count)
-  );
+  const unpainted = new Set(lanes.keys());
+  const paintInSight = () => {
+    for (const i of unpainted) {
+      const bottom = TOP_LANE_PIXELS + (i + 1) * LANE_PIXELS - 1;
+      if (bottom > element("timeline").scrollTop + innerHeight / 4 + LANE_PIXELS) break;
+      paintLane(brush, lanes[i], bottom, scale, width / count);
+      unpainted.delete(i);
+    }
+  };
+  element("timeline").onscroll = paintInSight;
+  paintInSight();
   element("names").textContent = "";
   for (const { group, total } of [{ group: -1, total: 0 }, ...shown]) {
     const button = element("names").appendChild(document.createElement("button"));

@@ -69,7 +69,7 @@ function drawControls() {
 const viewport = (id) => [element(id).clientWidth, element(id).clientHeight, element(id).scrollTop];
 
 const redrawLanes = cached(
-  () => [tracks(), focusing(), findMatches(), isDark(), innerWidth],
+  () => [tracks(), focusing(), state.q && findMatches(), isDark(), innerWidth],
   drawLanes
 );
 const redrawAbout = cached(() => [tally(), state.fn, innerWidth], drawAbout);

@@ -15,14 +15,20 @@ constexpr std::uint32_t kLinesAround = 3;
 constexpr std::size_t kLargestSource = 16 << 20;
 constexpr std::size_t kLongestLine = 300;
 
+// Names that start with a dot are where secrets are kept.
+bool is_open_to_read(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  const std::string start = folder / "";
+  return path.native().starts_with(start) &&
+         path.native().find("/.", start.size() - 1) == std::string::npos;
+}
+
 // Empty if there is none.
 std::string read_source(std::string_view name, const std::filesystem::path& folder,
                         bool has_moved) {
   for (;; name.remove_prefix(name.find('/') + 1)) {
     std::error_code error;
     const std::filesystem::path path = std::filesystem::canonical(folder / name, error);
-    if (!error && path.native().starts_with((folder / "").native()) &&
-        std::filesystem::is_regular_file(path, error)) {
+    if (!error && is_open_to_read(path, folder) && std::filesystem::is_regular_file(path, error)) {
       try {
         return std::string(as_text(read_file(path, kLargestSource)));
       } catch (const Error&) {
