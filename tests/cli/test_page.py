@@ -111,9 +111,10 @@ def test_labels_keep_the_useful_end(desk: Desk, browser: Browser) -> None:
         "org.example.billing.internal.Invoices.total": "Invoices.total",
         "github.com/some/project/http.(*Server).Serve": "(*Server).Serve",
         "std::_Hashtable<int, std::pair<int const, int>>::rehash(unsigned long)": "rehash(…)",
+        "firewall.bpf.c:77: if (ip) {": "77: if (ip) {",
         "Symfony\\Component\\Kernel::handle": "Kernel::handle",
     }
-    show(desk, browser, "".join(f"{name} 12\n" for name in names) + "rest 52\n")
+    show(desk, browser, "".join(f"{name} 12\n" for name in names) + "rest 40\n")
     assert row(browser, 1) == ["rest", *names.values()]
 
 

@@ -114,7 +114,7 @@ function describe(call) {
 function showDetail(call) {
   const own = partsOf(call).reduce((left, part) => left - part.value, call.value);
   let more = state.inverted ? "" : `; ${percent(own, rootCall().value)} in itself`;
-  if (isDifference) more = `; ${call.before}, now ${amount(call.value)}`;
+  if (isDifference) more = `; ${amount(call.before)}, now ${amount(call.value)}`;
   element("detail").textContent = describe(call) + more;
 }
 

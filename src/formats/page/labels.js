@@ -11,7 +11,7 @@ ruler.font = "12px system-ui, sans-serif";
 // A word, a template or Go's "(*Type)"; a separator; and then a name that is no mere suffix.
 const OUTER_SCOPE = new RegExp(
   /^(?:[\w$*@-]+(?:<[^<>]*>)?|\([\w* ]+\))(?:::|->|[./\\#])/.source +
-    /(?=[A-Za-z_$~({<])(?!(?:cold|part|isra|constprop|so|[ch]|py|js|rb)\b(?![:<]))/.source
+    /(?=[A-Za-z_$~({<])(?!(?:cold|part|isra|constprop|so|[ch]|py|js|rb)\b(?!::|<))/.source
 );
 
 /** @type {Map<string, number>} */
@@ -46,6 +46,8 @@ function emptyBrackets(name) {
 function fit(name, pixels) {
   /** @param {string} text */
   const fits = (text) => text.length < pixels / 3 && widthOf(text) <= pixels;
+  if (fits(name)) return name;
+  name = name.replace(/^[^\s:]+:(?=\d+: )/, ""); // The file of a line of code.
   if (fits(name)) return name;
   // The start of "<module>" or "(*Server).Serve" is no argument.
   name = name.replace(/(?<=[\w>])[<(].{8,}[>)]/, emptyBrackets);

@@ -109,6 +109,7 @@ function percent(value, total) {
 
 /** @param {number} value */
 function amount(value, unit = series().unit) {
+  if (unit === "nanoseconds" && value >= 1000) [value, unit] = [value / 1000, "µs"];
   if (value === 1 && unit === "samples") return "1 sample";
   /** @type {[number, string[]]} */
   const [step, names] = unit === "µs" ? [1000, ["ms", "s"]] : [1024, ["KiB", "MiB", "GiB"]];

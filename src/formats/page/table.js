@@ -92,7 +92,10 @@ function drawTable() {
     const row = addFunction(body, id, values, clientWidth - (isDifference ? 62 : 0));
     row.classList.toggle("chosen", id === chosenFunction());
     const growth = values[0] - before.functions.own[id];
-    if (isDifference) row.insertCell(2).textContent = growth > 0 ? `+${growth}` : `${growth || ""}`;
+    if (!isDifference) continue;
+    const [cell, sign] = [row.insertCell(2), growth > 0 ? "+" : "-"];
+    cell.textContent = growth === 0 ? "" : sign + percent(Math.abs(growth), before.total[0]);
+    cell.title = `${sign}${amount(Math.abs(growth))} in itself, as a share of the old total`;
   }
   body.insertRow().style.height = `${Math.max(0, ids.length - first - count) * TABLE_ROW_PIXELS}px`;
   element("rows").replaceWith(body);
