@@ -26,8 +26,8 @@ void Timeline::coarsen() {
                     [](const Moment& each) { return std::tie(each.key, each.time_ns); });
   const std::uint64_t last_ns = std::ranges::max(moments_, {}, &Moment::time_ns).time_ns;
   const std::size_t enough = bound_ - bound_ / 4;
-  while (moments_.size() >= enough && resolution_ns_ <= last_ns / 2) {
-    resolution_ns_ *= 2;
+  // The newest samples have yet to be merged at the present resolution, which may be enough.
+  for (;; resolution_ns_ *= 2) {
     auto kept = moments_.begin();
     for (auto each = kept + 1; each != moments_.end(); ++each) {
       if (each->key == kept->key &&
@@ -38,6 +38,7 @@ void Timeline::coarsen() {
       }
     }
     moments_.erase(kept + 1, moments_.end());
+    if (moments_.size() < enough || resolution_ns_ > last_ns / 2) break;
   }
   // Nearly all are different, so that the profile's stacks take more room than their times.
   if (moments_.size() >= enough) bound_ *= 2;
