@@ -3,6 +3,7 @@
 #include <cmath>
 #include <csignal>
 
+#include "base/error.h"
 #include "base/host.h"
 #include "base/output.h"
 #include "base/text.h"
