@@ -5,7 +5,7 @@
 // stacks.
 #pragma once
 
-#include "walk.h"
+#include "go_frames.h"
 
 // Offsets in Go's structs g and m, which have held since 1.16.
 enum { GO_STACK = 0, GO_THREAD = 48, GO_SAVED_SP_AND_PC = 56, GO_SYSTEM_GOROUTINE = 0 };
@@ -15,8 +15,7 @@ enum { GO_STACK = 0, GO_THREAD = 48, GO_SAVED_SP_AND_PC = 56, GO_SYSTEM_GOROUTIN
 enum { NEXT_SYSTEM_SP = 3, NEXT_GOROUTINE_SP };
 
 INLINE __u64 find_go_thread(const struct walk* walk) {
-  return user_u64(user_u64(walk->registers.thread_pointer + FACTS(walk, go)->goroutine_at) +
-                  GO_THREAD);
+  return user_u64(find_running_goroutine(walk) + GO_THREAD);
 }
 
 // The goroutine that this thread works for, even while it is on the system stack.
@@ -35,7 +34,7 @@ INLINE void pass_callback(struct walk* walk, const struct rule* rule, int is_on_
     cursor[NEXT_GOROUTINE_SP] = *sp + rule->offset;
     *sp = system_sp;
   }
-  if (*sp == system_sp) cursor[NEXT_SYSTEM_SP] = user_u64(system_sp);
+  if (*sp == system_sp) cursor[NEXT_SYSTEM_SP] = user_u64(system_sp + CALLBACK_SYSTEM_SP_AT);
 }
 
 // OUTCOMES stands for a frame whose caller is now just above the stack pointer, as usual.
@@ -53,9 +52,10 @@ INLINE enum outcome switch_go_stacks(struct walk* walk, const struct rule* rule)
   const __u64 sp = walk->cursor[NEXT_GOROUTINE_SP];
   if (sp) {
     pair[0] = sp;
-    pair[1] = user_u64(sp - sizeof(__u64));
+    pair[1] = user_u64(sp + CALLBACK_PC_AT);
   } else {
     bpf_probe_read_user(pair, 2 * sizeof(__u64), goroutine + GO_SAVED_SP_AND_PC);
+    load_goroutine_link(walk, goroutine);
   }
   walk->registers.general[SP] = pair[0];
   walk->registers.pc = pair[1];

@@ -5,7 +5,7 @@
 #include "native.h"
 
 // In an interpreted frame, from its frame pointer.
-enum { CALLERS_SP = -8, METHOD = -24, LOCALS = -56, BYTECODE = -64 };
+enum { CALLERS_SP = -8, METHOD = -24 };
 
 INLINE const struct java_code_heap* find_heap(const struct java_facts* at, __u64 address) {
   // They are in order.

@@ -7,15 +7,10 @@
 // have become counts of words, so that the collector can move it.
 #pragma once
 
-#include "java_code.h"
+#include "java_frames.h"
 
 // In the cursor. CHUNK is 0 while the walk is on the stack.
 enum { CHUNK, CHUNK_END, CONTINUATION_ENTRY, LINK };
-
-// It starts with: mov rsp, [r15 + the entry's offset in the thread]
-INLINE int is_return_barrier(const struct walk* walk) {
-  return (user_u32(walk->registers.pc) & 0xffffff) == 0xa78b49;
-}
 
 // Each of these takes the address of the variable that has the field's offset.
 INLINE __u64 count_field(__u64 object, __u64 offset) {
@@ -57,7 +52,7 @@ INLINE enum outcome enter_chunk(struct walk* walk, __u64 chunk) {
 INLINE enum outcome find_parked_frames(struct walk* walk) {
   enum { ENTRY_CONTINUATION = 16 };  // From Java 21.
   const struct java_continuations* at = &FACTS(walk, java)->continuations;
-  const __u64 entry = user_u64(walk->registers.general[R15] + user_u32(walk->registers.pc + 3));
+  const __u64 entry = find_continuation_entry(walk);
   // By the time that a copy of the stack is walked, the heap has moved on.
   const int is_copy = walk->stack_start != 0;
   if (is_copy || !at->tail || !is_frame(walk, entry)) return PARKED_CALLERS;

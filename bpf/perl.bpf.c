@@ -9,6 +9,7 @@ INLINE void enter_stack(struct walk* walk, const struct perl_facts* at, __u64 st
 }
 
 INLINE enum outcome start(struct walk* walk) {
+  if (!walk->registers.thread_pointer) return UNREADABLE_RUNTIME;
   const struct perl_facts* at = FACTS(walk, perl);
   const __u64 interpreter = tls_u64(walk, &at->interpreter);
   walk->cursor[STATEMENT] = user_u64(interpreter + at->interpreter_statement);

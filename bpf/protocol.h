@@ -109,7 +109,8 @@ struct go_facts {
   __s32 goroutine_at;  // From the thread pointer.
   __u32 thread_current_at;
   __u32 goroutine_labels_at;
-  __u32 labels_are_list;  // Rather than a map.
+  __u32 labels_are_list;    // Rather than a map.
+  __u32 goroutine_link_at;  // Its saved link register.
 };
 
 enum outcome {

@@ -8,16 +8,16 @@
 
 #include "python.h"
 
-#include "walk.h"
+#include "thread_block.h"
 
 enum { INTERPRETER, THREAD, FRAME, OWN_THREAD };
 
 // The first fields of a PyThreadState, in every version.
 enum { THREAD_PREVIOUS = 0, THREAD_INTERPRETER = 16 };
 
-// Python knows a thread by pthread_self(), which is the thread pointer.
+// Python knows a thread by pthread_self().
 INLINE int is_own(const struct walk* walk, __u64 thread) {
-  return user_u64(thread + FACTS(walk, python)->thread_id) == walk->registers.thread_pointer;
+  return is_pthread_self(walk, user_u64(thread + FACTS(walk, python)->thread_id));
 }
 
 INLINE int is_listed(const struct python_facts* at, __u64 thread) {
@@ -48,8 +48,9 @@ INLINE void enter_interpreter(struct walk* walk, __u64 interpreter) {
 }
 
 INLINE enum outcome start(struct walk* walk) {
-  enum { GLIBC_VALUES = 0x318, GLIBC_STRIDE = 16, MUSL_VALUES_POINTER = 128, MUSL_STRIDE = 8 };
+  enum { GLIBC_STRIDE = 16, MUSL_STRIDE = 8 };
   const __u64 self = walk->registers.thread_pointer;
+  if (!self) return UNREADABLE_RUNTIME;
   walk->cursor[OWN_THREAD] =
       find_own_thread(walk, self + GLIBC_VALUES, GLIBC_STRIDE)
           ?: find_own_thread(walk, user_u64(self + MUSL_VALUES_POINTER), MUSL_STRIDE);

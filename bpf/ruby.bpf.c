@@ -3,6 +3,7 @@
 enum { FRAME, END };
 
 INLINE enum outcome start(struct walk* walk) {
+  if (!walk->registers.thread_pointer) return UNREADABLE_RUNTIME;
   const struct ruby_facts* at = FACTS(walk, ruby);
   const __u64 context = tls_u64(walk, &at->context);
   walk->cursor[FRAME] = user_u64(context + at->context_frame);

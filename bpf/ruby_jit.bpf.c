@@ -7,6 +7,10 @@ INLINE enum outcome step_generated(struct walk* walk, const struct region* regio
   const struct ruby_facts* at = FACTS(walk, ruby);
   const __u64 start = walk->registers.general[SP] + SAVED_REGISTERS * sizeof(__u64);
   if (region->rules) return follow_frame_pointer(walk);
+  if (HAS_LINK_REGISTER) {  // There that frame always has a frame pointer.
+    --walk->trace.header.length;
+    return follow_frame_pointer(walk);
+  }
   read_stack(walk, walk->scratch, SEARCHED_WORDS * sizeof(__u64), start);
   const __u64 index = find_word(walk->scratch, SEARCHED_WORDS, at->code_start, at->code_bytes);
   if (index == SEARCHED_WORDS) return follow_frame_pointer(walk);

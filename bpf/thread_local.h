@@ -12,7 +12,7 @@ struct tls_location {
 #include "walk.h"
 
 INLINE __u64 tls_u64(const struct walk* walk, const struct tls_location* place) {
-  enum { DTV_AT = 8, ENTRY_BYTES = 16 };
+  enum { ENTRY_BYTES = 16 };
   __u64 base = walk->registers.thread_pointer;
   if (place->module) base = user_u64(user_u64(base + DTV_AT) + (__u64)place->module * ENTRY_BYTES);
   return user_u64(base + place->offset);

@@ -1,4 +1,4 @@
-# Cross-compiles for arm64, against the Debian packages that scripts/test-arm64 has unpacked.
+# Cross-compiles for arm64, against the Debian packages that scripts/unpack-arm64 has unpacked.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)

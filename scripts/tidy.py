@@ -27,6 +27,7 @@ PASSED = Path(os.environ.get("SKEP_CACHE", Path.home() / ".cache/skep")) / "tidy
 TIDY = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
 FLAGS = ("-I", "-iquote", "-D", "-std=")
 BPF_FLAGS = ["--", "-O2", "-target", "bpf", "-I/usr/include/x86_64-linux-gnu"]
+BPF_FLAGS += ["-D__x86_64__", f"-iquote{ROOT}/bpf", f"-iquote{ROOT}/bpf/arch/x86"]
 # BPF C gets its packet pointers as integers, and names parameters that it need not use.
 BPF_CHECKS = (
     "--checks=-performance-no-int-to-ptr,-misc-unused-parameters,-bugprone-casting-through-void"

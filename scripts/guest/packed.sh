@@ -27,7 +27,7 @@ pack() {
   case $path/ in /proc/* | /sys/* | /dev/*) return ;; esac
   mkdir -p "$job/initrd${path%/*}"
   cp -rLT "$path" "$job/initrd$path"
-  [[ -f $path && -x $path ]] || return 0
+  [[ -f $path && -x $path && ! $root ]] || return 0
   libraries=$(libraries_of "$path")
   for library in $libraries; do install -D "$library" "$job/initrd$library"; done
 }
@@ -51,6 +51,12 @@ port() { # Their names arrive a moment after the driver starts.
   found=${found%/name}
   echo "/dev/${found##*/}"
 }
+END
+  [[ ! $root ]] || cat <<'END'
+modprobe -a 9pnet_virtio 9p 2>/dev/null
+mkdir -p /shared /usr /etc
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose root /shared
+for folder in usr lib etc; do mount --bind /shared/$folder /$folder; done
 END
   local name
   for name in $(compgen -e); do
@@ -99,6 +105,8 @@ prepare() {
   if [[ $arch == amd64 && $1 != */* ]] && word=$(type -P "$1"); then pack "$word"; fi
   write_init "$@" >"$job/initrd/init"
   devices=(-device virtio-serial-pci)
+  [[ ! $root ]] ||
+    devices+=(-virtfs "local,security_model=none,mount_tag=root,path=${root//,/,,},readonly=on")
   for port in "${ports[@]}"; do
     devices+=(-chardev "file,id=$port,path=$job/$port" -device "virtserialport,chardev=$port,name=$port")
   done

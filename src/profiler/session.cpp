@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/host.h"
+#include "profiler/arch/thread_registers.h"
 #include "profiler/cursor.h"
 #include "profiler/sample/core_file.h"
 #include "profiler/sample/snapshot.h"
@@ -48,10 +49,11 @@ std::string last_cause(const Error& error) {
 
 std::string explain_ptrace_risk(std::string_view reason, std::string_view remedy) {
   return fmt::format(
-      "sampling by ptrace stops{}. A timeout can end a few periods late; splice, sendmmsg and the "
-      "like can return early; and on busy CPUs shares lean towards system calls. To remove these "
+      "sampling by ptrace stops{}. A timeout can end a few periods late; {} "
+      "can return early; and on busy CPUs shares lean towards system calls. To remove these "
       "risks, {}",
-      reason, remedy);
+      reason, kKeepsFirstArgument ? "splice, sendmmsg and the like" : "reads, writes and waits",
+      remedy);
 }
 
 }  // namespace

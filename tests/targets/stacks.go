@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"runtime/pprof"
 	"strings"
@@ -28,7 +29,11 @@ func main() {
 	runtime.GOMAXPROCS(1)
 	labels := pprof.Labels("job", "größe", "phase", strings.Repeat("a", 500))
 	pprof.SetGoroutineLabels(pprof.WithLabels(context.Background(), labels))
-	for start := time.Now(); time.Since(start) < time.Second; {
+	duration := time.Second
+	if len(os.Args) > 1 {
+		duration, _ = time.ParseDuration(os.Args[1])
+	}
+	for start := time.Now(); time.Since(start) < duration; {
 		allocate(leaf(1))
 		for i := 0; i < 500; i++ {
 			time.Now()

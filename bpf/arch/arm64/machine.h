@@ -25,6 +25,7 @@ enum {
 enum {
   CALLEE_SAVED = 3,
   USER_ADDRESS_BITS = 48,
+  DTV_AT = 0,                 // The dynamic thread vector's address, from the thread pointer.
   RED_ZONE = 16,              // The ABI has none, but Go keeps a word below the stack pointer.
   SIGNAL_REGISTERS_AT = 312,  // From the stack pointer, as a handler returns.
 };

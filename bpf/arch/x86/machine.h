@@ -37,6 +37,7 @@ enum {
   CALLEE_SAVED = 6,
   USER_ADDRESS_BITS = 47,
   RED_ZONE = 128,
+  DTV_AT = 8,                // The dynamic thread vector's address, from the thread pointer.
   SIGNAL_REGISTERS_AT = 40,  // From the stack pointer, as a handler returns.
 };
 

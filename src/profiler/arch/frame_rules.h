@@ -17,6 +17,11 @@ inline constexpr auto kRegisters = [] {
   return all;
 }();
 inline constexpr std::uint64_t kReturnColumn = bpf::LR;
+
+// That of a function's first instruction.
+constexpr bpf::rule before_any_frame() {
+  return {.kind = bpf::RULE_IN_REGISTER, .base = bpf::SP, .index = bpf::LR, .slots = kAllUnchanged};
+}
 #else
 inline constexpr auto kRegisters = std::to_array<std::uint8_t>(
     {bpf::RAX, bpf::RDX, bpf::RCX, bpf::RBX, bpf::RSI, bpf::RDI, bpf::FP, bpf::SP, bpf::R8, bpf::R9,

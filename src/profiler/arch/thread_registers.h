@@ -12,11 +12,15 @@
 // A thread's registers, as ptrace, perf events and /proc give them.
 namespace skep::profiler {
 
+// Whether a stopped thread still has its system call's first argument, which a repair needs.
+inline constexpr bool kKeepsFirstArgument = static_cast<int>(bpf::FIRST_ARGUMENT) != bpf::RESULT;
+
 // Those of a thread in a ptrace stop. What changes the thread leaves this object as it is.
 class ThreadRegisters {
  public:
-  // Absent if it has been killed.
-  static std::optional<ThreadRegisters> read(int tid);
+  // Absent if it has been killed. `before` is what /proc showed before the stop, if the machine
+  // needs that.
+  static std::optional<ThreadRegisters> read(int tid, const std::optional<SystemCall>& before);
 
   // At the stop for a system call's exit.
   static std::int64_t read_result(int tid);
@@ -29,7 +33,7 @@ class ThreadRegisters {
   std::int64_t result() const;
 
   // Whether call() is certain to be the one that has just given result().
-  bool has_just_left_call(int tid) const;
+  bool has_just_left_call() const;
 
   // When it runs on, it makes its call again, makes this one in its place, or has this result.
   void restart_call(int tid) const;

@@ -1,16 +1,14 @@
 #include "profiler/languages/runtime_file.h"
 
-#include <dwarf.h>
 #include <elf.h>
 
 #include <algorithm>
-#include <set>
+#include <utility>
 
 #include "base/text.h"
-#include "profiler/arch/x86/instruction.h"
+#include "profiler/arch/runtime_code.h"
 #include "profiler/cursor.h"
 #include "profiler/symbols/debug_files.h"
-#include "profiler/unwind/cfi_entries.h"
 
 namespace skep::profiler {
 namespace {
@@ -22,24 +20,6 @@ std::optional<AddressRange> find_in_table(const elf::NativeFile& file, std::uint
     if (symbol.name == name) found = {symbol.address, symbol.address + symbol.bytes};
   });
   return found;
-}
-
-struct PlacedInstruction : Instruction {
-  std::uint64_t target;  // If its last four bytes are relative to its end.
-
-  bool is(std::uint8_t one_byte_opcode) const { return map == 0 && opcode == one_byte_opcode; }
-};
-
-std::vector<PlacedInstruction> disassemble(const Binary& binary, AddressRange body) {
-  const Bytes code = binary.file.read_at(body.start, body.end - body.start);
-  std::vector<PlacedInstruction> all;
-  std::size_t end = 0;
-  while (const auto instruction = Instruction::decode(ByteView(code).subspan(end))) {
-    end += instruction->bytes;
-    const std::int32_t relative = end < 4 ? 0 : read_from<std::int32_t>(code, end - 4);
-    all.push_back({*instruction, body.start + end + relative});
-  }
-  return all;
 }
 
 }  // namespace
@@ -87,42 +67,8 @@ std::optional<AddressRange> find_symbol(const Binary& binary, std::string_view n
   return debug ? find_in_table(*debug, SHT_SYMTAB, name) : std::nullopt;
 }
 
-std::optional<AddressRange> find_tail_callee(const Binary& binary, AddressRange body) {
-  constexpr std::uint8_t kJump = 0xe9;
-  constexpr std::uint8_t kPop = 0x58;
-  const std::vector<AddressRange> functions = list_functions(binary.file);
-  bool follows_pop = false;
-  for (const PlacedInstruction& each : disassemble(binary, body)) {
-    const AddressRange* callee = each.is(kJump) ? find_range(functions, each.target) : nullptr;
-    if (follows_pop && callee != nullptr && callee->start == each.target) return *callee;
-    follows_pop = each.map == 0 && (each.opcode & ~7) == kPop;
-  }
-  return std::nullopt;
-}
-
-// A cold part is jumped to, and starts inside a frame, as no function does.
-FunctionCode::FunctionCode(const Binary& binary, AddressRange body) : body_(body) {
-  std::vector<AddressRange> cold_parts;
-  for_each_eh_frame_fde(binary.file, [&](const Fde& entry) {
-    const std::uint8_t first = entry.instructions.empty() ? 0 : entry.instructions[0];
-    if (first == DW_CFA_def_cfa_offset || first == DW_CFA_def_cfa) cold_parts.push_back(entry.code);
-  });
-  std::ranges::sort(cold_parts, {}, &AddressRange::start);
-  const Bytes code = binary.file.read_at(body.start, body.end - body.start);
-  std::map<const AddressRange*, int> jumps;
-  for (std::size_t at = 2; at + 4 <= code.size(); ++at) {
-    const bool may_be_jump =
-        code[at - 1] == 0xe9 || (code[at - 2] == 0x0f && code[at - 1] >> 4 == 8);
-    const AddressRange* target =
-        may_be_jump
-            ? find_range(cold_parts, body.start + at + 4 + read_from<std::int32_t>(code, at))
-            : nullptr;
-    if (target != nullptr) ++jumps[target];
-  }
-  if (!jumps.empty())
-    cold_ =
-        *std::ranges::max_element(jumps, {}, [](const auto& each) { return each.second; })->first;
-}
+FunctionCode::FunctionCode(const Binary& binary, AddressRange body)
+    : body_(body), cold_(find_cold_part(binary, body)) {}
 
 ThreadLocal::ThreadLocal(const Binary& binary, std::string_view name) {
   const std::optional<AddressRange> symbol = find_symbol(binary, name);
@@ -130,43 +76,38 @@ ThreadLocal::ThreadLocal(const Binary& binary, std::string_view name) {
   if (!symbol || block == nullptr) fail("it has no symbol {}", name);
   offset_ = static_cast<std::int64_t>(symbol->start);
   if (binary.file.find_segment(PT_INTERP) != nullptr || binary.file.type() == ET_EXEC) {
-    offset_ -= static_cast<std::int64_t>(
-        round_up(block->memory_bytes, std::max<std::uint64_t>(block->alignment, 1)));
+    offset_ += locate_first_tls_block(*block);
     return;
   }
   binary.file.for_each_relocation(
       [&](std::string_view used, std::uint32_t type, std::uint64_t address) {
-        if (type == R_X86_64_DTPMOD64 && (used == name || used.empty())) module_at_ = address;
-        if (type == R_X86_64_TPOFF64 && used == name) offset_at_ = address;
+        if (type == kTlsModule && (used == name || used.empty())) module_at_ = address;
+        if (type == kTlsOffset && used == name) offset_at_ = address;
+        if (type == kTlsDescriptor && used == name) offset_at_ = address + 8;
       });
   if (module_at_ == 0 && offset_at_ == 0) fail("it reaches {} in a way that we do not know", name);
 }
 
-// It passes __tls_get_addr a module and an offset in the GOT, and loads at some distance from the
-// result.
 ThreadLocal::ThreadLocal(const Binary& binary, AddressRange reader) {
-  constexpr std::uint8_t kLea = 0x8d;
-  constexpr std::uint8_t kRax = 0;
-  std::set<std::uint64_t> modules;
-  binary.file.for_each_relocation([&](std::string_view, std::uint32_t type, std::uint64_t address) {
-    if (type == R_X86_64_DTPMOD64) modules.insert(address);
-  });
-  for (const PlacedInstruction& each : disassemble(binary, reader)) {
-    if (module_at_ != 0 && each.base == kRax) {
-      offset_ = read_from<std::int64_t>(binary.file.read_at(module_at_, 16), 8) + each.displacement;
-      return;
-    }
-    if (each.is(kLea) && modules.contains(each.target)) module_at_ = each.target;
-  }
-  fail("it is stripped, and reaches its thread's variables in a way that we do not know");
+  const std::optional<TlsAccess> access = find_tls_access(binary, reader);
+  if (!access)
+    fail("it is stripped, and reaches its thread's variables in a way that we do not know");
+  module_at_ = access->module_at;
+  offset_ = access->offset;
 }
 
 tls_location ThreadLocal::locate(const RuntimeHome& home) const {
   if (module_at_ == 0 && offset_at_ == 0) return {static_cast<std::int32_t>(offset_), 0};
   const auto written =
-      home.memory.read<std::int32_t>(home.bias + (offset_at_ != 0 ? offset_at_ : module_at_));
+      home.memory.read<std::int64_t>(home.bias + (offset_at_ != 0 ? offset_at_ : module_at_));
   if (written == 0) fail("the library has not been relocated yet");
-  return offset_at_ != 0 ? tls_location{written, 0}
+  // If the library was loaded too late for a fixed offset, a descriptor points to these instead.
+  constexpr std::int64_t kLowestPointer = 4 << 20;
+  if (offset_at_ != 0 && written >= kLowestPointer) {
+    const auto [module, offset] = home.memory.read<std::array<std::uint64_t, 2>>(written);
+    return {static_cast<std::int32_t>(offset), static_cast<std::uint32_t>(module)};
+  }
+  return offset_at_ != 0 ? tls_location{static_cast<std::int32_t>(written), 0}
                          : tls_location{static_cast<std::int32_t>(offset_),
                                         static_cast<std::uint32_t>(written)};
 }

@@ -33,9 +33,6 @@ std::optional<AddressRange> find_in_file(const Binary& binary, std::string_view 
 // Among all its symbols, and those of its debug file.
 std::optional<AddressRange> find_symbol(const Binary& binary, std::string_view name);
 
-// The function that this one ends by jumping to, which a stripped file does not name.
-std::optional<AddressRange> find_tail_callee(const Binary& binary, AddressRange body);
-
 // A function, and the cold part that the compiler may have moved away, named or not.
 class FunctionCode {
  public:

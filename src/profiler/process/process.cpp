@@ -166,6 +166,11 @@ void Process::prepare(std::uint64_t address) {
 
 void Process::find_runtime(const Region& region) {
   const Language& language = *region.image->language;
+  if (!unwinder_.has_walker(language.heap_walker) || !unwinder_.has_walker(language.stack_walker)) {
+    images_.notify(fmt::format("{}'s frames are not supported on this machine", language.name));
+    has_unsupported_runtime_ = true;
+    return;
+  }
   if (language.needs_thread_pointer && !unwinder_.knows_thread_pointer()) {
     images_.notify(
         fmt::format("this kernel has no BTF, so {}'s frames are not all seen; ", language.name) +
@@ -208,6 +213,7 @@ void Process::publish(std::uint32_t global_pid) {
     runtime_ = nullptr;
     runtime_image_ = nullptr;
   }
+  has_unsupported_runtime_ = false;
   std::vector<CodeRegion> code;
   for (auto& [end, region] : regions_) {
     region.was_published_whole = !region.image || region.image->is_prepared;

@@ -66,6 +66,7 @@ class Process : Pinned {
 
   // Null unless one has been found.
   Runtime* runtime() const { return runtime_.get(); }
+  bool has_unsupported_runtime() const { return has_unsupported_runtime_; }
   const Image* runtime_image() const { return runtime_image_.get(); }
 
   const int pid;
@@ -94,6 +95,7 @@ class Process : Pinned {
   std::unique_ptr<Runtime> runtime_;
   bool has_changed_ = true;
   bool is_runtime_starting_ = false;
+  bool has_unsupported_runtime_ = false;
   std::uint32_t first_generation_ = 0;
   std::uint64_t next_reading_ns_ = 0;
   std::optional<ProcessEntry> entry_;

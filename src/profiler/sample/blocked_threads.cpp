@@ -12,6 +12,8 @@ bool walk_blocked_thread(const SamplerParts& parts, ThreadWalker& walker, Blocke
     thread.thread_pointer = find_thread_pointer(thread.tid, process.memory());
     trace = walker.walk_blocked(process, thread.call, thread.thread_pointer);
   }
+  // Without the link register a walk may end at once, and find neither the files nor the runtime.
+  if (HAS_LINK_REGISTER != 0 && trace.header.outcome == bpf::LOST_REGISTER) process.prepare_all();
   const auto is_still_there = [&] { return SystemCall::of_blocked(thread.tid) == thread.call; };
   const auto on_stop = [&parts, &walker, thread, use](Stop& stop) {
     if (stop.registers.call().sp == thread.call.sp)

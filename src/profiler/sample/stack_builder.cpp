@@ -148,6 +148,7 @@ Frames StackBuilder::build(Process& process, const Trace& trace) {
     failure = explain_outcome(header.heap_outcome);
   if (has_missed_runtime || (failure.empty() && header.has_walked_heap == 0 && dispatchers > 0))
     failure = "the runtime was not known yet";
+  if (process.has_unsupported_runtime()) failure = "its runtime is not supported on this machine";
 
   // The innermost run may be half entered, so whole stacks are matched from their roots. Any other
   // dispatcher without a run leaves it open where the runs belong.

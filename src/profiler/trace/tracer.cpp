@@ -106,6 +106,7 @@ bool Tracer::interrupt(int tid, OnStop on_stop) {
     errno = EBUSY;
     return false;
   }
+  if (!kKeepsFirstArgument) tracee->blocked_in = SystemCall::of_blocked(tid);
   if (ptrace(PTRACE_INTERRUPT, tid, nullptr, nullptr) != 0) {
     tracees_.erase(tid);  // An exec has taken its id away.
     return false;
@@ -162,7 +163,8 @@ void Tracer::catch_woken_threads(int tid) {
 }
 
 void Tracer::on_sample_or_signal(int tid, Tracee& tracee, int status) {
-  const std::optional<ThreadRegisters> read = ThreadRegisters::read(tid);
+  const std::optional<ThreadRegisters> read =
+      ThreadRegisters::read(tid, std::exchange(tracee.blocked_in, {}));
   if (!read) return;
   const ThreadRegisters& registers = *read;
   const bool is_trap = is_signal_stop(status) && was_sprung(tid, tracee.trap, WSTOPSIG(status));

@@ -83,6 +83,7 @@ class Tracer : Pinned {
  private:
   struct Tracee {
     OnStop on_interrupt;
+    std::optional<SystemCall> blocked_in;  // As it was interrupted.
     Trap trap;
     std::optional<Transfer> transfer;
     bool is_in_piece = false;

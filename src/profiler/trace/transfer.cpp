@@ -154,7 +154,7 @@ void Transfer::read_buffers() {
 std::optional<Transfer> Transfer::find_cut(int tid, const ThreadRegisters& registers) {
   const Shape* shape = find_shape(registers.call());
   if (shape == nullptr || registers.result() <= 0) return std::nullopt;
-  if (!registers.has_just_left_call(tid)) return std::nullopt;
+  if (!registers.has_just_left_call()) return std::nullopt;
   Transfer transfer(tid, registers);
   const bool is_short =
       ignoring_damage([&] { transfer.read_buffers(); }) && !transfer.rest_.empty();

@@ -12,7 +12,7 @@ GoRole role_of(std::string_view name) {
     return std::ranges::find(names, name) != names.end();
   };
   if (name.starts_with("_rt0_") || name == "gogo") return GoRole::kRoot;
-  if (name == "time.now") return GoRole::kMovesStack;
+  if (name == "time.now" && HAS_LINK_REGISTER == 0) return GoRole::kMovesStack;  // Else it is Go.
   if (name == "crosscall2") return GoRole::kCalledByC;
   if (!name.starts_with("runtime.")) return GoRole::kPlain;
   name.remove_prefix(std::string_view("runtime.").size());

@@ -15,6 +15,7 @@
 #include "loader/target_files.h"
 #include "object/read_object.h"
 #include "profiler/arch/process_memory.h"
+#include "profiler/cursor.h"
 #include "profiler/unwind/embedded.h"
 #include "sys/host_kernel.h"
 #include "sys/perf_event.h"
@@ -142,6 +143,10 @@ void Unwinder::install(std::uint32_t slot, std::string_view name) {
   const std::uint32_t handle = program(name).handle();
   if (const int status = map("programs").update(bytes_of(slot), bytes_of(handle), 0); status != 0)
     fail("cannot install {}: {}", name, describe_errno(-status));
+}
+
+bool Unwinder::has_walker(std::string_view program) const {
+  return program.empty() || ignoring_damage([&] { find_program(object_->object(), program); });
 }
 
 std::uint16_t Unwinder::slot_of(std::string_view program) {

@@ -39,6 +39,9 @@ class Unwinder : Pinned {
   bool is_in_kernel() const { return !runner_; }
   Tables& tables() { return *tables_; }
 
+  // False for one that is written only for another machine.
+  bool has_walker(std::string_view program) const;
+
   // Loads a language's walker, the first time.
   std::uint16_t slot_of(std::string_view program);
 

@@ -7,7 +7,8 @@
 
 namespace skep::profiler {
 
-std::optional<ThreadRegisters> ThreadRegisters::read(int tid) {
+std::optional<ThreadRegisters> ThreadRegisters::read(int tid,
+                                                     const std::optional<SystemCall>& /*before*/) {
   ThreadRegisters registers;
   user_regs_struct& r = registers.general_;
   if (ptrace(PTRACE_GETREGS, tid, nullptr, &r) != 0) return std::nullopt;
@@ -19,7 +20,7 @@ std::optional<ThreadRegisters> ThreadRegisters::read(int tid) {
 }
 
 std::int64_t ThreadRegisters::read_result(int tid) {
-  return read(tid).value_or(ThreadRegisters()).result();
+  return read(tid, std::nullopt).value_or(ThreadRegisters()).result();
 }
 
 bool ThreadRegisters::is_64_bit() const { return general_.cs == 0x33; }
@@ -27,7 +28,7 @@ bool ThreadRegisters::is_64_bit() const { return general_.cs == 0x33; }
 std::int64_t ThreadRegisters::result() const { return static_cast<std::int64_t>(general_.rax); }
 
 // Not so in a call that is about to start again, or one by `int 0x80`, which has other numbers.
-bool ThreadRegisters::has_just_left_call(int /*tid*/) const { return general_.rcx == general_.rip; }
+bool ThreadRegisters::has_just_left_call() const { return general_.rcx == general_.rip; }
 
 void ThreadRegisters::restart_call(int tid) const {
   constexpr std::int64_t kRestartUnlessHandled = -514;

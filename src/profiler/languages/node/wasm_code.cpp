@@ -9,6 +9,7 @@
 
 #include <algorithm>
 
+#include "profiler/arch/runtime_code.h"
 #include "profiler/cursor.h"
 #include "profiler/languages/runtime_file.h"
 
@@ -58,12 +59,9 @@ std::vector<std::uint64_t> search_maps(Memory& memory, std::uint64_t object, std
 }  // namespace
 
 std::optional<std::uint64_t> find_wasm_state(const Binary& binary) {
-  constexpr std::string_view kLoad = "\x48\x8b\x05";  // mov rax, [rip + offset]
   const auto getter = find_in_file(binary, "_ZN2v88internal4wasm18GetWasmCodeManagerEv");
-  const Bytes code = getter ? binary.file.read_at(getter->start, 24) : Bytes();
-  const std::size_t at = as_text(code).find(kLoad);
-  if (at == std::string_view::npos) return std::nullopt;
-  return getter->start + at + kLoad.size() + 4 + read_from<std::int32_t>(code, at + kLoad.size());
+  if (!getter) return std::nullopt;
+  return find_loaded_variable(getter->start, binary.file.read_at(getter->start, 24));
 }
 
 // They are behind a shared pointer, as a start and a length.

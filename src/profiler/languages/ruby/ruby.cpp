@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "profiler/arch/runtime_code.h"
 #include "profiler/cursor.h"
 #include "profiler/languages/runtime_file.h"
 
