@@ -16,6 +16,7 @@
 #include "isa/assemble.h"
 #include "linux/allowances.h"
 #include "linux/features.h"
+#include "sys/host_kernel.h"
 #include "verifier/verify.h"
 
 namespace skep::test {
@@ -104,6 +105,8 @@ TEST_P(Kfuncs, HaveTheKernelsFlagsAndGetVerdicts) {
       "{}/kernels/{}/vmlinux",
       cache != nullptr ? cache : fmt::format("{}/.cache/skep", home != nullptr ? home : ""),
       GetParam());
+  if (sys::kRunningArchitecture != Architecture::kX86)
+    GTEST_SKIP() << "the image is for x86-64, and a NativeFile is this machine's";
   if (!std::filesystem::exists(image))
     GTEST_SKIP() << "scripts/in-guest has not unpacked Linux " << GetParam();
   const KernelDescription kernel = find_kernel(GetParam());

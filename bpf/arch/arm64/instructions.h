@@ -2,13 +2,11 @@
 #pragma once
 
 enum {
-  A64_RETURN = 0xd65f03c0,        // ret
-  A64_PUSH_RECORD = 0xa9bf7bfd,   // stp x29, x30, [sp, #-16]!
-  A64_POP_RECORD = 0xa8c17bfd,    // ldp x29, x30, [sp], #16
-  A64_SET_FP = 0x910003fd,        // mov x29, sp
-  A64_SIGN = 0xd503233f,          // paciasp
-  A64_AUTHENTICATE = 0xd50323bf,  // autiasp
-  A64_SYSTEM_CALL = 0xd4000001,   // svc #0
+  A64_RETURN = 0xd65f03c0,       // ret
+  A64_PUSH_RECORD = 0xa9bf7bfd,  // stp x29, x30, [sp, #-16]!
+  A64_POP_RECORD = 0xa8c17bfd,   // ldp x29, x30, [sp], #16
+  A64_SET_FP = 0x910003fd,       // mov x29, sp
+  A64_SYSTEM_CALL = 0xd4000001,  // svc #0
 };
 
 // stp or ldp of x29 and x30, at any offset from sp.

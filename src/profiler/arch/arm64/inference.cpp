@@ -116,8 +116,9 @@ std::optional<std::int64_t> find_jump(Word word) {
 
 bool falls_through(Word word) {
   const bool is_undefined = word.bits >> 16 == 0 || word.matches(0xffe0001f, 0xd4200000);  // brk
-  return !is_undefined && !A64_IS_JUMP(word.bits) && !A64_IS_REGISTER_JUMP(word.bits) &&
-         !A64_IS_RETURN(word.bits);
+  const bool leaves =
+      A64_IS_JUMP(word.bits) || A64_IS_REGISTER_JUMP(word.bits) || A64_IS_RETURN(word.bits);
+  return !is_undefined && !leaves;
 }
 
 class Gap {

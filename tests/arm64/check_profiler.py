@@ -72,7 +72,8 @@ COMMANDS = {
     "labels": ("./skep profile --engine jit -o a.pprof -- ./a.stacks 5s; zcat a.pprof", ["größe"]),
     "dump": (f"/usr/bin/{ASLEEP}; ./skep profile --dump -p $!", [r"(?s)f +<string>:2.*_start"]),
     "core": (
-        f"ulimit -c unlimited; /usr/bin/{ASLEEP}; kill -ABRT $!; wait $!; ./skep profile --core core --dump; rm core",
+        f"ulimit -c unlimited; /usr/bin/{ASLEEP}; kill -ABRT $!; wait $!;"
+        " ./skep profile --core core --dump; rm core",
         [r"(?s)f +<string>:2.*_start"],
     ),
 }
@@ -233,7 +234,7 @@ def main() -> int:
     build(folder, [case for cases in chosen.values() for case in cases.values()])
     script = "".join(write_group(group, cases, options) for group, cases in chosen.items())
     script += prepare_commands(folder) if "commands" in names else ""
-    guest = [
+    guest: list[str | Path] = [
         ROOT / "scripts/in-guest",
         *shlex.split("--arch arm64 --pauth --memory 3G --timeout 3600"),
     ]
