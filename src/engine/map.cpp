@@ -33,11 +33,11 @@ void Map::for_each(const EntryVisitor& visit) {
 
 int Map::read_batches(const BatchVisitor& visit, bool takes) {
   const auto read = [&](ByteView key, MutableByteView value) {
-    int status = takes ? take(key, value) : lookup(key, value);
+    if (!takes) return lookup(key, value);
     // Few kinds of map can do both in one step.
-    if (takes && status == -kNotSupported && (status = lookup(key, value)) == 0)
-      status = erase(key);
-    return status;
+    if (const int status = take(key, value); status != -kNotSupported) return status;
+    const int status = lookup(key, value);
+    return status == 0 ? erase(key) : status;
   };
   const std::size_t key_bytes = spec_.key_bytes;
   const std::size_t value_bytes = user_value_bytes();

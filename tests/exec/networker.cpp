@@ -102,7 +102,7 @@ void use_poll(const Loaded& loaded) {
 
 std::array<int, 2> make_connection() {
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  auto* any = static_cast<sockaddr*>(static_cast<void*>(&address));
+  auto* any = reinterpret_cast<sockaddr*>(&address);
   socklen_t bytes = sizeof address;
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   const int client = socket(AF_INET, SOCK_STREAM, 0);
