@@ -3,7 +3,9 @@
 
 A function's share is that of the samples in which it is the innermost of the language's own.
 Completeness leaves out the first second. The peer watches the same run as the kernel engine does.
-Arguments choose languages. py-spy, rbspy and dotnet are used if they are on the PATH.
+Arguments choose languages. py-spy, rbspy, dotnet, luajit (with luacheck), erl and elixir are used
+if they are on the PATH. So are these builds, under these names: python3t (free-threaded), php-zts
+(threaded), ruby-stripped (3.3 or later), mksh-musl (linked with musl) and perl-i386 (32-bit).
 """
 
 import json
@@ -15,7 +17,7 @@ import tempfile
 import time
 import zipfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from glob import glob
 from pathlib import Path
@@ -35,6 +37,29 @@ if ($argc > 1) file_put_contents("peer", $peer->getLog()->formatCollapsed());
 FORMAT_POD = """use Pod::Text;
 for my $file ((glob("/usr/share/perl/5.*.*/{,*/,*/*/}*.pm")) x 3) {
   my $pod = Pod::Text->new; $pod->output_string(\\my $text); $pod->parse_file($file) }
+"""
+LINT_LUA = """local files = {}
+local sources = package.searchpath("luacheck.parser", package.path):gsub("parser", "*")
+for path in io.popen("ls " .. sources):lines() do files[#files + 1] = path end
+while os.clock() < 8 do require("luacheck").check_files(files) end
+"""
+COMPILE_ERLANG = """Made = fun(N) -> {ok, Tokens, _} = erl_scan:string(lists:flatten(
+  io_lib:format("f~w(L) -> [case X of {A, <<B:8, _/binary>>} -> A + B; #{k := V} -> V * ~w end "
+    "|| X <- L].", [N, N]))),
+  element(2, erl_parse:parse_form(Tokens)) end,
+Forms = [{attribute, 1, module, m} | lists:map(Made, lists:seq(1, 300))],
+[{ok, m, _} = compile:forms(Forms, [export_all]) || _ <- lists:seq(1, 10)], halt()."""
+FORMAT_ELIXIR = """line = "def f(a, %{b: c}) when a > 1, do: Enum.map(c, &(&1 + a))\\n"
+text = String.duplicate(line, 500)
+for _ <- 1..200, do: Code.format_string!(text)"""
+UNPARSE_PYTHON = """import ast, inspect, threading
+def work(text=inspect.getsource(inspect)):
+    for _ in range(20): ast.unparse(ast.parse(text))
+for _ in range(4): threading.Thread(target=work).start()
+"""
+COUNT_WORDS = """set -f; for round in $(seq 40); do while read -r line; do
+  for word in $line; do case ${word//[!a-z]/} in *ing|re*) ((count += ${#word} * round));; esac
+done; done </usr/lib/python3.11/_pydecimal.py; done
 """
 CSHARP_CLASS = """class C# { System.Collections.Generic.List<int> all = new();
   public string F(int n) { for (int i = 0; i < n; i++) all.Add(i * #);
@@ -102,11 +127,30 @@ def read_perf_map(folder: Path) -> Counts:
 class Case:
     program: str
     command: list[str]
-    own: str  # Matches the language's own frames, in our folded stacks.
-    peer: str
-    with_peer: list[str]
-    read_peer: Callable[[Path], Counts]
+    own: str = ""  # Matches the language's own frames, in our folded stacks.
+    peer: str = ""
+    with_peer: Sequence[str] = ()
+    read_peer: Callable[[Path], Counts] = lambda _: Counts()
     unseen: str = "^$"  # Matches our stacks in code that the peer gives to no function.
+
+
+def list_cases_without_peers(folder: Path) -> dict[str, Case]:
+    (folder / "lint.lua").write_text(LINT_LUA)
+    (folder / "words.sh").write_text(COUNT_WORDS)
+    rdoc = "require 'rdoc/rdoc'; RDoc::RDoc.new.document(%w[-q --dry-run --ri] + ARGV)"
+    cases = {
+        "LuaJIT": Case("luacheck", ["luajit", "lint.lua"]),
+        "Erlang": Case("its compiler", ["erl", "-noshell", "-eval", COMPILE_ERLANG]),
+        "Elixir": Case("its formatter", ["elixir", "-e", FORMAT_ELIXIR]),
+        "free-threaded Python": Case("ast, on four threads", ["python3t", "-c", UNPARSE_PYTHON]),
+        "threaded PHP": Case(
+            "PHP-Parser", ["php-zts", "-d", "include_path=/usr/share/php", "parse.php"]
+        ),
+        "stripped Ruby": Case("rdoc", ["ruby-stripped", "-e", rdoc, *glob("/usr/lib/ruby/3*/r*")]),
+        "musl": Case("mksh", ["mksh-musl", "words.sh"]),
+        "32-bit x86": Case("perl", ["perl-i386", "pod.pl"]),
+    }
+    return {name: case for name, case in cases.items() if shutil.which(case.command[0])}
 
 
 def list_cases(folder: Path) -> dict[str, Case]:
@@ -172,7 +216,7 @@ def list_cases(folder: Path) -> dict[str, Case]:
         settings = "DOTNET_EnableWriteXorExecute=0 DOTNET_ReadyToRun=0"
         with_perf = [*perf.split(), *settings.split(), *csc]
         cases[".NET"] = Case("csc", csc, r"\.dll\)$", "perf map", with_perf, read_perf_map, "[^)]$")
-    return cases
+    return cases | list_cases_without_peers(folder)
 
 
 def measure_completeness(case: Case, engine: str, folder: Path) -> str:
@@ -180,7 +224,11 @@ def measure_completeness(case: Case, engine: str, folder: Path) -> str:
     with subprocess.Popen(case.command, cwd=folder, stdout=quiet, stderr=quiet) as target:
         time.sleep(1)
         command = [SKEP, "profile", "--engine", engine, "-F", "499", "-p", str(target.pid)]
-        done = subprocess.run([*command, "-o", "ours"], cwd=folder, capture_output=True, text=True)
+        limit = [] if case.peer else ["-d", "6"]
+        done = subprocess.run(
+            [*command, *limit, "-o", "ours"], cwd=folder, capture_output=True, text=True
+        )
+        target.kill()
     found = re.search(r"(\S+) of stacks complete", done.stderr)
     if not found:
         raise SystemExit(done.stderr)
@@ -188,7 +236,7 @@ def measure_completeness(case: Case, engine: str, folder: Path) -> str:
 
 
 def compare_with_peer(case: Case, folder: Path) -> str:
-    if not shutil.which(case.with_peer[0]):
+    if not case.peer or not shutil.which(case.with_peer[0]):
         return " | "
     output_of(folder, SKEP, "profile", "-F", "499", "-o", "ours.folded", "--", *case.with_peer)
     ours = count_innermost(folder / "ours.folded", case.own, case.unseen)

@@ -198,6 +198,27 @@ INLINE enum outcome step_by_rules(struct walk* walk,
   return leave_frame(walk, rule, cfa, saves_base);
 }
 
+INLINE __u64 stack_u32(const struct walk* walk, __u32 address) {
+  __u32 word;
+  read_stack(walk, &word, sizeof word, address);
+  return word;
+}
+
+// A signal's frame has the interrupted address at a fixed place, and no caller's frame above it.
+INLINE enum outcome leave_32_bit_frame(struct walk* walk, const struct rule* rule, __u64 cfa) {
+  __u64* general = walk->registers.general;
+  cfa = choose(rule->flags / CFA_IS_INDIRECT, stack_u32(walk, cfa) + rule->detail, cfa);
+  const __u64 saves_base =
+      choose(rule->flags / SAVES_FROM_REGISTER, general_register(walk, rule->saves_base), cfa);
+  walk->was_interrupted = rule->flags & CALLER_WAS_INTERRUPTED;
+  walk->registers.pc =
+      stack_u32(walk, choose(walk->was_interrupted, general[SP], cfa) + rule->return_at);
+  general[FP] =
+      choose(rule->saved_words, stack_u32(walk, saves_base + rule->saves_at), general[FP]);
+  general[SP] = (__u32)cfa;
+  return walk->registers.pc ? UNDER_WAY : UNREADABLE_STACK;
+}
+
 INLINE enum outcome step_by_rare_rule(struct walk* walk) {
   const struct rule* rule = &walk->rare_rule;
   __u64* general = walk->registers.general;
@@ -212,6 +233,7 @@ INLINE enum outcome step_by_rare_rule(struct walk* walk) {
                ? UNREADABLE_STACK
                : UNDER_WAY;
   }
+  if (WALKS_32_BIT_CODE && rule->kind == RULE_32_BIT) return leave_32_bit_frame(walk, rule, cfa);
   if (rule->kind == RULE_IN_REGISTER) return leave_by_register(walk, rule, cfa);
   if (rule->kind == RULE_PLT) {
     cfa += ((walk->registers.pc % 16 + 16 - rule->detail) & 16) / 2;

@@ -5,7 +5,9 @@
 enum { FRAME };
 
 INLINE enum outcome start(struct walk* walk) {
-  walk->cursor[FRAME] = user_u64(FACTS(walk, php)->current_frame);
+  const struct php_facts* at = FACTS(walk, php);
+  const __u64 resources = at->has_threads ? tls_u64(walk, &at->resources) : 0;
+  walk->cursor[FRAME] = user_u64(resources + at->current_frame);
   return UNDER_WAY;
 }
 

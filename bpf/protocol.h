@@ -62,6 +62,7 @@ enum rule_kind {
   RULE_SIGNAL,       // Every register is in the context above the stack pointer.
   RULE_GO_STACK,     // As RULE_OFFSET, unless it has left its goroutine's stack.
   RULE_GO_CALLBACK,  // As RULE_OFFSET, on the stack of the C code that called it.
+  RULE_32_BIT,       // As RULE_COMPUTED, in words of four bytes. Only the frame pointer is saved.
   RULE_UNKNOWN,      // The file has a rule that these cannot express.
   RULE_END,
 };

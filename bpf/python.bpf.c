@@ -81,7 +81,7 @@ INLINE enum outcome try_thread(struct walk* walk, const struct python_facts* at)
 
 INLINE __u64 mark_string(const struct python_facts* at, __u64 place) {
   const __u64 string = user_u64(place);
-  const __u64 length = user_u64(string + PYTHON_LENGTH_AT);
+  const __u64 length = user_u64(string + at->string_length);
   return mark_python_string(string, length, user_u64(string + at->string_contents + length - 8));
 }
 

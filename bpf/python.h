@@ -14,10 +14,8 @@ struct python_facts {
   __u32 frame_is_entry;  // For 3.11. Before that, every frame is one.
   __u32 frame_owner;     // From 3.12, when an entry is a frame of its own.
   __u32 code_name, code_file, code_line;
-  __u32 string_contents;
+  __u32 string_length, string_contents;
 };
-
-enum { PYTHON_LENGTH_AT = 16 };  // In strings and bytes alike.
 
 // From its length, and the word that ends where an ASCII string would.
 static inline __u64 mark_python_string(__u64 string, __u64 length, __u64 last_word) {

@@ -52,7 +52,7 @@ def main(language: str, version: str, *flags: str) -> None:
     table = LANGUAGES / language / "offsets.txt"
     rows = dict(row.split(" ", 1) for row in table.read_text().splitlines()[1:])
     rows[version] = " ".join(f"{name}={value}" for name, value in values.items())
-    order = sorted(rows, key=lambda each: [int(part) for part in each.split(".")])
+    order = sorted(rows, key=lambda each: [*map(int, re.findall(r"\d+", each)), len(each)])
     table.write_text("".join([f"{HEADING}\n", *(f"{each} {rows[each]}\n" for each in order)]))
 
 

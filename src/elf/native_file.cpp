@@ -47,6 +47,12 @@ void add_notes(ByteView all, std::uint64_t unit, std::vector<Note>& notes) {
   }
 }
 
+Elf64_Chdr read_header(ByteReader& reader, bool is_32_bit) {
+  if (!is_32_bit) return reader.read<Elf64_Chdr>();
+  const auto header = reader.read<Elf32_Chdr>();
+  return {header.ch_type, 0, header.ch_size, header.ch_addralign};
+}
+
 // What older tools put before the data of a .zdebug section: "ZLIB", and a big-endian size.
 Elf64_Chdr read_gnu_header(ByteReader& reader) {
   reader.take(4);
@@ -68,7 +74,9 @@ NativeFile::NativeFile(UniqueFd fd) : fd_(std::move(fd)) {
                                                      elf_end);
   GElf_Ehdr header{};
   if (gelf_getehdr(elf.get(), &header) == nullptr) fail("it is not an ELF file");
-  if (header.e_machine != kMachine || header.e_ident[EI_CLASS] != ELFCLASS64)
+  is_32_bit_ = kMachine == EM_X86_64 && header.e_machine == EM_386 &&
+               header.e_ident[EI_CLASS] == ELFCLASS32 && header.e_type != ET_CORE;
+  if (!is_32_bit_ && (header.e_machine != kMachine || header.e_ident[EI_CLASS] != ELFCLASS64))
     fail("it is for machine {}, not {}", header.e_machine, kMachineName);
   type_ = header.e_type;
   entry_ = header.e_entry;
@@ -126,8 +134,8 @@ Bytes NativeFile::read(const NativeSection& section) const {
   Bytes stored = read(section.offset, section.bytes);
   if (!section.is_compressed()) return stored;
   ByteReader reader(stored);
-  const Elf64_Chdr header =
-      (section.flags & SHF_COMPRESSED) != 0 ? reader.read<Elf64_Chdr>() : read_gnu_header(reader);
+  const Elf64_Chdr header = (section.flags & SHF_COMPRESSED) != 0 ? read_header(reader, is_32_bit_)
+                                                                  : read_gnu_header(reader);
   const ByteView packed = reader.take(reader.remaining());
   // Deflate can do no better, and no real section does with zstd.
   constexpr std::uint64_t kBestRatio = 1032;
@@ -173,12 +181,17 @@ void NativeFile::for_each_symbol(std::uint32_t table,
   for (const NativeSection& section : sections_) {
     if (section.type != table || section.link >= sections_.size()) continue;
     const Bytes strings = read(sections_[section.link]);
-    for_each_entry<Elf64_Sym>(read(section), [&](const Elf64_Sym& symbol) {
+    const auto visit_entry = [&](const auto& symbol) {
       if (symbol.st_shndx == SHN_UNDEF) return;
       visit({name_at(strings, symbol.st_name), symbol.st_value, symbol.st_size,
              static_cast<std::uint8_t>(ELF64_ST_TYPE(symbol.st_info)),
              static_cast<std::uint8_t>(ELF64_ST_BIND(symbol.st_info))});
-    });
+    };
+    if (is_32_bit_) {
+      for_each_entry<Elf32_Sym>(read(section), visit_entry);
+    } else {
+      for_each_entry<Elf64_Sym>(read(section), visit_entry);
+    }
   }
 }
 

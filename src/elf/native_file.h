@@ -58,6 +58,7 @@ class NativeFile {
   int fd() const { return fd_.get(); }
   std::uint64_t size() const { return size_; }
   std::uint16_t type() const { return type_; }
+  bool is_32_bit() const { return is_32_bit_; }  // For i386, which an x86-64 machine runs too.
   std::uint64_t entry() const { return entry_; }
   const std::vector<Segment>& segments() const { return segments_; }
   const std::vector<NativeSection>& sections() const { return sections_; }
@@ -90,6 +91,7 @@ class NativeFile {
   UniqueFd fd_;
   std::uint64_t size_ = 0;
   std::uint16_t type_ = 0;
+  bool is_32_bit_ = false;
   std::uint64_t entry_ = 0;
   std::vector<Segment> segments_;
   std::vector<NativeSection> sections_;

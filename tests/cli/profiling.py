@@ -1,5 +1,6 @@
 """What the profiler's tests share: programs to profile, and the stacks that come out."""
 
+import os
 import re
 import subprocess
 import time
@@ -8,10 +9,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import ROOT, Desk
+import pytest
+from harness import BUILD, ROOT, Desk
 
 TARGETS = ROOT / "tests/targets"
 GCC = ["gcc", "-O2", "-g", "-fomit-frame-pointer", "-pthread"]
+LISTED_RUNTIMES = list(filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":")))
+# A script first runs a little and then pauses this long, while the profiler reads its runtime.
+PAUSE = "4" if "sanitize" in BUILD.name else "0.7"
+
+
+def each_installed(name: str) -> pytest.MarkDecorator:
+    """Gives a test each `program` of this name: Debian's, and those in SKEP_RUNTIMES."""
+    paths = [f"/usr/bin/{name}", *LISTED_RUNTIMES]
+    found = [each for each in paths if Path(each).name == name and Path(each).exists()]
+    absent = pytest.mark.skip(reason=f"there is no {name} in /usr/bin or SKEP_RUNTIMES")
+    return pytest.mark.parametrize("program", found or [pytest.param(name, marks=absent)])
 
 
 @dataclass

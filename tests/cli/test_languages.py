@@ -1,14 +1,13 @@
 """Languages' frames. SKEP_RUNTIMES lists other versions' programs, as PATH lists folders."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, SHARED, Desk
-from profiling import GCC, has_run, profile, running, wait_until
+from harness import SHARED, Desk
+from profiling import GCC, LISTED_RUNTIMES, PAUSE, has_run, profile, running, wait_until
 
 # In each, `größe` spins on line 3. It is reached 400 deep, through 100 crossings of native code,
 # from a generator or fiber, and on another thread.
@@ -60,15 +59,13 @@ größe(0.1); usleep($argv[2] * 1e6);
 deep(400); cross(100); foreach (lazy() as $x); (new Fiber("work"))->start();
 """,
 }
-# Each script first runs a little and then pauses this long, while the profiler reads its runtime.
-PAUSE = "4" if "sanitize" in BUILD.name else "0.7"
 DEBIANS = ["/usr/bin/python3", "/usr/bin/ruby", "/usr/bin/perl", "/usr/bin/php"]
-RUNTIMES = [*DEBIANS, *filter(None, os.environ.get("SKEP_RUNTIMES", "").split(":"))]
+RUNTIMES = [*DEBIANS, *LISTED_RUNTIMES]
 JAVAS = ["/usr/bin/java", *(each for each in RUNTIMES if each.endswith("/java"))]
 NODES = ["/usr/bin/node", *(each for each in RUNTIMES if each.endswith("/node"))]
 DOTNETS = [each for each in RUNTIMES if each.endswith("/dotnet")]
 GOS = ["/usr/bin/go", *(each for each in RUNTIMES if each.endswith("/go"))]
-INTERPRETERS = [each for each in RUNTIMES if each not in JAVAS + NODES + DOTNETS + GOS]
+INTERPRETERS = [each for each in RUNTIMES if Path(each).name.startswith(tuple(SCRIPTS))]
 each_runtime = pytest.mark.parametrize("runtime", INTERPRETERS)
 needs_dotnet = pytest.mark.skipif(not DOTNETS, reason="there is no dotnet in SKEP_RUNTIMES")
 JIT_FLAGS = {

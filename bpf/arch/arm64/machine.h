@@ -23,6 +23,7 @@ enum {
 #define HAS_LINK_REGISTER 1
 
 enum {
+  WALKS_32_BIT_CODE = 0,
   CALLEE_SAVED = 3,
   USER_ADDRESS_BITS = 48,
   DTV_AT = 0,                 // The dynamic thread vector's address, from the thread pointer.

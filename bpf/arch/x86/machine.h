@@ -34,6 +34,7 @@ enum {
 #define HAS_LINK_REGISTER 0
 
 enum {
+  WALKS_32_BIT_CODE = 1,
   CALLEE_SAVED = 6,
   USER_ADDRESS_BITS = 47,
   RED_ZONE = 128,

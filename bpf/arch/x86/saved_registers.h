@@ -31,8 +31,8 @@ INLINE enum outcome load_user_registers(struct walk* walk, const struct pt_regs*
   *saved = *context;
   const int is_in_kernel = !is_from_user(saved);
   if (!find_user_registers(saved)) return NO_USER_STACK;
-  if ((__u16)saved->cs != USER_CODE) return NOT_64_BIT;
-  walk->trace.header.is_ending = is_in_kernel && ends_program(saved->orig_rax);
+  walk->trace.header.is_ending =
+      is_in_kernel && (__u16)saved->cs == USER_CODE && ends_program(saved->orig_rax);
   walk->registers = (struct registers){
       .general = {saved->r8, saved->r9, saved->r10, saved->r11, saved->r12, saved->r13, saved->r14,
                   saved->r15, saved->rdi, saved->rsi, saved->rbp, saved->rbx, saved->rdx,

@@ -4,11 +4,12 @@
 
 namespace skep::profiler {
 
-extern const Language kDotnet, kGo, kJava, kNode, kPerl, kPhp, kPython, kRuby;
+extern const Language kDotnet, kErlang, kGo, kJava, kLua, kNode, kPerl, kPhp, kPython, kRuby,
+    kThreadedPhp;
 
 std::span<const Language* const> all_languages() {
-  static constexpr auto kAll =
-      std::to_array({&kDotnet, &kGo, &kJava, &kNode, &kPerl, &kPhp, &kPython, &kRuby});
+  static constexpr auto kAll = std::to_array({&kDotnet, &kErlang, &kGo, &kJava, &kLua, &kNode,
+                                              &kPerl, &kPhp, &kPython, &kRuby, &kThreadedPhp});
   return kAll;
 }
 

@@ -61,6 +61,7 @@ struct Language {
   // interpreter's stack walker is used only in a process that has generated code.
   std::string_view heap_walker;
   std::string_view stack_walker;
+  bool stack_walker_reads_heap = false;  // So a copy of the stack will not do.
   bool needs_thread_pointer = false;
 
   // Whether a function of the runtime's file only serves to call the language's own.

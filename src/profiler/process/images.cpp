@@ -122,6 +122,13 @@ std::shared_ptr<Image> Images::open_file(int task, const MappedFile& mapped, int
 
 std::shared_ptr<Image> Images::open(int task, const MappedFile& mapped, Memory& memory,
                                     int held_fd) {
+  if (mapped.path == "[vdso]" && mapped.range.end <= UINT32_MAX) {  // That of 32-bit processes.
+    Known& known = by_inode_[{0, 0}];
+    std::shared_ptr<Image> image = revive(known);
+    if (!image) image = copy_vdso(mapped.range, memory);
+    if (image) known = {.image = image, .binary = image->binary};
+    return image;
+  }
   if (mapped.path == "[vdso]") {
     // Every 64-bit process has the same one, and ours cannot go away.
     const int self = getpid();
@@ -163,6 +170,7 @@ void Images::prepare(Image& image) {
   } catch (const Error& error) {
     notify(fmt::format("stacks end in {}: {}", binary.path, error.what()));
   }
+  if (binary.file.is_32_bit()) return;  // Runtimes are known in their 64-bit layouts alone.
   for (const Language* language : all_languages()) {
     try {
       image.make_runtime = language->recognise(binary);

@@ -161,7 +161,11 @@ bool Process::has_frames_in_heap() const {
 }
 
 void Process::prepare(std::uint64_t address) {
-  if (const Region* region = find_region(address)) prepare(*region);
+  const Region* region = find_region(address);
+  if (region == nullptr) return;
+  prepare(*region);
+  // No stack may ever be found to reach the runtime that has generated this code.
+  if (!region->image && !runtime_) prepare_most();
 }
 
 void Process::find_runtime(const Region& region) {

@@ -21,7 +21,8 @@ struct Region {
 
 // Whether its frames can be found only while their thread stands still.
 inline bool has_frames_in_heap(const Language& language) {
-  return language.needs_thread_pointer || !language.heap_walker.empty();
+  return language.needs_thread_pointer || !language.heap_walker.empty() ||
+         language.stack_walker_reads_heap;
 }
 
 // One program that a process runs, from an exec to the next or to its end.

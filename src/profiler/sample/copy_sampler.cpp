@@ -105,7 +105,7 @@ class CopySampler final : public PerfSampler {
     process.task = tid;
     const bool is_full = body.remaining() == head.stack_room;
     const Trace trace =
-        head.abi == PERF_SAMPLE_REGS_ABI_64
+        head.abi == PERF_SAMPLE_REGS_ABI_64 || bpf::WALKS_32_BIT_CODE != 0
             ? walker_.walk_copy(process, convert(head.registers), body.take(body.remaining()))
             : Trace{{.outcome = bpf::NOT_64_BIT}};
     record(process, tid, trace);

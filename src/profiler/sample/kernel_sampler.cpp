@@ -5,6 +5,7 @@
 // again, for as long as each attempt brings new tables.
 
 #include "profiler/sample/perf_sampler.h"
+#include "profiler/sample/thread_walker.h"
 
 namespace skep::profiler {
 namespace {
@@ -21,7 +22,7 @@ class KernelSampler final : public PerfSampler {
     if (header.outcome == bpf::UNKNOWN_CODE && header.generation == process.generation())
       process.look_for_missed_code();
     for (std::uint32_t tried = header.generation;; tried = process.generation()) {
-      if (header.outcome == bpf::AWAITS_RULES) process.prepare(trace.frames().back().address);
+      if (const auto address = find_unprepared_code(process, trace)) process.prepare(*address);
       process.publish(header.pid);
       if (header.stash == 0 || !trace.has_failed() || tried == process.generation()) return;
       parts().unwinder.walk_again(trace);

@@ -26,12 +26,24 @@ std::uint64_t find_thread_pointer(int tid, Memory& memory) {
   return find_thread_pointer_near(list, memory);
 }
 
+std::optional<std::uint64_t> find_unprepared_code(const Process& process, const Trace& trace) {
+  if (trace.header.outcome == bpf::AWAITS_RULES) return last_address(trace);
+  if (!trace.has_failed() || process.runtime() != nullptr) return std::nullopt;
+  for (const TraceFrame& frame : trace.frames()) {
+    const Region* region =
+        frame.kind == bpf::NATIVE_FRAME ? process.find_region(frame.address) : nullptr;
+    if (region != nullptr && !region->image) return frame.address;
+  }
+  return std::nullopt;
+}
+
 // True if another walk may get further.
 bool ThreadWalker::catch_up(Process& process, const Trace& trace) {
-  if (trace.header.outcome == bpf::AWAITS_RULES) {
+  if (const auto address = find_unprepared_code(process, trace)) {
     tracer_.before_slow_work();
-    process.prepare(last_address(trace));
-  } else if (trace.header.outcome == bpf::UNKNOWN_CODE) {
+    process.prepare(*address);
+  }
+  if (trace.header.outcome == bpf::UNKNOWN_CODE) {
     process.look_for_missed_code();
   }
   process.publish(process.pid);
@@ -55,7 +67,7 @@ Trace ThreadWalker::walk_copy(Process& process, const bpf::registers& registers,
 }
 
 Trace ThreadWalker::walk_stopped(Process& process, Event event, Stop& stop) {
-  if (!stop.registers.is_64_bit())
+  if (bpf::WALKS_32_BIT_CODE == 0 && !stop.registers.is_64_bit())
     return {{.event = static_cast<std::uint8_t>(event), .outcome = bpf::NOT_64_BIT}};
   const bpf::registers registers = stop.registers.for_walk();
   process.publish(process.pid);

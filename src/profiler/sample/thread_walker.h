@@ -45,4 +45,7 @@ inline bool lacks_heap(const Process& process, std::uint64_t thread_pointer) {
   return process.has_frames_in_heap() && thread_pointer == 0;
 }
 
+// Where a walk has failed for want of rules, or in code that an unknown runtime may have generated.
+std::optional<std::uint64_t> find_unprepared_code(const Process& process, const Trace& trace);
+
 }  // namespace skep::profiler

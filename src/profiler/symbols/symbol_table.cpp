@@ -25,6 +25,11 @@ std::uint64_t bytes_to_section_end(const elf::NativeFile& file, const Elf64_Sym&
                                                                         : 0;
 }
 
+Elf64_Sym widen(const Elf32_Sym& entry) {
+  return {entry.st_name,  entry.st_info,  entry.st_other,
+          entry.st_shndx, entry.st_value, entry.st_size};
+}
+
 std::uint32_t narrow(std::uint64_t bytes) { return std::min<std::uint64_t>(bytes, UINT32_MAX); }
 
 }  // namespace
@@ -42,8 +47,10 @@ std::string SymbolTable::name_of(const Symbol& symbol) {
 }
 
 void SymbolTable::add(const elf::NativeFile& file, ByteView entries) {
-  for (ByteReader reader(entries); reader.remaining() >= sizeof(Elf64_Sym);) {
-    const auto entry = reader.read<Elf64_Sym>();
+  const std::size_t entry_bytes = file.is_32_bit() ? sizeof(Elf32_Sym) : sizeof(Elf64_Sym);
+  for (ByteReader reader(entries); reader.remaining() >= entry_bytes;) {
+    const Elf64_Sym entry =
+        file.is_32_bit() ? widen(reader.read<Elf32_Sym>()) : reader.read<Elf64_Sym>();
     // Assembly often gives no type.
     const unsigned type = ELF64_ST_TYPE(entry.st_info);
     const bool is_typed = type == STT_FUNC || type == STT_GNU_IFUNC;

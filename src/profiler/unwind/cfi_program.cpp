@@ -16,6 +16,7 @@
 #include "profiler/cursor.h"
 #include "profiler/unwind/cfi_entries.h"
 #include "profiler/unwind/cfi_row.h"
+#include "profiler/unwind/i386_rules.h"
 
 namespace skep::profiler {
 namespace {
@@ -24,11 +25,12 @@ using How = RegisterRule::How;
 
 class CfiInterpreter {
  public:
-  CfiInterpreter(const Fde& fde, Rows& rows) : fde_(fde), rows_(rows), address_(fde.code.start) {}
+  CfiInterpreter(const Fde& fde, bool is_32_bit, Rows& rows)
+      : fde_(fde), is_32_bit_(is_32_bit), rows_(rows), address_(fde.code.start) {}
 
   void run() {
     rows_.end(fde_.code.end);
-    if (fde_.cie.is_signal_frame && !follows_ordinary_rules()) {
+    if (fde_.cie.is_signal_frame && !is_32_bit_ && !follows_ordinary_rules()) {
       rows_.add(address_, {.kind = bpf::RULE_SIGNAL});
       return;
     }
@@ -49,8 +51,11 @@ class CfiInterpreter {
 
   void advance(std::uint64_t units) {
     if (units == 0 || address_ >= fde_.code.end) return;
-    bpf::rule rule = state_.make_rule();
+    bpf::rule rule = is_32_bit_ ? make_32_bit_rule(state_) : state_.make_rule();
     if (fde_.cie.is_signal_frame) rule.flags |= bpf::CALLER_WAS_INTERRUPTED;
+    // A trampoline is returned to without a call, and so is looked for one byte early.
+    if (is_32_bit_ && fde_.cie.is_signal_frame && address_ == fde_.code.start)
+      rows_.add(address_ - 1, rule);
     rows_.add(address_, rule);
     address_ += units * fde_.cie.code_alignment;
   }
@@ -59,12 +64,16 @@ class CfiInterpreter {
     return static_cast<std::int64_t>(units * fde_.cie.data_alignment);
   }
 
+  RegisterRule* find(CfiRow& row, std::uint64_t column) const {
+    return is_32_bit_ ? find_32_bit_column(row, column) : row.find(column);
+  }
+
   void save(std::uint64_t column, RegisterRule saved) {
-    if (RegisterRule* known = state_.find(column)) *known = saved;
+    if (RegisterRule* known = find(state_, column)) *known = saved;
   }
 
   void restore(std::uint64_t column) {
-    if (const RegisterRule* first = initial_.find(column)) save(column, *first);
+    if (const RegisterRule* first = find(initial_, column)) save(column, *first);
   }
 
   void set_cfa(std::uint64_t column, std::int64_t offset) {
@@ -123,6 +132,7 @@ class CfiInterpreter {
   }
 
   const Fde& fde_;
+  bool is_32_bit_;
   Rows& rows_;
   std::uint64_t address_;
   CfiRow state_;
@@ -133,11 +143,13 @@ class CfiInterpreter {
 }  // namespace
 
 void add_eh_frame_rules(const elf::NativeFile& file, Rows& rows) {
-  for_each_eh_frame_fde(file, [&](const Fde& fde) { CfiInterpreter(fde, rows).run(); });
+  for_each_eh_frame_fde(file,
+                        [&](const Fde& fde) { CfiInterpreter(fde, file.is_32_bit(), rows).run(); });
 }
 
 void add_debug_frame_rules(const elf::NativeFile& file, Rows& rows) {
-  for_each_debug_frame_fde(file, [&](const Fde& fde) { CfiInterpreter(fde, rows).run(); });
+  for_each_debug_frame_fde(
+      file, [&](const Fde& fde) { CfiInterpreter(fde, file.is_32_bit(), rows).run(); });
 }
 
 }  // namespace skep::profiler

@@ -10,6 +10,7 @@
 #include "profiler/symbols/debug_files.h"
 #include "profiler/unwind/cfi_program.h"
 #include "profiler/unwind/go_rules.h"
+#include "profiler/unwind/i386_rules.h"
 #include "profiler/unwind/inferred_rules.h"
 
 namespace skep::profiler {
@@ -119,6 +120,7 @@ std::uint64_t Rows::next_change(std::uint64_t address) const {
 
 Rows read_rows(const Binary& binary) {
   const elf::NativeFile& file = binary.file;
+  if (file.is_32_bit()) return read_32_bit_rows(file);
   Rows rows;
   ignoring_damage([&] { add_cfi_rules(binary, rows); });
   rows.settle();

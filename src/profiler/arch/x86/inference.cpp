@@ -3,8 +3,9 @@
 // from each return, along jumps and fall-throughs, and each instruction undoes its own effect:
 // before `pop rbx`, the CFA is 8 further away and rbx is on the stack.
 //
-// The spread stops at whatever else changes the register that the CFA is based on. Code that it
-// does not reach, such as a loop without an exit, keeps no rule.
+// The spread stops at whatever else changes the register that the CFA is based on. Nor does it
+// reach code that never returns, as that which calls `main` or starts a thread. There, rules spread
+// forwards instead: from the code that has them, and from what looks like a function's start.
 
 #include <algorithm>
 #include <ranges>
@@ -27,9 +28,13 @@ constexpr std::array<std::uint8_t, bpf::CALLEE_SAVED> kCalleeSavedEncodings{kRbp
 // mov rax, SYS_rt_sigreturn; syscall
 constexpr std::string_view kSignalReturn{"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9};
 
+// xor ebp, ebp; pop rdi; call r9: how musl calls a new thread's first function.
+constexpr std::string_view kThreadStart = "\x31\xed\x5f\x41\xff\xd1";
+
 // What an instruction does, as far as frames go.
 struct Step {
   enum class Kind : std::uint8_t {
+    kPadding,
     kWrite,  // To `to`, if that is a register.
     kPush,
     kPop,
@@ -73,6 +78,7 @@ Step classify(const Instruction& x) {
   const bool is_two_byte = x.map == 1 && !x.is_vector;
   if (is_two_byte && x.opcode >> 4 == 8) return jump(Kind::kBranch);
   if (is_two_byte && x.opcode == 0x0b) return {Kind::kStop};  // ud2
+  if (is_two_byte ? x.opcode == 0x1f : x.map == 0 && x.opcode == 0x90) return {Kind::kPadding};
   if (x.map != 0) return {Kind::kWrite, x.destination()};
   if (x.opcode >> 4 == 7 || x.opcode >> 2 == 0xe0 >> 2) return jump(Kind::kBranch);
   if (x.opcode >> 3 == 0x50 >> 3) return {.kind = Kind::kPush, .from = x.reg};
@@ -174,6 +180,31 @@ struct Frame {
     return step.to != base;
   }
 
+  // Makes this the frame after the step, unless that cannot be told.
+  bool apply(const Step& step) {
+    if (step.kind == Kind::kLeave) return false;
+    std::int16_t* pushed = step.kind == Kind::kPush ? find(step.from) : nullptr;
+    if (step.kind == Kind::kPush && base == kRsp) {
+      if (pushed != nullptr && *pushed == kUnchanged && offset < INT16_MAX - 8)
+        *pushed = static_cast<std::int16_t>(-offset - 8);
+      return rebase(kRsp, 8);
+    }
+    if (step.kind == Kind::kPop && base == kRsp) {
+      undo_write(step.to);
+      undo_store(step.to, -offset);
+      return rebase(kRsp, -8);
+    }
+    if (step.kind == Kind::kStore) return true;
+    if (step.kind == Kind::kCopy && step.to == base && step.from == base)
+      return rebase(base, -std::int64_t{step.value});
+    // Only a frame pointer is set straight after it has been pushed first.
+    if (step.kind == Kind::kCopy && step.to == kRbp && step.from == kRsp && base == kRsp &&
+        offset == 16 && saved_at[0] == -16)
+      return rebase(kRbp, -std::int64_t{step.value});
+    undo_write(step.to);
+    return step.to != base;
+  }
+
   bpf::rule make_rule() const {
     const std::uint64_t column = base == kRsp ? 7 : base == kRbp ? 6 : base;
     CfiRow state{.cfa = {.sum = {.base = column, .offset = offset}},
@@ -200,7 +231,7 @@ class Gap {
       if (step.kind == Kind::kBranch || step.kind == Kind::kJump)
         jumps_.emplace_back(std::int64_t{at} + step.value, nodes_.size());
       if (returns_from_signal) signal_returns_.push_back(start + at);
-      nodes_.push_back({at, step});
+      nodes_.push_back({at, step, as_text(code.subspan(at)).starts_with(kThreadStart)});
       at += returns_from_signal ? kSignalReturn.size() : instruction ? instruction->bytes : 1;
     }
     std::ranges::sort(jumps_);
@@ -218,11 +249,27 @@ class Gap {
         reach(index, {});
     }
     spread();
+    for (std::size_t index = 0; index < nodes_.size(); ++index) {
+      if (nodes_[index].frame) spread_forwards(index);
+    }
+    for (std::size_t index = 0; index < nodes_.size(); ++index) {
+      if (nodes_[index].frame || !starts_function(index)) continue;
+      nodes_[index].frame.emplace();
+      spread_forwards(index);
+    }
   }
 
   void write(Rows& rows) const {
     std::optional<Frame> last;
+    std::uint64_t written_to = 0;
     for (const Node& node : nodes_) {
+      if (node.starts_thread) {
+        written_to = node.at + kThreadStart.size();
+        rows.add(start_ + node.at, {.kind = bpf::RULE_END});
+        rows.end(start_ + written_to);
+        last.reset();
+      }
+      if (node.at < written_to) continue;
       if (node.frame != last)
         rows.add(start_ + node.at, node.frame ? node.frame->make_rule() : bpf::rule{});
       last = node.frame;
@@ -236,6 +283,7 @@ class Gap {
   struct Node {
     std::uint32_t at;
     Step step;
+    bool starts_thread;
     std::optional<Frame> frame;
   };
   using Jump = std::pair<std::int64_t, std::uint32_t>;  // Its target, and its node.
@@ -256,6 +304,54 @@ class Gap {
       for (const Jump& jump :
            std::ranges::equal_range(jumps_, std::int64_t{node.at}, {}, &Jump::first))
         reach(jump.second, *node.frame);
+    }
+  }
+
+  // It comes after a function's end, is not jumped to from nearby, and soon starts to make a frame.
+  // After a call, only padding or the saving of a register shows that the callee never returns.
+  bool starts_function(std::size_t index) const {
+    constexpr std::size_t kLongestPrelude = 8;
+    constexpr std::size_t kLongestPadding = 16;
+    const Node& node = nodes_[index];
+    if (node.step.kind == Kind::kPadding) return false;
+    std::size_t end = index;
+    while (end > 0 && index - end < kLongestPadding && nodes_[end - 1].step.kind == Kind::kPadding)
+      --end;
+    const Step before = end == 0 ? Step{Kind::kStop} : nodes_[end - 1].step;
+    if (before.falls_through() && before.kind != Kind::kCall) return false;
+    const auto jump = std::ranges::lower_bound(jumps_, std::int64_t{node.at}, {}, &Jump::first);
+    if (jump != jumps_.end() && jump->first == node.at &&
+        nodes_[jump->second].step.kind == Kind::kBranch)
+      return false;
+    for (const Node& each : nodes_ | std::views::drop(index) | std::views::take(kLongestPrelude)) {
+      const Step& step = each.step;
+      if (step.kind >= Kind::kLeave || step.kind == Kind::kPop) break;
+      if (step.kind == Kind::kPush || (step.kind == Kind::kCopy && step.to == kRsp))
+        return step.value <= 0 &&
+               (before.kind != Kind::kCall || end < index ||
+                (&each == &node && step.kind == Kind::kPush && Frame().find(step.from) != nullptr));
+    }
+    return false;
+  }
+
+  void spread_forwards(std::size_t first) {
+    waiting_.push_back(first);
+    while (!waiting_.empty()) {
+      const std::uint32_t index = waiting_.back();
+      waiting_.pop_back();
+      const Node& node = nodes_[index];
+      Frame after = node.frame.value_or(Frame());
+      if (!after.apply(node.step)) continue;
+      const auto go_to = [&](std::size_t next) {
+        if (next >= nodes_.size() || nodes_[next].frame || starts_function(next)) return;
+        nodes_[next].frame = after;
+        waiting_.push_back(next);
+      };
+      if (node.step.falls_through()) go_to(index + 1);
+      if (node.step.kind != Kind::kBranch && node.step.kind != Kind::kJump) continue;
+      const std::int64_t target = std::int64_t{node.at} + node.step.value;
+      const auto found = std::ranges::lower_bound(nodes_, target, {}, &Node::at);
+      if (found != nodes_.end() && found->at == target) go_to(found - nodes_.begin());
     }
   }
 

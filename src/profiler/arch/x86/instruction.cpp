@@ -120,6 +120,7 @@ class Decoder {
     const bool has_index = modrm % 8 == kHasSib && extended(last >> 3, kIndex) != kNoIndex;
     const bool has_base = mode != 0 || last % 8 != kNoBase;
     if (has_base && !has_index) found_.base = extended(last, kBase);
+    found_.is_relative = !has_base && modrm % 8 != kHasSib;
     found_.displacement = static_cast<std::int32_t>(number(mode == 2 || !has_base ? 4 : mode));
   }
 

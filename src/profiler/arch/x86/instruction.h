@@ -20,6 +20,7 @@ struct Instruction {
   std::uint8_t reg = kNone;   // ModRM's field; without that, the opcode's low bits.
   std::uint8_t rm = kNone;    // If that operand is a register.
   std::uint8_t base = kNone;  // If it is in memory, at a register plus `displacement`.
+  bool is_relative = false;   // Or at the next instruction plus that.
   std::int32_t displacement = 0;
   std::int64_t immediate = 0;
 
