@@ -24,7 +24,8 @@ def each_installed(name: str) -> pytest.MarkDecorator:
     paths = [f"/usr/bin/{name}", *LISTED_RUNTIMES]
     found = [each for each in paths if Path(each).name == name and Path(each).exists()]
     absent = pytest.mark.skip(reason=f"there is no {name} in /usr/bin or SKEP_RUNTIMES")
-    return pytest.mark.parametrize("program", found or [pytest.param(name, marks=absent)])
+    cases = [pytest.param(each) for each in found] or [pytest.param(name, marks=absent)]
+    return pytest.mark.parametrize("program", cases)
 
 
 @dataclass

@@ -25,7 +25,7 @@ FRAME static void handler(int number) {
 }
 
 FRAME static void signals(void) {
-  (void)signal(SIGUSR1, handler);
+  sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
   sink = raise(SIGUSR1);
 }
 
