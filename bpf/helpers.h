@@ -35,6 +35,10 @@ static long (*const bpf_tail_call)(void* context, void* map,
 static __u32 (*const bpf_get_smp_processor_id)(void) = (void*)BPF_FUNC_get_smp_processor_id;
 static __u64 (*const bpf_get_current_pid_tgid)(void) = (void*)BPF_FUNC_get_current_pid_tgid;
 static __u64 (*const bpf_get_current_task)(void) = (void*)BPF_FUNC_get_current_task;
+static __u64 (*const bpf_ktime_get_ns)(void) = (void*)BPF_FUNC_ktime_get_ns;
+static __u32 (*const bpf_get_prandom_u32)(void) = (void*)BPF_FUNC_get_prandom_u32;
+static long (*const bpf_current_task_under_cgroup)(void* map, __u32 index) = (void*)
+    BPF_FUNC_current_task_under_cgroup;
 static long (*const bpf_get_current_comm)(void* to, __u32 bytes) = (void*)BPF_FUNC_get_current_comm;
 static long (*const bpf_perf_event_output)(void* context, void* map, __u64 slot, void* data,
                                            __u64 bytes) = (void*)BPF_FUNC_perf_event_output;

@@ -103,6 +103,8 @@ struct process {
   __u16 stack_walker;  // NATIVE_WALKER, or one that knows a runtime's compiled code too.
   __u16 is_go;
   __u16 has_hidden_frames;  // Which do not count against the user's limit.
+  __s32 span_offset;        // These two are the tls_location of its threads' spans, or 0.
+  __u32 span_module;
   __u64 facts[FACT_WORDS];  // The runtime's own struct.
 };
 
@@ -143,7 +145,11 @@ enum frame_kind {
 
 enum { FRAME_COUNT_SHIFT = 48, FRAME_KIND_SHIFT = 56, MOST_FRAME_WORDS = 32 };
 
-enum event { ON_CPU, OFF_CPU, EVENTS };
+// The others are numbered for each run.
+enum event { ON_CPU, OFF_CPU, EVENTS = 16 };
+
+// The processes that a probe is for.
+enum scope { EVERY_PROCESS, FAMILY, CGROUP };
 
 enum {
   TRACE_WORDS = 7000,  // With the kernel's frames, a record must stay below 64 KiB.
@@ -151,6 +157,14 @@ enum {
   FRAMES_IN_A_CALL = 80,
   MOST_TAIL_CALLS = 32,
   MOST_FRAMES = (MOST_TAIL_CALLS - 2) * (int)FRAMES_IN_A_CALL,
+};
+
+// The start of OpenTelemetry's thread context record.
+struct span {
+  __u8 trace_id[16];
+  __u8 span_id[8];
+  __u8 is_valid;  // 1, except while it is being changed.
+  __u8 unused[3];
 };
 
 struct trace_header {
@@ -165,6 +179,36 @@ struct trace_header {
   __u8 is_ending;  // In an exec or an exit, where the stack may have gone already.
   __u16 has_walked_heap;
   __u32 heap_length;  // The first words, which are the heap walker's.
+  __u32 tid;
+  struct span span;
+  __u16 missed;       // Samples that were dropped since the last.
+  __u8 is_lock;       // The wait is on a futex.
+  __u8 is_wait_end;   // This is no trace, but starts a struct wait_end.
+  __u64 weight;       // A wait's stride, or an allocation's bytes.
+  __u64 subject;      // A wait's site, or an allocation's address.
+  __u64 fingerprint;  // Of a stack whose walk has failed, or 0.
+  __u64 serial;       // Tells an allocation from others at its address.
+};
+
+// A thread's last wait. See waits.h.
+struct wait {
+  __u64 since_ns;
+  __u64 runtime_ns;  // The thread's CPU time then.
+  __u64 site;        // 0 if it is not waiting.
+  __u64 stride;      // How many short waits it stands for; 0 if it was not unwound.
+};
+
+enum { LONG_WAIT_NS = 1000000 };
+
+struct wait_end {
+  struct trace_header header;
+  struct wait wait;
+  __u64 waited_ns;
+};
+
+struct allocation {
+  __u64 pid;
+  __u64 address;
 };
 
 // Frames run from the innermost outwards.
@@ -182,6 +226,9 @@ struct stash {
   __u64 start;
   __u64 bytes;  // They follow this.
 };
+
+// For this long, a stash stands for other stacks with its fingerprint.
+enum { FINGERPRINT_LIFE_NS = 250000000 };
 
 // Asks for one walk: of a stash, or from these registers.
 struct request {

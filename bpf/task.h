@@ -30,6 +30,13 @@ INLINE __u64 find_thread_pointer(void) {
   return task_thread_pointer_at ? task_u64(task_thread_pointer_at) : 0;
 }
 
+// A function's call, as a probe at its entry or return sees it.
+struct call {
+  __u64 arguments[3];
+  __u64 result;
+  __u64 sp;
+};
+
 // Whether a system call may have taken the user's stack away.
 INLINE int ends_program(__u64 call) {
   return call == __NR_execve || call == __NR_execveat || call == __NR_exit ||

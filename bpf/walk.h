@@ -20,6 +20,9 @@ struct walk {
   __s32 calls_left;
   __u32 finisher;
   __u32 next_stash;
+  __u32 call;      // The system call that the thread is in, if it is in one.
+  __u32 missed;    // Samples of probes that found this taken.
+  __u64 taken_ns;  // When a probe took this; 0 while it is free.
   __u32 lacks_sp;  // The last frame was left by its frame pointer, which does not tell its size.
 
   __u64 cursor[6];  // For a language's walker. It starts as zeroes.

@@ -48,12 +48,14 @@ target_link_libraries(skep-load-all PRIVATE skep_loader)
 
 # The sanitizers would change its stacks, so it is built outside the project's flags. Only gcc can
 # be told to keep every function whole.
-add_custom_command(
-  OUTPUT shapes
-  COMMAND gcc -O2 -g -fomit-frame-pointer -pthread -Wall -Werror
-          ${CMAKE_CURRENT_SOURCE_DIR}/targets/shapes.c -o shapes
-  DEPENDS targets/shapes.c targets/target.h
-  VERBATIM)
+foreach(name shapes events)
+  add_custom_command(
+    OUTPUT ${name}
+    COMMAND gcc -O2 -g -fomit-frame-pointer -pthread -Wall -Werror
+            ${CMAKE_CURRENT_SOURCE_DIR}/targets/${name}.c -o ${name}
+    DEPENDS targets/${name}.c targets/target.h
+    VERBATIM)
+endforeach()
 add_custom_command(
   OUTPUT libprobed.so probed.zip
   COMMAND gcc -O2 -shared -fPIC -Wall -Werror ${CMAKE_CURRENT_SOURCE_DIR}/targets/probed.c
@@ -61,7 +63,7 @@ add_custom_command(
   COMMAND python3 -c "import zipfile; zipfile.ZipFile('probed.zip', 'w').write('libprobed.so')"
   DEPENDS targets/probed.c targets/probed.versions
   VERBATIM)
-add_custom_target(skep_shapes DEPENDS shapes libprobed.so)
+add_custom_target(skep_shapes DEPENDS shapes events libprobed.so)
 add_dependencies(skep-tests skep_shapes)
 
 add_executable(skep-libbpf-load corpus/libbpf_load.cpp)

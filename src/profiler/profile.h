@@ -18,8 +18,8 @@ namespace skep::profiler {
 struct Binary;
 struct Language;
 
-// A profile numbers its other events as it likes, from 2.
-enum class Event : std::uint8_t { kOnCpu, kOffCpu };
+// A profile numbers its other events as it likes, from 2. A run of ours has these numbers.
+enum class Event : std::uint8_t { kOnCpu, kOffCpu, kLock, kAlloc, kLive, kFirstOther };
 
 // Units, under pprof's names.
 inline constexpr std::string_view kNanoseconds = "nanoseconds";
@@ -39,8 +39,10 @@ using EventTypes = std::map<Event, EventType>;
 // Time on the CPU, time off it, or both.
 EventTypes time_events(bool on_cpu, bool off_cpu, std::uint64_t period_ns);
 
+inline constexpr std::size_t kMostEvents = 16;  // In one run.
+
 template <typename T>
-using ByEvent = std::array<T, 2>;
+using ByEvent = std::array<T, kMostEvents>;
 
 // Besides these, a location's kind is the name of its language.
 inline constexpr std::string_view kNative = "native";

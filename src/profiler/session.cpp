@@ -11,6 +11,7 @@
 #include "base/host.h"
 #include "profiler/arch/thread_registers.h"
 #include "profiler/cursor.h"
+#include "profiler/events/locks.h"
 #include "profiler/sample/core_file.h"
 #include "profiler/sample/snapshot.h"
 #include "profiler/session_scope.h"
@@ -42,6 +43,11 @@ void mask_job_control(int how) {
   pthread_sigmask(how, &signals, nullptr);
 }
 
+std::uint64_t find_period_ns(const SessionOptions& options) {
+  const auto cpu = options.events.find(Event::kOnCpu);
+  return cpu == options.events.end() ? kSecondNs / options.samples_per_second : cpu->second.period;
+}
+
 std::string last_cause(const Error& error) {
   const std::string_view message = error.what();
   return std::string(message.substr(message.rfind(": ") + 2));
@@ -60,7 +66,9 @@ std::string explain_ptrace_risk(std::string_view reason, std::string_view remedy
 
 Session::Session(SessionOptions options)
     : options_(std::move(options)),
-      recorder_(options_.events, kSecondNs / options_.samples_per_second) {
+      walked_(list_walked_events(options_.events)),
+      recorder_(describe_events(options_.events), find_period_ns(options_),
+                options_.shortest_wait_ns, options_.most_moments) {
   check_options(options_);
   scope_ = find_scope(options_);
   // The command gets our limits and signals as we got them.
@@ -71,7 +79,12 @@ Session::Session(SessionOptions options)
   try {
     start(options_.engine.value_or(options_.source ? EngineKind::kJit : EngineKind::kKernel));
   } catch (const Error& error) {
-    if (options_.engine || options_.source || error.kind() != ErrorKind::kRefused) throw;
+    const EventSpec* privileged = find_privileged(options_.events);
+    if (privileged != nullptr && !unwinder_)
+      refuse("event {} needs the kernel engine: {}", privileged->name, last_cause(error));
+    if (options_.engine || options_.source || privileged != nullptr ||
+        error.kind() != ErrorKind::kRefused)
+      throw;
     options_.notify("using the jit engine, without the kernel's frames: " + last_cause(error));
     start(EngineKind::kJit);
   }
@@ -80,7 +93,7 @@ Session::Session(SessionOptions options)
     for (std::size_t i = 0; i < samplers_.size() && !command_; ++i) samplers_[i]->advance();
   });
   recorder_.restart();
-  if (options_.events[bpf::ON_CPU]) meter_.emplace(scope_);
+  if (walked_.contains(Event::kOnCpu)) meter_.emplace(scope_);
   end_ns_ = after(options_.seconds);
   if (command_) command_->release();
 }
@@ -109,24 +122,30 @@ void Session::announce() const {
 }
 
 UnwinderOptions Session::unwinder_options(EngineKind engine) const {
+  ByEvent<std::uint32_t> depths = list_depths(walked_);
+  // A copy of a stack is walked before its event matters.
+  if (engine != EngineKind::kKernel) {
+    for (const auto& [event, spec] : walked_)
+      depths[bpf::ON_CPU] = std::max(depths[bpf::ON_CPU], spec.most_frames);
+  }
+  ByEvent<std::uint64_t> periods{};
+  for (const auto& [event, spec] : walked_)
+    periods.at(static_cast<std::size_t>(event)) = spec.period;
+  const bpf::scope others = scope_.kind == Scope::Kind::kCgroup ? bpf::CGROUP : bpf::EVERY_PROCESS;
   return {.engine = engine,
-          .most_frames = options_.most_frames,
-          .period_ns = recorder_.period_ns(),
-          .is_busy = options_.events[bpf::OFF_CPU] || options_.samples_per_second > 200,
+          .most_frames = depths,
+          .periods = periods,
+          .scope = scope_.is_family() ? bpf::FAMILY : others,
+          .wants_only_locks = !options_.events.contains(Event::kOffCpu),
+          .is_busy = is_busy_run(walked_),
           .is_for_whole_system = !scope_.is_family(),
           .prints = options_.prints,
           .is_checked = false};
 }
 
-SamplerParts Session::parts(ByEvent<bool> events) {
-  return {scope_,
-          events,
-          recorder_.period_ns(),
-          options_.most_kernel_frames,
-          *unwinder_,
-          *processes_,
-          recorder_,
-          tracer_};
+SamplerParts Session::parts(EventSpecs specs) {
+  return {scope_,    std::move(specs), recorder_.period_ns(), *unwinder_, *processes_,
+          recorder_, tracer_};
 }
 
 void Session::start(EngineKind engine) {
@@ -142,24 +161,35 @@ void Session::start(EngineKind engine) {
     tracer_thread_.emplace();
     return as_tracer([&] { start_own_samplers(); });
   }
-  samplers_.push_back(make_kernel_sampler(parts(options_.events)));
+  samplers_.push_back(make_kernel_sampler(parts(walked_)));
   // The kernel tells only of the waits that begin from now on.
-  if (options_.events[bpf::OFF_CPU] && !command_) take_snapshot({false, true});
+  if (walked_.contains(Event::kOffCpu) && !command_) take_snapshot(Event::kOffCpu);
 }
 
 void Session::start_own_samplers() {
-  ByEvent<bool> left = options_.events;
-  if (left[bpf::OFF_CPU]) check_may_trace(scope_);
+  EventSpecs left = walked_;
+  EventSpecs copied = walked_;
+  const bool has_waits = copied.erase(Event::kOffCpu) != 0;
+  const auto counter = copied.upper_bound(Event::kOnCpu);
+  const auto refuse_counter = [&](std::string_view cause) {
+    if (counter != copied.end())
+      refuse("event {} needs perf events, but {}", counter->second.name, cause);
+  };
+  if (!scope_.is_family())
+    refuse_counter("without the kernel engine those take a command or a process");
+  if (options_.source == Source::kPtrace) refuse_counter("the source is ptrace");
+  if (has_waits) check_may_trace(scope_);
   std::string risk =
       explain_ptrace_risk("", scope_.is_family() ? "use the perf source" : "use the kernel engine");
-  if (left[bpf::ON_CPU] && scope_.is_family() && options_.source != Source::kPtrace) {
+  if (!copied.empty() && scope_.is_family() && options_.source != Source::kPtrace) {
     try {
-      samplers_.push_back(make_copy_sampler(parts({true, false})));
+      samplers_.push_back(make_copy_sampler(parts(copied)));
       system_time_.emplace(recorder_.period_ns());
-      left[bpf::ON_CPU] = false;
+      for (const auto& [event, spec] : copied) left.erase(event);
     } catch (const Error& error) {
       if (options_.source || error.kind() != ErrorKind::kRefused) throw;
       const std::string cause = last_cause(error);
+      refuse_counter(cause);
       risk = explain_ptrace_risk(
           ", since " + cause,
           cause.find("ulimit") != std::string::npos
@@ -167,19 +197,23 @@ void Session::start_own_samplers() {
               : "allow perf_event_open, with the sysctl kernel.perf_event_paranoid at 2 or less");
     }
   }
-  if (left[bpf::ON_CPU]) {
-    if (!left[bpf::OFF_CPU]) check_may_trace(scope_);
+  if (left.contains(Event::kOnCpu)) {
+    if (!has_waits) check_may_trace(scope_);
     options_.notify(risk);
   }
-  if (left[bpf::ON_CPU] || left[bpf::OFF_CPU])
-    samplers_.push_back(make_ptrace_sampler(parts(left)));
+  if (!left.empty()) samplers_.push_back(make_ptrace_sampler(parts(left)));
 }
 
-void Session::take_snapshot(ByEvent<bool> events) {
+void Session::take_snapshot(Event event) {
   Unwinder unwinder(unwinder_options(engine_ == EngineKind::kKernel ? EngineKind::kJit : engine_));
   Processes processes(unwinder, options_.notify);
-  const std::unique_ptr<Sampler> snapshot = make_snapshot(
-      {scope_, events, recorder_.period_ns(), {}, unwinder, processes, recorder_, tracer_});
+  const std::unique_ptr<Sampler> snapshot = make_snapshot({scope_,
+                                                           {{event, walked_.at(event)}},
+                                                           recorder_.period_ns(),
+                                                           unwinder,
+                                                           processes,
+                                                           recorder_,
+                                                           tracer_});
   tracer_thread_.emplace();
   as_tracer([&] {
     for (std::uint64_t due_ns = 0; (due_ns = snapshot->advance()) != UINT64_MAX;) {
@@ -316,7 +350,7 @@ bool Session::run(std::optional<double> seconds) {
   if (options_.is_dump) {
     engine_ = options_.engine.value_or(EngineKind::kJit);
     check_may_trace(scope_);
-    take_snapshot({true, false});
+    take_snapshot(Event::kOnCpu);
     mask_job_control(SIG_UNBLOCK);
     return false;
   }
@@ -333,6 +367,11 @@ bool Session::run(std::optional<double> seconds) {
   return true;
 }
 
+Profile Session::take() {
+  for (const auto& sampler : samplers_) sampler->settle();
+  return recorder_.take();
+}
+
 int Session::close() {
   is_closed_ = true;
   if (!command_) return 0;
@@ -347,8 +386,10 @@ int Session::close() {
 
 void finish(Profile& profile, Symbolizer& symbolizer, const SessionOptions& options) {
   symbolizer.symbolize(profile);
+  drop_idle_waits(profile);
   if (!options.keeps_all_frames) hide_dispatch(profile);
-  limit_depth(profile, options.most_frames);
+  limit_depth(profile, list_depths(options.events));
+  limit_kernel_depth_of_waits(profile, options.events);
 }
 
 }  // namespace skep::profiler

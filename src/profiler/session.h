@@ -42,7 +42,7 @@ class Session : Pinned {
   bool run(std::optional<double> seconds = std::nullopt);
 
   // What has been sampled since the last call, without names.
-  Profile take() { return recorder_.take(); }
+  Profile take();
 
   // Absent unless time on the CPU is sampled.
   std::optional<Coverage> coverage() const;
@@ -54,8 +54,8 @@ class Session : Pinned {
   void block_signals();
   void start(EngineKind engine);
   void start_own_samplers();
-  void take_snapshot(ByEvent<bool> events);
-  SamplerParts parts(ByEvent<bool> events);
+  void take_snapshot(Event event);
+  SamplerParts parts(EventSpecs specs);
   UnwinderOptions unwinder_options(EngineKind engine) const;
 
   void as_tracer(const std::function<void()>& job);
@@ -69,6 +69,7 @@ class Session : Pinned {
   void stop();
 
   SessionOptions options_;
+  EventSpecs walked_;
   std::optional<Command> command_;
   Scope scope_;
   Recorder recorder_;

@@ -6,7 +6,7 @@
 
 #include "base/message.h"
 #include "loader/engines.h"
-#include "profiler/profile.h"
+#include "profiler/events/events.h"
 
 namespace skep::profiler {
 
@@ -21,15 +21,15 @@ struct SessionOptions {
   bool samples_all = false;
   std::string core;
 
-  bool has_descendants = false;      // The children that `pids` have already, and theirs.
-  bool is_dump = false;              // One stack of each thread, rather than samples.
-  std::optional<EngineKind> engine;  // By default the kernel, if it is allowed.
-  std::optional<Source> source;      // By default perf events, if they are allowed.
-  std::uint32_t samples_per_second = 99;
+  bool has_descendants = false;           // The children that `pids` have already, and theirs.
+  bool is_dump = false;                   // One stack of each thread, rather than samples.
+  std::optional<EngineKind> engine;       // By default the kernel, if it is allowed.
+  std::optional<Source> source;           // By default perf events, if they are allowed.
+  std::uint32_t samples_per_second = 99;  // Unless the event has a period of its own.
   std::optional<double> seconds;
-  ByEvent<bool> events{true, false};
-  ByEvent<std::uint32_t> most_frames{1024, 1024};
-  ByEvent<std::uint32_t> most_kernel_frames{};  // 0 for as many as the kernel allows.
+  EventSpecs events;
+  std::uint64_t shortest_wait_ns = 0;
+  std::size_t most_moments = Timeline::kUsualBound;  // How many samples keep their times.
   bool keeps_all_frames = false;
   bool prints = false;
   Notify notify;

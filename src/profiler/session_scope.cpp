@@ -17,7 +17,7 @@
 namespace skep::profiler {
 
 void check_options(const SessionOptions& o) {
-  if (std::ranges::max(o.most_frames) > bpf::MOST_FRAMES)
+  if (std::ranges::max(list_depths(o.events)) > bpf::MOST_FRAMES)
     fail("a stack can have at most {} frames, since a kernel allows only {} tail calls",
          int{bpf::MOST_FRAMES}, int{bpf::MOST_TAIL_CALLS});
 

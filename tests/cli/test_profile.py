@@ -215,7 +215,13 @@ def test_a_core_files_frames_are_gdbs(desk: Desk, shapes: Path, shape: str) -> N
 @pytest.mark.parametrize("prints", ["0", "1"])
 def test_the_unwinder_takes_at_most_half_of_any_kernels_budget(desk: Desk, prints: str) -> None:
     flags = ["--kernel", "all", "--budget", "50", "--btf", "none", "--set", f"prints={prints}"]
-    assert "walk_native" in desk.skep("verify", *BUILD.glob("bpf/*.o"), *flags).stdout
+    # As one object it fails: the profiler gives each type of entry its own program array.
+    done = desk.skep("verify", *BUILD.glob("bpf/*.o"), *flags, status=1)
+    assert "cannot share the map programs" in done.stdout
+    rows = [line.split() for line in done.stdout.split("\n\n")[0].splitlines()[1:]]
+    rows = [row for row in rows if row[0] != "*"]
+    assert {"walk_native", "on_kprobe"} <= {row[0] for row in rows}
+    assert [row for row in rows if row[3] != "accept" or float(row[5][:-1]) > 50] == []
 
 
 @pytest.mark.parametrize(

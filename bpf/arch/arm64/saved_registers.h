@@ -28,10 +28,16 @@ INLINE enum outcome load_user_registers(struct walk* walk, const struct user_pt_
         saved, sizeof *saved,
         find_kernel_stack_top(saved->user.sp) - (saved_registers_bytes ?: USUAL_SAVED_BYTES));
     if (!is_from_user(&saved->user)) return NO_USER_STACK;
+    walk->call = saved->call;
     walk->trace.header.is_ending = ends_program(saved->call);
   }
   if (saved->user.pstate & PSR_MODE32_BIT) return NOT_64_BIT;
   __builtin_memcpy(&walk->registers, &saved->user, (GENERAL_REGISTERS + 1) * sizeof(__u64));
   walk->registers.thread_pointer = find_thread_pointer();
   return UNDER_WAY;
+}
+
+INLINE struct call read_call(const struct user_pt_regs* context) {
+  const __u64* x = context->regs;
+  return (struct call){{x[0], x[1], x[2]}, x[0], context->sp};
 }

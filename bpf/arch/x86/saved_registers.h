@@ -31,6 +31,10 @@ INLINE enum outcome load_user_registers(struct walk* walk, const struct pt_regs*
   *saved = *context;
   const int is_in_kernel = !is_from_user(saved);
   if (!find_user_registers(saved)) return NO_USER_STACK;
+  enum { FUTEX_OF_32_BIT_CODE = 240 };
+  walk->call = (__u16)saved->cs == USER_CODE             ? saved->orig_rax
+               : saved->orig_rax == FUTEX_OF_32_BIT_CODE ? __NR_futex
+                                                         : -1;
   walk->trace.header.is_ending =
       is_in_kernel && (__u16)saved->cs == USER_CODE && ends_program(saved->orig_rax);
   walk->registers = (struct registers){
@@ -40,4 +44,8 @@ INLINE enum outcome load_user_registers(struct walk* walk, const struct pt_regs*
       .pc = saved->rip};
   walk->registers.thread_pointer = find_thread_pointer();
   return UNDER_WAY;
+}
+
+INLINE struct call read_call(const struct pt_regs* context) {
+  return (struct call){{context->rdi, context->rsi, context->rdx}, context->rax, context->rsp};
 }

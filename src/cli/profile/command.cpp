@@ -12,6 +12,7 @@
 #include "profiler/export/report.h"
 #include "profiler/export/thread_dump.h"
 #include "profiler/session.h"
+#include "testing/literals.h"
 
 namespace skep::cli {
 namespace {
@@ -24,14 +25,41 @@ void check_flags_agree(const profiler::SessionOptions& o) {
         "say what to profile with just one of -- COMMAND, -p PID, --cgroup PATH, --all and --core "
         "FILE");
   const bool wants_kernel = o.engine == EngineKind::kKernel;
-  const bool wants_off_cpu = o.events[static_cast<std::size_t>(profiler::Event::kOffCpu)];
+  const bool wants_off_cpu = o.events.contains(profiler::Event::kOffCpu);
   if (!o.core.empty() && (wants_kernel || wants_off_cpu))
     fail("--core goes with neither --engine kernel nor --off-cpu");
   if (o.is_dump && (wants_kernel || wants_off_cpu || !o.command.empty()))
     fail("--dump goes with none of --engine kernel, --off-cpu and a command");
+  if ((o.is_dump || !o.core.empty()) && o.events.rbegin()->first != profiler::Event::kOnCpu)
+    fail("--dump and --core show stacks, and sample no event");
+  if (const profiler::EventSpec* event = find_privileged(o.events);
+      event != nullptr && (o.source || (o.engine && !wants_kernel)))
+    fail("event {} needs the kernel engine, which takes root", event->name);
   if (o.source && wants_kernel) fail("--source is for the jit engine, not the kernel's");
   if (o.source == profiler::Source::kPerf && o.command.empty() && o.pids.empty())
     fail("--source perf needs a command or -p");
+}
+
+profiler::EventSpecs choose_events(const ProfileCommand& command) {
+  profiler::EventSpec defaults = command.depths;
+  defaults.period = 1'000'000'000 / command.session.samples_per_second;
+  profiler::EventSpecs events;
+  for (const std::string& text : command.events) add_events(events, text, defaults);
+  if ((command.on_cpu || (events.empty() && !command.off_cpu)) &&
+      !events.contains(profiler::Event::kOnCpu))
+    add_events(events, "cpu", defaults);
+  defaults.most_frames = command.off_cpu_frames.value_or(defaults.most_frames);
+  defaults.most_kernel_frames = command.off_cpu_kernel_frames.value_or(defaults.most_kernel_frames);
+  if (command.off_cpu) add_events(events, "off-cpu", defaults);
+  return events;
+}
+
+std::uint64_t parse_shortest_wait(const std::string& text, const profiler::EventSpecs& events) {
+  if (!events.contains(profiler::Event::kOffCpu) && !events.contains(profiler::Event::kLock))
+    fail("--min-wait is for the events off-cpu and lock");
+  if (text != "0" && parse_unsigned(text))
+    fail("--min-wait {}: give a unit, as in {}us", text, text);
+  return with_context("--min-wait", [&] { return testing::parse_time(text); });
 }
 
 }  // namespace
@@ -41,10 +69,9 @@ profiler::SessionOptions session_options(const ProfileCommand& command) {
   if (!command.engine.empty()) options.engine = find_engine(command.engine);
   if (!command.source.empty())
     options.source = command.source == "perf" ? profiler::Source::kPerf : profiler::Source::kPtrace;
-  options.events = {command.on_cpu || !command.off_cpu, command.off_cpu};
-  options.most_frames[1] = command.off_cpu_frames.value_or(options.most_frames[0]);
-  options.most_kernel_frames[1] =
-      command.off_cpu_kernel_frames.value_or(options.most_kernel_frames[0]);
+  options.events = choose_events(command);
+  if (!command.shortest_wait.empty())
+    options.shortest_wait_ns = parse_shortest_wait(command.shortest_wait, options.events);
   options.notify = tell_user;
   check_flags_agree(options);
   return options;

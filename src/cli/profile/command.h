@@ -13,6 +13,9 @@ struct ProfileCommand {
   profiler::SessionOptions session;
   std::string engine;
   std::string source;
+  std::vector<std::string> events;
+  profiler::EventSpec depths;  // Of the events that give none.
+  std::string shortest_wait;
   bool on_cpu = false;
   bool off_cpu = false;
   std::optional<std::uint32_t> off_cpu_frames;

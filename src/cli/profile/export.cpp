@@ -24,7 +24,9 @@ int export_to_collector(const ProfileCommand& command, const profiler::SessionOp
   if (given.url == "env") given.url.clear();
   profiler::Collector collector(profiler::settle_otlp(std::move(given), read_variable));
   for (const std::string& warning : collector.settings().warnings) write_notice(warning);
-  profiler::Session session(options);
+  profiler::SessionOptions timeless = options;
+  timeless.most_moments = 0;
+  profiler::Session session(std::move(timeless));
   std::optional<profiler::Symbolizer> symbolizer;
   profiler::Agent agent(
       std::move(collector), command.queue_length,

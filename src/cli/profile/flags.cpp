@@ -49,6 +49,10 @@ void add_session_flags(CLI::App& app, ProfileCommand& command) {
   app.add_option("--cgroup", session.cgroup, "Profile this cgroup")->type_name("FOLDER");
   app.add_flag("--all", session.samples_all, "Profile the whole system");
   app.add_option("--core", session.core, "Show the stacks in this core file")->type_name("FILE");
+  add_repeatable(app, "-e,--event", command.events, "EVENT[/max-stack=N,period=N/]",
+                 "Sample this: cpu (the default), off-cpu, lock, alloc, page-faults, "
+                 "context-switches, cycles and other counters, tracepoint:GROUP:NAME, "
+                 "kprobe:FUNCTION, uprobe:FILE:FUNCTION or usdt:FILE:PROVIDER:NAME");
   app.add_option("-F,--frequency", session.samples_per_second, "Samples a second (default: 99)")
       ->type_name("HZ")
       ->check(CLI::Range(1, 100'000).description(""));
@@ -58,9 +62,12 @@ void add_session_flags(CLI::App& app, ProfileCommand& command) {
   CLI::Option* off_cpu =
       app.add_flag("--off-cpu", command.off_cpu, "Sample time spent blocked instead");
   app.add_flag("--on-cpu", command.on_cpu, "With --off-cpu, sample both");
+  app.add_option("--min-wait", command.shortest_wait, "Leave out shorter waits, such as 50us")
+      ->type_name("TIME");
   const CLI::Validator kernel_depth = CLI::Range(0, UINT16_MAX).description("");
-  add_count(app, "--max-stack", session.most_frames[0], "Most frames of a stack (default: 1024)");
-  app.add_option("--max-kernel-stack", session.most_kernel_frames[0],
+  add_count(app, "--max-stack", command.depths.most_frames,
+            "Most frames of a stack (default: 1024)");
+  app.add_option("--max-kernel-stack", command.depths.most_kernel_frames,
                  "Most of the kernel's (default: 0, for the sysctl kernel.perf_event_max_stack)")
       ->type_name("N")
       ->check(kernel_depth);

@@ -1,6 +1,7 @@
 #include "profiler/export/agent.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <random>
@@ -76,6 +77,8 @@ void Agent::work() {
     } catch (const std::exception& error) {
       complain(fmt::format("cannot export a profile: {}", error.what()));
     }
+    // Naming and unwind tables take much memory for a moment, which glibc would keep for ever.
+    malloc_trim(0);
     lock.lock();
     (is_sent ? tally_.sent : tally_.dropped) += profile.count();
   }

@@ -10,9 +10,11 @@
 #include "base/text.h"
 #include "profiler/binary.h"
 #include "profiler/cursor.h"
+#include "profiler/events/events.h"
 #include "profiler/export/build_ids.h"
 #include "profiler/export/message.h"
 #include "profiler/export/otlp_fields.h"
+#include "profiler/sample/pods.h"
 
 namespace skep::profiler {
 namespace {
@@ -42,7 +44,8 @@ std::string_view frame_type(std::string_view kind) {
 }
 
 // The user knows the host's and the service's names better, but cannot speak for each process.
-ProtoMessage describe_process(const Thread& thread, const ResourceAttributes& common) {
+ProtoMessage describe_process(const Thread& thread, const Labels& labels,
+                              const ResourceAttributes& common) {
   std::map<std::string, ProtoMessage> attributes{{"host.name", value(host_name())},
                                                  {"service.name", value(thread.process)}};
   for (const auto& [name, text] : common) attributes[printable(name)] = value(text);
@@ -52,6 +55,9 @@ ProtoMessage describe_process(const Thread& thread, const ResourceAttributes& co
     attributes["process.executable.path"] = value(thread.executable);
   }
   if (!thread.container.empty()) attributes["container.id"] = value(thread.container);
+  for (const auto& [name, text] : labels) {
+    if (name.starts_with(kPodLabel)) attributes[printable(name)] = value(text);
+  }
   ProtoMessage resource;
   for (const auto& [name, given] : attributes)
     resource.part(
@@ -60,25 +66,26 @@ ProtoMessage describe_process(const Thread& thread, const ResourceAttributes& co
   return resource;
 }
 
-// The first link stands for none, and its ids should still have their lengths.
-ProtoMessage no_link() {
+std::string make_link(std::string_view trace_id, std::string_view span_id) {
   return ProtoMessage()
-      .text(otlp::Link::kTraceId, std::string(16, '\0'))
-      .text(otlp::Link::kSpanId, std::string(8, '\0'));
+      .text(otlp::Link::kTraceId, trace_id)
+      .text(otlp::Link::kSpanId, span_id)
+      .bytes();
 }
 
 class OtlpWriter {
  public:
-  OtlpWriter(const Profile& profile, const ResourceAttributes& common) : profile_(profile) {
-    for (const Thread& thread : profile.threads.all())
-      resource_of_thread_.push_back(resources_.add(describe_process(thread, common).bytes()));
+  OtlpWriter(const Profile& profile, const ResourceAttributes& common)
+      : profile_(profile), common_(common) {
+    // The first link stands for none, and its ids should still have their lengths.
+    links_.add(make_link(std::string(16, '\0'), std::string(8, '\0')));
   }
 
   std::string write() {
     std::map<std::uint32_t, std::map<Event, ProtoMessage>> by_process;
     for (const auto& [key, weight] : profile_.samples)
-      by_process[resource_of_thread_[key.thread]][key.event].part(otlp::Profile::kSamples,
-                                                                  make_sample(key, weight));
+      by_process[find_resource(key)][key.event].part(otlp::Profile::kSamples,
+                                                     make_sample(key, weight));
     ProtoMessage request;
     for (auto& [resource, events] : by_process) {
       ProtoMessage scope =
@@ -97,7 +104,8 @@ class OtlpWriter {
     mappings_.write(all, otlp::ProfilesDictionary::kMappingTable);
     locations_.write(all, otlp::ProfilesDictionary::kLocationTable);
     functions_.write(all, otlp::ProfilesDictionary::kFunctionTable);
-    all.part(otlp::ProfilesDictionary::kLinkTable, no_link());
+    for (const std::string& link : links_.all())
+      all.text(otlp::ProfilesDictionary::kLinkTable, link);
     strings_.write(all, otlp::ProfilesDictionary::kStringTable);
     attributes_.write(all, otlp::ProfilesDictionary::kAttributeTable);
     stacks_.write(all, otlp::ProfilesDictionary::kStackTable);
@@ -105,6 +113,28 @@ class OtlpWriter {
   }
 
  private:
+  std::uint32_t find_resource(SampleKey key) {
+    const auto [known, is_new] = resource_of_.try_emplace({key.thread, key.labels});
+    if (is_new)
+      known->second = resources_.add(
+          describe_process(profile_.threads[key.thread], profile_.labels[key.labels], common_)
+              .bytes());
+    return known->second;
+  }
+
+  // 0 unless they name a span. A Go program may have labels of those names with other values.
+  std::uint32_t add_link(const Labels& labels) {
+    const auto id = [&](std::string_view name, std::size_t bytes) {
+      const auto found = labels.find(std::string(name));
+      const bool is_id = found != labels.end() && found->second.size() == 2 * bytes &&
+                         found->second.find_first_not_of("0123456789abcdef") == std::string::npos;
+      return is_id ? std::string(as_text(from_hex(found->second))) : "";
+    };
+    const std::string trace = id(kTraceIdLabel, 16);
+    const std::string span = id(kSpanIdLabel, 8);
+    return trace.empty() || span.empty() ? 0 : links_.add(make_link(trace, span));
+  }
+
   ProtoMessage type(std::string_view name, std::string_view unit) {
     return ProtoMessage()
         .number(otlp::ValueType::kTypeStrindex, strings_(name))
@@ -117,7 +147,8 @@ class OtlpWriter {
           .part(otlp::Profile::kPeriodType, type("cpu", "nanoseconds"));
       entry.number(otlp::Profile::kPeriod, profile_.period_ns);
     } else {
-      entry.part(otlp::Profile::kSampleType, type("off_cpu", "nanoseconds"));
+      const EventType& known = profile_.events.at(event);
+      entry.part(otlp::Profile::kSampleType, type(known.name, known.unit));
     }
     return entry.fixed(otlp::Profile::kTimeUnixNano, profile_.start_ns)
         .number(otlp::Profile::kDurationNano, profile_.duration_ns)
@@ -204,20 +235,27 @@ class OtlpWriter {
     const Thread& thread = profile_.threads[key.thread];
     std::vector<std::uint64_t> attributes{attribute("thread.id", value(thread.tid)),
                                           attribute("thread.name", value(thread.name))};
+    const std::uint32_t link = add_link(profile_.labels[key.labels]);
     for (const auto& [name, text] : profile_.labels[key.labels]) {
-      if (name != "thread.id" && name != "thread.name")
+      const bool is_linked = link != 0 && (name == kTraceIdLabel || name == kSpanIdLabel);
+      if (name != "thread.id" && name != "thread.name" && !name.starts_with(kPodLabel) &&
+          !is_linked)
         attributes.push_back(attribute(name, value(text)));
     }
     return ProtoMessage()
         .number(otlp::Sample::kStackIndex,
                 stacks_(ProtoMessage().numbers(otlp::Stack::kLocationIndices, frames)))
         .numbers(otlp::Sample::kAttributeIndices, attributes)
+        .number(otlp::Sample::kLinkIndex, link)
         .numbers(otlp::Sample::kValues, {key.event == Event::kOnCpu ? weight.count : weight.value});
   }
 
   const Profile& profile_;
+  const ResourceAttributes& common_;
   Numbered<std::string> resources_;
-  std::vector<std::uint32_t> resource_of_thread_;
+  Numbered<std::string> links_;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t>
+      resource_of_;  // By thread and labels.
   std::map<std::uint32_t, std::uint64_t> mapping_of_module_;
   Dictionary mappings_;
   Dictionary locations_;

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "profiler/cursor.h"
+#include "profiler/languages/runtime_file.h"
 #include "profiler/symbols/debug_files.h"
 
 namespace skep::profiler {
@@ -53,6 +54,17 @@ std::optional<std::uint64_t> Image::find_bias(const MappedFile& mapped) const {
       return mapped.range.start - mapped.offset + segment.offset - segment.address;
   }
   return std::nullopt;
+}
+
+const ThreadLocal* Image::find_spans() {
+  constexpr std::string_view kName = "otel_thread_ctx_v1";
+  if (!std::exchange(was_searched_for_spans, true) &&
+      binary->file.find_segment(PT_TLS) != nullptr) {
+    ignoring_damage([&] {
+      if (find_exported(*binary, kName)) spans = std::make_shared<ThreadLocal>(*binary, kName);
+    });
+  }
+  return spans.get();
 }
 
 std::shared_ptr<Image> Images::revive(Known& known) {

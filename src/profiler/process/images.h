@@ -13,6 +13,8 @@
 
 namespace skep::profiler {
 
+class ThreadLocal;
+
 // A file of code, with what all processes that map it share.
 struct Image {
   std::shared_ptr<const Binary> binary;
@@ -20,6 +22,11 @@ struct Image {
   std::shared_ptr<const Table> rules;
   const Language* language = nullptr;
   RuntimeMaker make_runtime;
+  bool was_searched_for_spans = false;
+  std::shared_ptr<const ThreadLocal> spans;
+
+  // The variable by which its threads publish their OpenTelemetry spans; null if it has none.
+  const ThreadLocal* find_spans();
 
   // Absent unless that part of the file is code.
   std::optional<std::uint64_t> find_bias(const MappedFile& mapped) const;

@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "base/text.h"
 #include "profiler/cursor.h"
+#include "profiler/languages/runtime_file.h"
 #include "profiler/process/moved_code.h"
 
 namespace skep::profiler {
@@ -157,7 +158,7 @@ void Process::prepare_most() {
 }
 
 bool Process::has_frames_in_heap() const {
-  return runtime_ && profiler::has_frames_in_heap(*runtime_image_->language);
+  return has_spans_ || (runtime_ && profiler::has_frames_in_heap(*runtime_image_->language));
 }
 
 void Process::prepare(std::uint64_t address) {
@@ -206,6 +207,22 @@ bpf::process Process::describe() {
   return described;
 }
 
+void Process::locate_spans(bpf::process& described) {
+  has_spans_ = false;
+  for (const auto& [end, region] : regions_) {
+    const ThreadLocal* spans = region.image ? region.image->find_spans() : nullptr;
+    if (spans == nullptr || !unwinder_.knows_thread_pointer()) continue;
+    has_spans_ = ignoring_damage([&, bias = region.bias] {
+      const tls_location place = spans->locate({bias, *memory_, task, {}});
+      described.span_offset = place.offset;
+      described.span_module = place.module;
+    });
+    // Its library is still being loaded.
+    has_changed_ = !has_spans_;
+    return;
+  }
+}
+
 void Process::publish(std::uint32_t global_pid) {
   const bool is_current =
       !std::exchange(has_changed_, false) && entry_ && entry_->pid() == global_pid;
@@ -226,8 +243,9 @@ void Process::publish(std::uint32_t global_pid) {
                     region.image ? region.image->rules.get() : nullptr,
                     !region.was_published_whole});
   }
-  const bpf::process described = describe();
+  bpf::process described = describe();
   if (is_current && is_runtime_starting_) return;
+  locate_spans(described);
   if (!entry_ || entry_->pid() != global_pid) entry_.emplace(unwinder_.tables(), global_pid);
   try {
     entry_->update(described, code);

@@ -60,6 +60,7 @@ class Process : Pinned {
   void publish(std::uint32_t global_pid);
   std::uint32_t generation() const { return entry_ ? entry_->generation() : 0; }
 
+  // Or a span, which likewise cannot be read from a copy of a stack.
   bool has_frames_in_heap() const;
 
   // Ends a trace at the first frame that was walked by the rules of code that has been replaced.
@@ -85,6 +86,7 @@ class Process : Pinned {
   void prepare(const Region& region);
   void find_runtime(const Region& region);
   bpf::process describe();
+  void locate_spans(bpf::process& described);
 
   Images& images_;
   Unwinder& unwinder_;
@@ -97,6 +99,7 @@ class Process : Pinned {
   bool has_changed_ = true;
   bool is_runtime_starting_ = false;
   bool has_unsupported_runtime_ = false;
+  bool has_spans_ = false;
   std::uint32_t first_generation_ = 0;
   std::uint64_t next_reading_ns_ = 0;
   std::optional<ProcessEntry> entry_;

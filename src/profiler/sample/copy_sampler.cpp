@@ -16,20 +16,23 @@ namespace {
 
 struct SampleHead {
   Origin origin;
-  std::uint64_t period_ns;
   std::uint64_t abi;
   SampledRegisters registers;
   std::uint64_t stack_room;  // The bytes that were copied are counted after it.
 };
 
 // Keeps one tick of the fine clock in each period, and of its stack only what was copied.
-PerfRecords::Filter make_filter(std::uint64_t period_ns) {
-  return [period_ns, elapsed_ns = std::uint64_t{0}](ByteView sample) mutable {
+PerfRecords::Filter make_filter(std::uint64_t period_ns,
+                                std::function<PerfSource(std::uint64_t)> find_source) {
+  return [period_ns, find_source = std::move(find_source),
+          elapsed_ns = std::uint64_t{0}](ByteView sample) mutable {
     if (sample.size() < sizeof(SampleHead)) return ByteView();
     const auto head = read_unaligned<SampleHead>(sample.data());
-    elapsed_ns += head.period_ns;
-    if (elapsed_ns < period_ns) return ByteView();
-    elapsed_ns %= period_ns;
+    if (const PerfSource source = find_source(head.origin.source); source.event == Event::kOnCpu) {
+      elapsed_ns += source.period;
+      if (elapsed_ns < period_ns) return ByteView();
+      elapsed_ns %= period_ns;
+    }
     const std::uint64_t copied =
         head.stack_room == 0 ? 0 : read_unaligned<std::uint64_t>(sample.last(8).data());
     return sample.first(sizeof head + std::min(copied, head.stack_room));
@@ -39,8 +42,10 @@ PerfRecords::Filter make_filter(std::uint64_t period_ns) {
 class CopySampler final : public PerfSampler {
  public:
   explicit CopySampler(const SamplerParts& given)
-      : PerfSampler(given, make_filter(given.period_ns)),
-        traps_(parts(), [this](int pid, int tid, Stop& stop) { on_trap(pid, tid, stop); }),
+      : PerfSampler(given, make_filter(given.period_ns,
+                                       [this](std::uint64_t id) { return events().source(id); })),
+        traps_(parts(), [this](int pid, int tid, Event event,
+                               Stop& stop) { on_trap(pid, tid, event, stop); }),
         walker_(given.unwinder, given.tracer) {
     start();
     given.tracer.on_slow_work = [this] { before_slow_work(); };
@@ -79,9 +84,9 @@ class CopySampler final : public PerfSampler {
     return entry->second;
   }
 
-  void record(Process& process, int tid, const Trace& trace) {
+  void record(Process& process, int tid, const Trace& trace, std::uint64_t time_ns) {
     Recorder& recorder = parts().recorder;
-    recorder.count(recorder.add_stack({process, tid, thread(tid).name, trace}), 1);
+    recorder.count(recorder.add_stack({process, tid, thread(tid).name, trace}), 1, time_ns);
   }
 
   void before_first_sample() override {
@@ -99,16 +104,18 @@ class CopySampler final : public PerfSampler {
   void on_sample(ByteReader& body) override {
     constexpr int kMostCutCopies = 3;  // A new page of stack may cut one by chance.
     const auto head = body.read<SampleHead>();
-    const auto [pid, tid, time_ns] = head.origin;
+    const auto [pid, tid, time_ns, source] = head.origin;
+    const Event event = events().source(source).event;
     if (traps_.answers_for(tid, time_ns)) return;
     Process& process = parts().processes.get(pid);
     process.task = tid;
     const bool is_full = body.remaining() == head.stack_room;
-    const Trace trace =
+    Trace trace =
         head.abi == PERF_SAMPLE_REGS_ABI_64 || bpf::WALKS_32_BIT_CODE != 0
             ? walker_.walk_copy(process, convert(head.registers), body.take(body.remaining()))
             : Trace{{.outcome = bpf::NOT_64_BIT}};
-    record(process, tid, trace);
+    trace.header.event = static_cast<std::uint8_t>(event);
+    record(process, tid, trace, time_ns);
     if (trace.header.outcome == bpf::UNREADABLE_STACK)
       thread(tid).cut_copies += is_full ? kMostCutCopies : 1;
     if (process.has_frames_in_heap() || trace.header.outcome == bpf::PARKED_CALLERS ||
@@ -117,7 +124,7 @@ class CopySampler final : public PerfSampler {
     if (process.runtime() != nullptr) keep_up();
   }
 
-  void on_trap(int pid, int tid, Stop& stop) {
+  void on_trap(int pid, int tid, Event event, Stop& stop) {
     if (records().has_news_of(pid)) {
       held_ = &stop;
       PerfSampler::advance();
@@ -126,9 +133,9 @@ class CopySampler final : public PerfSampler {
     if (stop.has_resumed()) return;
     Process& process = parts().processes.get(pid);
     process.task = tid;
-    const Trace trace = walker_.walk_stopped(process, Event::kOnCpu, stop);
+    const Trace trace = walker_.walk_stopped(process, event, stop);
     stop.resume();
-    record(process, tid, trace);
+    record(process, tid, trace, clock_ns());
   }
 
   // A forked process waits for its first sample: traced, it could not exec a set-user-id program.
@@ -142,7 +149,7 @@ class CopySampler final : public PerfSampler {
   }
 
   void on_rename(int tid, std::string_view name, bool is_exec) override {
-    if (is_exec) on_end(tid);
+    if (is_exec) on_end(tid, 0);
     threads_[tid].name = name;
   }
 
@@ -154,7 +161,7 @@ class CopySampler final : public PerfSampler {
     if (language != nullptr && has_frames_in_heap(*language)) traps_.set(process.pid, process.task);
   }
 
-  void on_end(int tid) override {
+  void on_end(int tid, std::uint64_t /*time_ns*/) override {
     threads_.erase(tid);
     traps_.remove(tid);
   }

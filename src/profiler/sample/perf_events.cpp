@@ -78,7 +78,7 @@ perf_event_attr software_event(std::uint64_t kind, std::uint64_t period) {
   attributes.type = PERF_TYPE_SOFTWARE;
   attributes.config = kind;
   attributes.sample_period = period;
-  attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+  attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID;
   attributes.sample_id_all = 1;
   attributes.use_clockid = 1;
   attributes.clockid = CLOCK_MONOTONIC;
@@ -86,38 +86,78 @@ perf_event_attr software_event(std::uint64_t kind, std::uint64_t period) {
 }
 
 PerfEvents::PerfEvents(const SamplerParts& parts)
-    : parts_(parts),
-      is_in_kernel_(parts.unwinder.is_in_kernel()),
-      most_kernel_frames_(parts.most_kernel_frames),
-      tick_ns_(parts.period_ns) {
+    : parts_(parts), is_in_kernel_(parts.unwinder.is_in_kernel()), tick_ns_(parts.period_ns) {
+  for (const auto& [event, spec] : parts.specs)
+    most_kernel_frames_[event] =
+        spec.most_kernel_frames == 0 ? read_stack_limit() : spec.most_kernel_frames;
   // A thread that starts between the list and its parent's event is missed, so slow work comes
   // first.
   open_rings();
-  for (const Event event : {Event::kOnCpu, Event::kOffCpu}) {
-    const auto index = static_cast<std::size_t>(event);
-    if (!is_in_kernel_ || !parts.events[index]) continue;
-    if (most_kernel_frames_[index] == 0) most_kernel_frames_[index] = read_stack_limit();
-    parts.unwinder.entry(event);
-  }
+  const std::vector<Plan> plans = plan_sources();
   const std::vector<int> tasks = list_tasks();
-  perf_event_attr switches = software_event(PERF_COUNT_SW_CONTEXT_SWITCHES, 1);
-  switches.context_switch = 1;
-  if (!parts.events[bpf::ON_CPU]) tell_of_tasks(switches);
-  const bool at_exec = parts.scope.kind == Scope::Kind::kCommand;
-  perf_event_attr clock = make_clock(parts.period_ns);
-  clock.enable_on_exec = switches.enable_on_exec = at_exec ? 1 : 0;
-  if ((parts.events[bpf::ON_CPU] && !open_sources(clock, Event::kOnCpu, tasks, clocks_)) ||
-      (parts.events[bpf::OFF_CPU] && !open_sources(switches, Event::kOffCpu, tasks, switches_))) {
+  for (const Plan& plan : plans) {
+    if (open_sources(plan, tasks)) continue;
     refuse("cannot open perf events: {} on {} need more than the {} open files of `ulimit -n`",
            count_of(tasks.size(), "thread"), count_of(cpus_.size(), "CPU"), descriptor_limit());
   }
   const std::uint64_t ticks = count_fine_ticks(parts.period_ns);
-  if (!parts.events[bpf::ON_CPU] || !parts.scope.is_family() || ticks == 1) return;
+  if (!parts.has_on_cpu() || !parts.scope.is_family() || ticks == 1) return;
   // Rounded up, so that the last tick completes the period.
   fine_tick_ns_ = (parts.period_ns + ticks - 1) / ticks;
-  if (open_sources(make_clock(fine_tick_ns_), Event::kOnCpu, tasks, fine_clocks_)) return;
+  Plan fine = plan_clock(fine_tick_ns_, fine_clocks_);
+  fine.starts_at_once = false;
+  if (open_sources(fine, tasks)) return;
   fine_clocks_.clear();
   parts.recorder.suspect(Shortfall::kDescriptors);
+}
+
+PerfEvents::Plan PerfEvents::plan_clock(std::uint64_t period_ns, std::vector<UniqueFd>& sources) {
+  Plan plan{copying_stacks(software_event(PERF_COUNT_SW_CPU_CLOCK, period_ns)), &sources};
+  tell_of_tasks(plan.attributes);
+  if (is_in_kernel_) plan.program = &parts_.unwinder.program("on_clock");
+  return plan;
+}
+
+// The kernel's own events are cheap to see one by one, so the unwinder picks among them by chance.
+PerfEvents::Plan PerfEvents::plan_counter(Event event, const EventSpec& spec) {
+  const bool sees_each = is_in_kernel_ && spec.kind->perf_type == PERF_TYPE_SOFTWARE;
+  Plan plan{copying_stacks(software_event(spec.kind->perf_config, sees_each ? 1 : spec.period)),
+            &others_, event};
+  plan.attributes.type = spec.kind->perf_type;
+  if (is_in_kernel_)
+    plan.program = &parts_.unwinder.entry(event, sees_each ? "on_count" : "on_overflow");
+  return plan;
+}
+
+void PerfEvents::plan_waits(std::vector<Plan>& plans) {
+  constexpr std::uint64_t kTickNs = 10'000'000;
+  Unwinder& unwinder = parts_.unwinder;
+  plans.push_back({software_event(PERF_COUNT_SW_CONTEXT_SWITCHES, 1), &others_, Event::kOffCpu,
+                   &unwinder.program("on_switch")});
+  plans.push_back({software_event(PERF_COUNT_SW_DUMMY, 1), &switch_records_});
+  plans.back().attributes.context_switch = 1;
+  if (unwinder.can_time_waits())
+    plans.push_back({software_event(PERF_COUNT_SW_CPU_CLOCK, kTickNs), &wait_clocks_,
+                     Event::kOffCpu, &unwinder.program("on_wait_clock"), false});
+}
+
+std::vector<PerfEvents::Plan> PerfEvents::plan_sources() {
+  std::vector<Plan> plans;
+  if (parts_.has_on_cpu()) plans.push_back(plan_clock(parts_.period_ns, clocks_));
+  if (parts_.has_waits()) plan_waits(plans);
+  for (const auto& [event, spec] : parts_.specs) {
+    if (spec.kind->trigger == Trigger::kCounter) plans.push_back(plan_counter(event, spec));
+  }
+  if (has_probes(parts_.specs) && parts_.scope.is_family()) {
+    const LoadedProgram* marker = &parts_.unwinder.program("on_member");
+    plans.push_back({software_event(PERF_COUNT_SW_PAGE_FAULTS, 1), &others_, {}, marker});
+    // A process that is running already may have no more faults, and we do not know its number.
+    if (parts_.scope.kind == Scope::Kind::kProcesses && !is_in_first_pid_namespace())
+      plans.push_back({software_event(PERF_COUNT_SW_CONTEXT_SWITCHES, 1), &others_, {}, marker});
+  }
+  if (plans.empty()) plans.push_back({software_event(PERF_COUNT_SW_DUMMY, 1), &others_});
+  tell_of_tasks(plans.front().attributes);
+  return plans;
 }
 
 std::vector<int> PerfEvents::list_tasks() {
@@ -136,7 +176,7 @@ std::vector<int> PerfEvents::list_tasks() {
 void PerfEvents::open_rings() {
   constexpr std::size_t kAllRingsBytes = 32 << 20;
   constexpr std::size_t kSmallestBytes = 16 << 10;
-  const bool is_busy = parts_.events[bpf::OFF_CPU] || parts_.period_ns < 5'000'000;
+  const bool is_busy = is_busy_run(parts_.specs);
   const std::size_t calm_bytes = is_in_kernel_ ? 512 << 10 : 2 << 20;
   ring_bytes_ = std::clamp<std::size_t>(std::bit_floor(kAllRingsBytes / possible_cpus()), 512 << 10,
                                         is_busy ? 4 << 20 : calm_bytes);
@@ -154,7 +194,7 @@ void PerfEvents::open_rings() {
 }
 
 // Empty if the CPU is offline.
-UniqueFd PerfEvents::open_output(std::uint32_t cpu, std::uint32_t event) {
+UniqueFd PerfEvents::open_output(std::uint32_t cpu, Event event) {
   perf_event_attr attributes =
       software_event(is_in_kernel_ ? PERF_COUNT_SW_BPF_OUTPUT : PERF_COUNT_SW_DUMMY, 1);
   attributes.watermark = 1;
@@ -162,7 +202,7 @@ UniqueFd PerfEvents::open_output(std::uint32_t cpu, std::uint32_t event) {
   if (is_in_kernel_) {
     attributes.sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW;
     attributes.exclude_callchain_user = 1;
-    attributes.sample_max_stack = parts_.most_kernel_frames[event];
+    attributes.sample_max_stack = parts_.specs.at(event).most_kernel_frames;
   } else {
     attributes.exclude_kernel = 1;
   }
@@ -171,20 +211,21 @@ UniqueFd PerfEvents::open_output(std::uint32_t cpu, std::uint32_t event) {
   if (!output && errno == EOVERFLOW) {
     fail(
         "{} kernel frames are more than the sysctl kernel.perf_event_max_stack allows, which is {}",
-        parts_.most_kernel_frames[event], read_stack_limit());
+        attributes.sample_max_stack, read_stack_limit());
   }
   if (!output && errno != ENODEV) report_failure("open a perf buffer", is_in_kernel_);
   if (!output || !is_in_kernel_) return output;
-  const std::uint32_t slot = cpu * bpf::EVENTS + event;
-  const int status = parts_.unwinder.outputs().update(bytes_of(slot), bytes_of(output.get()), 0);
+  const std::uint32_t slot = cpu * bpf::EVENTS + static_cast<std::uint32_t>(event);
+  const int status =
+      parts_.unwinder.map("outputs").update(bytes_of(slot), bytes_of(output.get()), 0);
   if (status != 0) fail("cannot install a perf buffer: {}", describe_errno(-status));
   return output;
 }
 
 // False if there is no room for it.
 bool PerfEvents::open_ring(std::uint32_t cpu) {
-  for (const std::uint32_t event : {bpf::ON_CPU, bpf::OFF_CPU}) {
-    UniqueFd output = parts_.events[event] ? open_output(cpu, event) : UniqueFd();
+  for (const auto& [event, spec] : parts_.specs) {
+    UniqueFd output = open_output(cpu, event);
     if (!output) continue;
     if (!cpus_.empty() && cpus_.back() == cpu) {
       control(output, PERF_EVENT_IOC_SET_OUTPUT, rings_.back().fd(), "share a perf buffer");
@@ -198,21 +239,21 @@ bool PerfEvents::open_ring(std::uint32_t cpu) {
   return true;
 }
 
-perf_event_attr PerfEvents::make_clock(std::uint64_t period_ns) const {
-  perf_event_attr attributes = software_event(PERF_COUNT_SW_CPU_CLOCK, period_ns);
-  tell_of_tasks(attributes);
+perf_event_attr PerfEvents::copying_stacks(perf_event_attr attributes) const {
   if (is_in_kernel_) return attributes;
   constexpr std::size_t kMostStackBytes = 60 << 10;  // A record has at most 64 KiB.
   attributes.exclude_kernel = 1;
-  attributes.sample_type |= PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attributes.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
   attributes.sample_regs_user = kSampledRegisters;
   attributes.sample_stack_user = std::min(kMostStackBytes, ring_bytes_ / 8);
   return attributes;
 }
 
 // False if descriptors run short.
-bool PerfEvents::open_sources(perf_event_attr attributes, Event event,
-                              const std::vector<int>& tasks, std::vector<UniqueFd>& sources) {
+bool PerfEvents::open_sources(Plan plan, const std::vector<int>& tasks) {
+  perf_event_attr& attributes = plan.attributes;
+  attributes.enable_on_exec =
+      plan.starts_at_once && parts_.scope.kind == Scope::Kind::kCommand ? 1 : 0;
   const std::uint64_t highest_fd = descriptor_limit() / 8 * 7;  // Files of code need some too.
   attributes.disabled = 1;
   attributes.inherit = parts_.scope.is_family() ? 1 : 0;
@@ -222,15 +263,18 @@ bool PerfEvents::open_sources(perf_event_attr attributes, Event event,
                                              cgroup_ ? PERF_FLAG_PID_CGROUP : 0);
       if (!source && errno == ESRCH) break;  // The thread has just ended.
       if (source ? std::cmp_greater(source.get(), highest_fd) : errno == EMFILE) return false;
+      if (!source && attributes.type == PERF_TYPE_HARDWARE && errno != EACCES && errno != EPERM)
+        fail("event {}: this processor cannot sample it, as is usual in a virtual machine",
+             parts_.specs.at(plan.event).name);
       if (!source && errno == ENOENT && cgroup_)
         refuse("cannot open a perf event: {} lacks the perf_event controller", parts_.scope.cgroup);
       if (!source) report_failure("open a perf event", is_in_kernel_);
       control(source, PERF_EVENT_IOC_SET_OUTPUT, rings_[i].fd(), "share a perf buffer");
-      if (is_in_kernel_) {
-        control(source, PERF_EVENT_IOC_SET_BPF, parts_.unwinder.entry(event).handle(),
-                "attach the unwinder");
-      }
-      sources.push_back(std::move(source));
+      if (plan.program != nullptr)
+        control(source, PERF_EVENT_IOC_SET_BPF, plan.program->handle(), "attach the unwinder");
+      if (std::uint64_t id = 0; !is_in_kernel_ && ioctl(source.get(), PERF_EVENT_IOC_ID, &id) == 0)
+        sources_[id] = {plan.event, attributes.sample_period};
+      plan.sources->push_back(std::move(source));
     }
   }
   return true;
@@ -238,15 +282,28 @@ bool PerfEvents::open_sources(perf_event_attr attributes, Event event,
 
 void PerfEvents::start() {
   if (parts_.scope.kind == Scope::Kind::kCommand) return;
-  for (const std::vector<UniqueFd>* sources : {&clocks_, &switches_}) {
+  for (const std::vector<UniqueFd>* sources : {&clocks_, &switch_records_, &others_}) {
     for (const UniqueFd& source : *sources)
       control(source, PERF_EVENT_IOC_ENABLE, 0, "start a perf event");
   }
 }
 
 void PerfEvents::stop() {
-  for (const std::vector<UniqueFd>* sources : {&clocks_, &fine_clocks_, &switches_})
+  for (const std::vector<UniqueFd>* sources :
+       {&clocks_, &fine_clocks_, &others_, &switch_records_, &wait_clocks_})
     control_all(*sources, PERF_EVENT_IOC_DISABLE);
+}
+
+PerfSource PerfEvents::source(std::uint64_t id) const {
+  const auto found = sources_.find(id);
+  return found == sources_.end() ? PerfSource() : found->second;
+}
+
+// Even when they are disabled, switch records cost something.
+void PerfEvents::thin_waits() {
+  parts_.unwinder.map("thins_waits").update(bytes_of(0U), bytes_of(1U), 0);
+  control_all(wait_clocks_, PERF_EVENT_IOC_ENABLE);
+  switch_records_.clear();
 }
 
 // Each tells of tasks too, so one starts before the other stops.

@@ -17,6 +17,7 @@ struct Origin {
   std::int32_t pid;
   std::int32_t tid;
   std::uint64_t time_ns;
+  std::uint64_t source;  // The perf event's id.
 };
 
 // The start of a PERF_RECORD_MMAP2, which the file's path follows.

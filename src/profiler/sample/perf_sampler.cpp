@@ -76,8 +76,7 @@ void PerfSampler::handle(const PerfRecord& record) {
     case PERF_RECORD_EXIT:
       unsampled_ = std::min(unsampled_ + kForEachEnd, kMostUnsampled);
       parts_.recorder.count_tail(events_.tick_ns());
-      parts_.recorder.cancel_wait(tid);
-      return on_end(tid);
+      return on_end(tid, record.origin.time_ns);
     case PERF_RECORD_LOST: return on_loss(body.read<std::array<std::uint64_t, 2>>()[1]);
     case PERF_RECORD_THROTTLE: return parts_.recorder.suspect(Shortfall::kThrottled);
     case PERF_RECORD_SWITCH:
@@ -96,7 +95,7 @@ void PerfSampler::on_loss(std::uint64_t records) {
   parts_.recorder.suspect(events_.has_small_rings() ? Shortfall::kLockableMemory
                                                     : Shortfall::kFullBuffer);
   // The end of a wait may be among what was lost.
-  if (parts_.events[bpf::OFF_CPU]) parts_.recorder.cancel_all_waits();
+  if (parts_.has_waits()) parts_.recorder.cancel_all_waits();
 }
 
 void PerfSampler::on_map(ByteReader& body, const UniqueFd* file) {

@@ -22,13 +22,13 @@ class PerfSampler : public Sampler {
   virtual void on_start(int /*pid*/, int /*tid*/, int /*parent_tid*/) {}
   virtual void on_rename(int /*tid*/, std::string_view /*name*/, bool /*is_exec*/) {}
   virtual void on_new_code(Process& /*process*/, std::uint64_t /*address*/) {}
-  virtual void on_end(int /*tid*/) {}
+  virtual void on_end(int /*tid*/, std::uint64_t /*time_ns*/) {}
 
   // Of files and names that may soon be gone.
   void keep_up() { must_keep_up_ = true; }
 
   const SamplerParts& parts() const { return parts_; }
-  const PerfEvents& events() const { return events_; }
+  PerfEvents& events() { return events_; }
   PerfRecords& records() { return records_; }
 
  private:

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -70,7 +71,7 @@ class PtraceSampler final : public Sampler {
  public:
   explicit PtraceSampler(SamplerParts parts)
       : parts_(std::move(parts)), scanner_(parts_.scope), walker_(parts_.unwinder, parts_.tracer) {
-    if (parts_.events[bpf::ON_CPU]) parts_.recorder.suspect(Shortfall::kStopsAreRare);
+    if (parts_.has_on_cpu()) parts_.recorder.suspect(Shortfall::kStopsAreRare);
     if (parts_.scope.kind != Scope::Kind::kProcesses) return;
     for (const int pid : parts_.scope.pids) parts_.processes.get(pid).prepare_most();
   }
@@ -122,7 +123,7 @@ class PtraceSampler final : public Sampler {
     const bool is_counted = task.usage.turns != 0;
     if (is_counted && task.waits_since_turn == task.usage.turns) return;
     const bool has_run = !is_counted || task.usage.run_ns > before.run_ns;
-    if (is_counted && has_run && parts_.events[bpf::ON_CPU]) {
+    if (is_counted && has_run && parts_.has_on_cpu()) {
       // What ran while we were busy is not like what runs now.
       const std::uint64_t run_ns = task.usage.run_ns - before.run_ns;
       if (run_ns > longest_gap_ns()) parts_.recorder.suspect(Shortfall::kProfilerBusy);
@@ -131,13 +132,12 @@ class PtraceSampler final : public Sampler {
     // It is still in the call that it was last seen in.
     if (parts_.tracer.is_finishing(task.tid) && is_due(task)) return record(task, task.last_trace);
     const bool wants_sample = has_run && is_due(task) && is_fresh;
-    if (is_counted && !parts_.events[bpf::OFF_CPU] && !wants_sample) return;
+    if (is_counted && !parts_.has_waits() && !wants_sample) return;
 
     const char state = read_state(task);
-    if ((state == 'S' || state == 'D') && parts_.events[bpf::OFF_CPU])
-      return look_at_blocked(task, now_ns);
+    if ((state == 'S' || state == 'D') && parts_.has_waits()) return look_at_blocked(task, now_ns);
     end_wait(task, now_ns);
-    if (state != 'R' || !parts_.events[bpf::ON_CPU]) return;
+    if (state != 'R' || !parts_.has_on_cpu()) return;
     if (!is_counted && !counts_turns_) task.unsampled_ns = parts_.period_ns;
     if (!has_run || !is_fresh || !is_due(task)) return;
     refresh(task);
@@ -224,7 +224,7 @@ class PtraceSampler final : public Sampler {
       parts_.recorder.count(key, task.unsampled_ns / parts_.period_ns);
       task.unsampled_ns %= parts_.period_ns;
     } else {
-      parts_.recorder.begin_wait(task.tid, key, clock_ns());
+      parts_.recorder.begin_wait(task.tid, {key, clock_ns(), task.call.number == SYS_futex});
       task.waits_since_turn = task.usage.turns;
     }
   }

@@ -4,6 +4,8 @@
 #include <span>
 #include <unordered_map>
 
+#include "base/host.h"
+#include "profiler/sample/pods.h"
 #include "profiler/sample/stack_builder.h"
 
 namespace skep::profiler {
@@ -31,13 +33,27 @@ enum class Shortfall : std::uint8_t {
 // Turns traces into a profile's samples.
 class Recorder : Pinned {
  public:
-  Recorder(ByEvent<bool> events, std::uint64_t period_ns);
+  struct Wait {
+    SampleKey key;
+    std::uint64_t since_ns = 0;
+    bool is_lock = false;
+    std::uint64_t stride = 1;      // How many it stands for, if it turns out short.
+    std::uint64_t counted_ns = 0;  // In earlier profiles.
+  };
+
+  using HeldId = std::pair<std::uint64_t, std::uint64_t>;
+
+  Recorder(EventTypes events, std::uint64_t period_ns, std::uint64_t shortest_wait_ns = 0,
+           std::size_t most_moments = Timeline::kUsualBound);
 
   // It lasts until the profile is taken.
   SampleKey add_stack(const RawSample& sample);
 
   std::uint64_t period_ns() const { return profile_.period_ns; }
-  void count(SampleKey key, std::uint64_t samples);
+
+  // Times are by the monotonic clock. Each sample that is counted stands for its event's period.
+  void add(SampleKey key, Weight weight, std::uint64_t time_ns);
+  void count(SampleKey key, std::uint64_t samples, std::uint64_t time_ns = clock_ns());
   void count_lost(std::uint64_t samples) { profile_.lost += samples; }
 
   // For a source that cannot see into the kernel.
@@ -52,9 +68,14 @@ class Recorder : Pinned {
   void suspect(Shortfall cause) { suspects_.insert(cause); }
   const std::set<Shortfall>& suspects() const { return suspects_; }
 
-  // Times are by the monotonic clock. Only a wait that has begun can end.
-  void begin_wait(int tid, SampleKey key, std::uint64_t time_ns);
+  // A sample that is in every profile until it is released.
+  void hold(HeldId id, SampleKey key, Weight weight, std::uint64_t time_ns);
+  void release(HeldId id) { held_.erase(id); }
+
+  // Only a wait that has begun can end.
+  void begin_wait(int tid, Wait wait);
   void end_wait(int tid, std::uint64_t time_ns);
+  void end_wait_after(int tid, std::uint64_t waited_ns);
   void cancel_wait(int tid) { waits_.erase(tid); }
   void cancel_all_waits() { waits_.clear(); }
 
@@ -65,18 +86,16 @@ class Recorder : Pinned {
   void restart();
 
  private:
-  struct Wait {
-    SampleKey key;
-    std::uint64_t since_ns;
-    std::uint64_t seen_ns;  // An older end is of an earlier wait.
-  };
-
+  void add_wait(Wait& wait, std::uint64_t waited_ns);
   std::uint32_t add_thread(const Process& process, int tid, std::string_view name);
 
   Profile profile_;
   StackBuilder stacks_{profile_};
+  Pods pods_;
   std::uint64_t since_ns_;
+  std::uint64_t shortest_wait_ns_;
   std::unordered_map<int, Wait> waits_;
+  std::map<HeldId, Timeline::Moment> held_;
   std::uint64_t sampled_ns_ = 0;
   std::uint64_t most_in_tails_ns_ = 0;
   std::set<Shortfall> suspects_;

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "profiler/events/events.h"
 #include "profiler/sample/recorder.h"
 #include "profiler/sample/scope.h"
 #include "profiler/trace/tracer.h"
@@ -10,13 +11,15 @@ namespace skep::profiler {
 
 struct SamplerParts {
   Scope scope;
-  ByEvent<bool> events;
+  EventSpecs specs;  // As the unwinder knows them.
   std::uint64_t period_ns;
-  ByEvent<std::uint32_t> most_kernel_frames;
   Unwinder& unwinder;
   Processes& processes;
   Recorder& recorder;
   Tracer& tracer;
+
+  bool has_on_cpu() const { return specs.contains(Event::kOnCpu); }
+  bool has_waits() const { return specs.contains(Event::kOffCpu); }
 };
 
 // A source of samples. One that is not allowed fails with ErrorKind::kRefused.
@@ -30,6 +33,9 @@ class Sampler : Pinned {
   // The tracer is about to let go of every thread, though the run may go on.
   virtual void release_threads() {}
 
+  // A profile is about to be taken.
+  virtual void settle() {}
+
   // Takes no new samples.
   virtual void stop() {}
 };
@@ -37,7 +43,7 @@ class Sampler : Pinned {
 // The unwinder runs in the kernel, on perf events.
 std::unique_ptr<Sampler> make_kernel_sampler(const SamplerParts& parts);
 
-// The unwinder runs here, on the stacks that perf events copy in user code. On the CPU only.
+// The unwinder runs here, on the stacks that perf events copy in user code. It sees no waits.
 std::unique_ptr<Sampler> make_copy_sampler(const SamplerParts& parts);
 
 // The unwinder runs here, on threads that /proc shows running or blocked.

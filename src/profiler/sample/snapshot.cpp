@@ -1,6 +1,7 @@
 #include "profiler/sample/snapshot.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 
 #include "base/host.h"
 #include "profiler/sample/blocked_threads.h"
@@ -34,7 +35,7 @@ class Snapshot final : public Sampler {
   }
 
  private:
-  bool is_dump() const { return parts_.events[bpf::ON_CPU]; }
+  bool is_dump() const { return parts_.has_on_cpu(); }
 
   void look_at(int pid, int tid) {
     const char state = read_status(pid, tid).state;
@@ -44,7 +45,8 @@ class Snapshot final : public Sampler {
       left_.erase(tid);
       return;
     }
-    const auto use = [this, pid, tid](const Trace& trace) { record(pid, tid, trace); };
+    const bool is_lock = call && call->number == SYS_futex;
+    const auto use = [=, this](const Trace& trace) { record(pid, tid, trace, is_lock); };
     if (call && (is_dump() || state == 'S' || state == 'D')) {
       walk_blocked_thread(parts_, walker_, {pid, tid, *call}, use);
     } else if (is_dump()) {
@@ -63,11 +65,11 @@ class Snapshot final : public Sampler {
     return parse_status(read_proc(pid, fmt::format("task/{}/stat", tid)));
   }
 
-  void record(int pid, int tid, const Trace& trace) {
+  void record(int pid, int tid, const Trace& trace, bool is_lock = false) {
     if (left_.erase(tid) == 0) return;
     SampleKey key = parts_.recorder.add_stack(
         {parts_.processes.get(pid), tid, read_status(pid, tid).name, trace});
-    if (!is_dump()) return parts_.recorder.begin_wait(tid, key, clock_ns());
+    if (!is_dump()) return parts_.recorder.begin_wait(tid, {key, clock_ns(), is_lock});
     key.event = Event::kOnCpu;
     parts_.recorder.count(key, 1);
   }

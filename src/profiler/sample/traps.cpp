@@ -2,7 +2,8 @@
 //
 // It is a per-thread CPU clock, a perf event that counts only user time, set with O_ASYNC to send
 // the thread a signal when it overflows. The thread is traced with ptrace, so the signal puts it in
-// a signal-delivery-stop. We unwind it there, and resume it with the signal suppressed.
+// a signal-delivery-stop. We unwind it there, and resume it with the signal suppressed. Each
+// counter that is sampled is set up likewise.
 //
 // Stack copies keep coming meanwhile, and are dropped while the trap answers for the thread.
 
@@ -11,6 +12,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 
@@ -34,10 +36,13 @@ int choose_signal(int tid) {
 
 }  // namespace
 
-// The first period has a random length, so that a short life has its fair chance.
-UniqueFd Traps::open_clock(int tid, int signal) {
+// A clock's first period has a random length, so that a short life has its fair chance.
+UniqueFd Traps::open_source(const EventSpec& spec, int tid, int signal) {
+  const bool is_clock = spec.kind->trigger == Trigger::kClock;
   perf_event_attr attributes =
-      software_event(PERF_COUNT_SW_CPU_CLOCK, 1 + chance_() % parts_.period_ns);
+      is_clock ? software_event(PERF_COUNT_SW_CPU_CLOCK, 1 + chance_() % parts_.period_ns)
+               : software_event(spec.kind->perf_config, spec.period);
+  if (!is_clock) attributes.type = spec.kind->perf_type;
   attributes.exclude_kernel = attributes.disabled = 1;
   UniqueFd event = sys::open_perf_event(attributes, tid, -1);
   if (!event && errno == EMFILE) {
@@ -51,35 +56,46 @@ UniqueFd Traps::open_clock(int tid, int signal) {
   return signals ? std::move(event) : UniqueFd();
 }
 
+void Traps::control(const Clock& clock, unsigned long request) {
+  for (const auto& [event, source] : clock.events) ioctl(source.get(), request, 0);
+}
+
 void Traps::set(int pid, int tid) {
   const auto known = clocks_.find(tid);
-  if (known != clocks_.end() && (!known->second.event || parts_.tracer.has_trap(tid))) return;
+  if (known != clocks_.end() && (known->second.events.empty() || parts_.tracer.has_trap(tid)))
+    return;
   // A new thread blocks every signal for a moment, so this is asked again.
   const int signal = choose_signal(tid);
   if (signal == 0) return;
-  Clock& clock = clocks_[tid] = {open_clock(tid, signal), signal, UINT64_MAX};
-  if (!clock.event) return;
+  Clock& clock = clocks_[tid] = {{}, signal, UINT64_MAX};
+  std::vector<int> fds;
+  for (const auto& [event, spec] : parts_.specs)
+    fds.push_back((clock.events[event] = open_source(spec, tid, signal)).get());
+  if (std::ranges::count(fds, -1) != 0) return clock.events.clear();
   const auto on_stop = [this, pid, tid](Stop& stop) { this->on_stop(pid, tid, stop); };
-  if (!parts_.tracer.set_trap(tid, {signal, clock.event.get(), on_stop})) {
+  if (!parts_.tracer.set_trap(tid, {signal, fds, on_stop})) {
     const char state = parse_status(read_proc(tid, "stat")).state;
     if (state != 'Z' && state != 'X') {
       parts_.processes.images().notify(
           fmt::format("some stacks are incomplete, since we may not trace their process: {}",
                       explain_ptrace_denial()));
     }
-    clock.event = {};
+    clock.events.clear();
   } else if (suspended_ns_ == UINT64_MAX) {
     clock.since_ns = clock_ns();
-    ioctl(clock.event.get(), PERF_EVENT_IOC_ENABLE, 0);
+    control(clock, PERF_EVENT_IOC_ENABLE);
   }
 }
 
 void Traps::on_stop(int pid, int tid, Stop& stop) {
   Clock& clock = clocks_.at(tid);
   clock.unanswered = 0;
-  if (std::exchange(clock.is_first_period, false))
-    ioctl(clock.event.get(), PERF_EVENT_IOC_PERIOD, &parts_.period_ns);
-  if (suspended_ns_ == UINT64_MAX) on_trap_(pid, tid, stop);
+  const auto sprung = std::ranges::find(clock.events, stop.trap_fd,
+                                        [](const auto& each) { return each.second.get(); });
+  if (sprung == clock.events.end()) return;
+  if (sprung->first == Event::kOnCpu && std::exchange(clock.is_first_period, false))
+    ioctl(stop.trap_fd, PERF_EVENT_IOC_PERIOD, &parts_.period_ns);
+  if (suspended_ns_ == UINT64_MAX) on_trap_(pid, tid, sprung->first, stop);
 }
 
 void Traps::remove(int tid) {
@@ -96,7 +112,7 @@ bool Traps::answers_for(int tid, std::uint64_t time_ns) {
   constexpr int kFewCopies = 8;
   constexpr int kBeyondChance = 64;
   const auto found = clocks_.find(tid);
-  if (found == clocks_.end() || !found->second.event) return false;
+  if (found == clocks_.end() || found->second.events.empty()) return false;
   Clock& clock = found->second;
   if (time_ns < clock.since_ns || time_ns >= suspended_ns_) return false;
   if (++clock.unanswered == kFewCopies && has_signal(read_signal_sets(tid).blocked, clock.signal))
@@ -107,14 +123,14 @@ bool Traps::answers_for(int tid, std::uint64_t time_ns) {
 void Traps::suspend() {
   if (suspended_ns_ != UINT64_MAX) return;
   suspended_ns_ = clock_ns();
-  for (const auto& [tid, clock] : clocks_) ioctl(clock.event.get(), PERF_EVENT_IOC_DISABLE, 0);
+  for (const auto& [tid, clock] : clocks_) control(clock, PERF_EVENT_IOC_DISABLE);
 }
 
 void Traps::resume() {
   if (std::exchange(suspended_ns_, UINT64_MAX) == UINT64_MAX) return;
   for (auto& [tid, clock] : clocks_) {
     clock.since_ns = clock_ns();
-    ioctl(clock.event.get(), PERF_EVENT_IOC_ENABLE, 0);
+    control(clock, PERF_EVENT_IOC_ENABLE);
   }
 }
 

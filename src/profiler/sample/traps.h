@@ -11,7 +11,7 @@ namespace skep::profiler {
 // signal, at which it stops for us. The clock ticks only in user code, so no system call is broken.
 class Traps : Pinned {
  public:
-  using OnTrap = std::function<void(int pid, int tid, Stop& stop)>;
+  using OnTrap = std::function<void(int pid, int tid, Event event, Stop& stop)>;
 
   Traps(const SamplerParts& parts, OnTrap on_trap) : parts_(parts), on_trap_(std::move(on_trap)) {}
 
@@ -29,14 +29,15 @@ class Traps : Pinned {
 
  private:
   struct Clock {
-    UniqueFd event;  // Empty if the thread cannot have a trap.
+    std::map<Event, UniqueFd> events;  // Empty if the thread cannot have a trap.
     int signal = 0;
     std::uint64_t since_ns = 0;
     bool is_first_period = true;
     int unanswered = 0;  // Copies since its last stop.
   };
 
-  UniqueFd open_clock(int tid, int signal);
+  UniqueFd open_source(const EventSpec& spec, int tid, int signal);
+  static void control(const Clock& clock, unsigned long request);
   void on_stop(int pid, int tid, Stop& stop);
 
   const SamplerParts& parts_;

@@ -45,10 +45,14 @@ bool is_ignored(int tid, int signal) {
   return has_signal(sets.ignored, signal) || (is_mild && !has_signal(sets.caught, signal));
 }
 
-bool was_sprung(int tid, const Trap& trap, int signal) {
+// The file that has sent the signal, if it is the trap's.
+std::optional<int> find_sprung(int tid, const Trap& trap, int signal) {
   siginfo_t details{};
-  return signal == trap.signal && ptrace(PTRACE_GETSIGINFO, tid, nullptr, &details) == 0 &&
-         (details.si_code == POLL_IN || details.si_code == SI_SIGIO) && details.si_fd == trap.fd;
+  const bool is_ours = signal == trap.signal &&
+                       ptrace(PTRACE_GETSIGINFO, tid, nullptr, &details) == 0 &&
+                       (details.si_code == POLL_IN || details.si_code == SI_SIGIO) &&
+                       std::ranges::count(trap.fds, details.si_fd) != 0;
+  return is_ours ? std::optional(details.si_fd) : std::nullopt;
 }
 
 // Whether, on leaving its stop, it would take an ignored signal that was sent to its whole process.
@@ -167,7 +171,9 @@ void Tracer::on_sample_or_signal(int tid, Tracee& tracee, int status) {
       ThreadRegisters::read(tid, std::exchange(tracee.blocked_in, {}));
   if (!read) return;
   const ThreadRegisters& registers = *read;
-  const bool is_trap = is_signal_stop(status) && was_sprung(tid, tracee.trap, WSTOPSIG(status));
+  const std::optional<int> trap_fd =
+      is_signal_stop(status) ? find_sprung(tid, tracee.trap, WSTOPSIG(status)) : std::nullopt;
+  const bool is_trap = trap_fd.has_value();
   const int signal = is_signal_stop(status) && !is_trap ? WSTOPSIG(status) : 0;
   const OnStop on_interrupt = std::exchange(tracee.on_interrupt, {});
   const OnStop on_trap = is_trap ? tracee.trap.on_stop : nullptr;
@@ -180,6 +186,7 @@ void Tracer::on_sample_or_signal(int tid, Tracee& tracee, int status) {
     if (!is_needless || !resume_system_call(tid, tracee, registers, signal == 0 && !may_be_woken))
       resume(tid, signal);
   });
+  stop.trap_fd = trap_fd.value_or(-1);
   if (const OnStop& on_stop = on_interrupt ? on_interrupt : on_trap) on_stop(stop);
 }
 
@@ -219,7 +226,7 @@ void Tracer::on_transfer_stop(int tid, Tracee& tracee, int status) {
     const bool may_be_cut = result > 0 || result == -EINTR || result == kRestartIfAsked;
     const bool had_signal = std::exchange(tracee.may_be_woken, false) || has_signal_waiting(tid);
     goes_on = goes_on && (is_whole || (may_be_cut && had_signal)) && transfer.set_up_next_piece();
-  } else if (is_signal_stop(status) && !was_sprung(tid, tracee.trap, WSTOPSIG(status)) &&
+  } else if (is_signal_stop(status) && !find_sprung(tid, tracee.trap, WSTOPSIG(status)) &&
              !is_ignored(tid, WSTOPSIG(status))) {
     signal = WSTOPSIG(status);
     goes_on = false;

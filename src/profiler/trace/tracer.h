@@ -28,6 +28,7 @@ class Stop : Pinned {
   bool has_resumed() const { return !resume_; }
 
   const ThreadRegisters registers;
+  int trap_fd = -1;  // The file that has stopped it, if one has.
 
  private:
   std::function<void()> resume_;
@@ -35,10 +36,10 @@ class Stop : Pinned {
 
 using OnStop = std::function<void(Stop&)>;
 
-// A signal that a file of ours sends to a thread, and that the thread never sees.
+// A signal that some files of ours send to a thread, and that the thread never sees.
 struct Trap {
   int signal = 0;
-  int fd = -1;
+  std::vector<int> fds;
   OnStop on_stop;
 };
 

@@ -16,6 +16,7 @@
 #include "object/read_object.h"
 #include "profiler/arch/process_memory.h"
 #include "profiler/cursor.h"
+#include "profiler/process/proc_files.h"
 #include "profiler/unwind/embedded.h"
 #include "sys/host_kernel.h"
 #include "sys/perf_event.h"
@@ -66,6 +67,26 @@ Setting number(std::string name, std::uint64_t value) {
   return {std::move(name), std::to_string(value)};
 }
 
+std::string list_numbers(const ByEvent<std::uint32_t>& numbers) {
+  std::vector<std::string> texts;
+  for (const std::uint32_t each : numbers) texts.push_back(std::to_string(each));
+  return fmt::format("[{}]", join(texts, ", "));
+}
+
+LoadedProgram& program_of(LoadedObject& object, std::string_view name) {
+  return object.program(find_program(object.object(), name));
+}
+
+Map& map_of(LoadedObject& object, std::string_view name) {
+  return object.map(object.find_plan(name).value());
+}
+
+void install(LoadedObject& object, std::uint32_t slot, std::string_view name) {
+  const std::uint32_t handle = program_of(object, name).handle();
+  const int status = map_of(object, "programs").update(bytes_of(slot), bytes_of(handle), 0);
+  if (status != 0) fail("cannot install {}: {}", name, describe_errno(-status));
+}
+
 }  // namespace
 
 // A map's value can be read only whole, so on our own engines a reply comes straight to us.
@@ -82,20 +103,23 @@ EngineOptions Unwinder::engine_options(const UnwinderOptions& options) {
 
 Unwinder::Unwinder(const UnwinderOptions& options)
     : target_(find_target_files({}, KernelFile::none())),
-      engine_(make_engine(options.engine, engine_options(options), {.reads_events = false})) {
+      engine_(make_engine(options.engine, engine_options(options), {.reads_events = false})),
+      periods_(options.periods) {
   const bool in_kernel = options.engine == EngineKind::kKernel;
   // The kernel takes all of a map's memory at once, and our engines only what is written.
   const std::uint32_t scale = options.is_for_whole_system || !in_kernel ? 4 : 1;
-  const std::uint32_t thrift = options.is_for_whole_system || options.is_busy ? 1 : 4;
   const std::uint32_t cpus = in_kernel ? possible_cpus() : 1;
+  const bool has_many_samples =
+      options.is_busy ||
+      (options.is_for_whole_system && cpus * 1'000'000'000ULL > 100 * options.periods[bpf::ON_CPU]);
+  const std::uint32_t thrift = has_many_samples ? 1 : 4;
   LoadOptions load{.link = {.runs_in_kernel = in_kernel},
                    .settings = {number("prints", options.prints ? 1 : 0),
                                 number("code_address_mask", find_code_address_mask()),
-                                number("period_ns", options.period_ns),
+                                number("period_ns", options.periods[bpf::ON_CPU]),
                                 number("small_stashes_made", bpf::SMALL_STASHES / thrift),
                                 number("large_stashes_made", bpf::LARGE_STASHES / thrift),
-                                {"most_frames", fmt::format("[{}, {}]", options.most_frames[0],
-                                                            options.most_frames[1])}},
+                                {"most_frames", list_numbers(options.most_frames)}},
                    .map_sizes = {{"walks", cpus},
                                  {"outputs", cpus * bpf::EVENTS},
                                  {"small_stashes", in_kernel ? bpf::SMALL_STASHES / thrift : 1},
@@ -112,12 +136,23 @@ Unwinder::Unwinder(const UnwinderOptions& options)
     load.settings.push_back(number("saved_registers_bytes", measure_saved_registers(target_)));
     load.settings.push_back(
         number("kernel_stack_bytes", std::max<std::size_t>(16 << 10, page_bytes())));
+    // Before 5.14 it had no underscores.
+    const std::uint32_t state_at =
+        std::max(find_in_task(target_, "__state"), find_in_task(target_, "state"));
+    const std::uint32_t runtime_at = find_in_task(target_, "se.sum_exec_runtime");
+    can_time_waits_ = state_at != 0 && runtime_at != 0;
+    load.settings.push_back(number("task_state_at", state_at));
+    load.settings.push_back(number("task_runtime_at", runtime_at));
+    load.settings.push_back(number("wants_only_locks", options.wants_only_locks ? 1 : 0));
+    load.settings.push_back(number("scope", options.scope));
+    load.settings.push_back(number("own_pid", is_in_first_pid_namespace() ? getpid() : 0));
   }
-  object_.emplace(*engine_, target_, link_unwinder(), std::move(load));
-  install(bpf::REQUEST_FINISHER, in_kernel ? "finish_request" : "hand_over_trace");
+  load_ = std::move(load);
+  object_.emplace(*engine_, target_, link_unwinder(), load_);
+  install(*object_, bpf::REQUEST_FINISHER, in_kernel ? "finish_request" : "hand_over_trace");
   if (in_kernel) {
     open_doorbell();
-    install(bpf::SAMPLE_FINISHER, "finish_sample");
+    install(*object_, bpf::SAMPLE_FINISHER, "finish_sample");
   } else {
     runner_ = program("on_request")
                   .make_runner({.print = write_notice,
@@ -125,24 +160,53 @@ Unwinder::Unwinder(const UnwinderOptions& options)
                                   return memory_.try_read(address, bytes);
                                 }});
   }
-  install(bpf::NATIVE_WALKER, "walk_native");
+  install(*object_, bpf::NATIVE_WALKER, "walk_native");
   tables_.emplace(*engine_, map("pages"), map("regions"), map("rules"), map("processes"));
 }
 
-LoadedProgram& Unwinder::program(std::string_view name) {
-  return object_->program(find_program(object_->object(), name));
+LoadedProgram& Unwinder::program(std::string_view name) { return program_of(*object_, name); }
+
+Map& Unwinder::map(std::string_view name) { return map_of(*object_, name); }
+
+// A tail call stays within one type of program, so each type has its own walkers. They share all
+// maps but those of a walk, which one of another type may interrupt.
+LoadedObject& Unwinder::walkers_for(const std::string& section) {
+  const ProgramType type = classify_section(section).value_or(ProgramKind()).type;
+  if (type == ProgramType::kPerfEvent) return *object_;
+  if (const auto known = other_walkers_.find(type); known != other_walkers_.end())
+    return known->second;
+  Object object = object_->object();
+  for (Function& function : object.functions) {
+    if (function.is_program()) function.section = section;
+  }
+  LoadOptions load = load_;
+  load.shares_maps_with = {&*object_};
+  load.settings.push_back(number("keeps_events", type == ProgramType::kTracepoint ? 1 : 0));
+  LoadedObject& walkers =
+      other_walkers_.try_emplace(type, *engine_, target_, std::move(object), std::move(load))
+          .first->second;
+  for (const std::string_view name : {"programs", "walks"}) {
+    // The engine closes it.
+    walkers.use_map(walkers.find_plan(name).value(),
+                    {&engine_->create_map(map(name).spec()), [](Map* /*map*/) {}});
+  }
+  install(walkers, bpf::SAMPLE_FINISHER, "finish_sample");
+  install(walkers, bpf::NATIVE_WALKER, "walk_native");
+  for (const auto& [name, slot] : slots_) install(walkers, slot, name);
+  return walkers;
 }
 
-Map& Unwinder::map(std::string_view name) { return object_->map(object_->find_plan(name).value()); }
-
-LoadedProgram& Unwinder::entry(Event event) {
-  return program(event == Event::kOnCpu ? "on_clock" : "on_switch");
-}
-
-void Unwinder::install(std::uint32_t slot, std::string_view name) {
-  const std::uint32_t handle = program(name).handle();
-  if (const int status = map("programs").update(bytes_of(slot), bytes_of(handle), 0); status != 0)
-    fail("cannot install {}: {}", name, describe_errno(-status));
+LoadedProgram& Unwinder::entry(Event event, std::string_view name) {
+  const Object& object = object_->object();
+  if (!entries_.contains(event)) {
+    const std::string& section = object.functions[find_program(object, name)].section;
+    LoadOptions load = load_;
+    load.shares_maps_with = {&walkers_for(section)};
+    load.settings.push_back(number("this_event", static_cast<std::size_t>(event)));
+    load.settings.push_back(number("this_period", periods_.at(static_cast<std::size_t>(event))));
+    entries_.try_emplace(event, *engine_, target_, object, std::move(load));
+  }
+  return program_of(entries_.at(event), name);
 }
 
 bool Unwinder::has_walker(std::string_view program) const {
@@ -152,7 +216,8 @@ bool Unwinder::has_walker(std::string_view program) const {
 std::uint16_t Unwinder::slot_of(std::string_view program) {
   if (const auto known = slots_.find(program); known != slots_.end()) return known->second;
   const std::uint16_t slot = bpf::FIRST_FREE_SLOT + slots_.size();
-  install(slot, program);
+  install(*object_, slot, program);
+  for (auto& [type, walkers] : other_walkers_) install(walkers, slot, program);
   slots_.emplace(program, slot);
   return slot;
 }

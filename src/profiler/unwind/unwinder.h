@@ -18,7 +18,9 @@ namespace skep::profiler {
 struct UnwinderOptions {
   EngineKind engine = EngineKind::kJit;
   ByEvent<std::uint32_t> most_frames{};
-  std::uint64_t period_ns = 0;
+  ByEvent<std::uint64_t> periods{};
+  bpf::scope scope = bpf::EVERY_PROCESS;  // Of probes.
+  bool wants_only_locks = false;
   bool is_busy = false;  // Many samples may come before their tables.
   bool is_for_whole_system = false;
   bool prints = false;
@@ -53,8 +55,12 @@ class Unwinder : Pinned {
              WalkLimits limits = {});
 
   // In the kernel: what to attach to perf events, and where it writes.
-  LoadedProgram& entry(Event event);
-  Map& outputs() { return map("outputs"); }
+  LoadedProgram& program(std::string_view name);
+  Map& map(std::string_view name);
+  bool can_time_waits() const { return can_time_waits_; }
+
+  // In the kernel: an event's own copy of a program, with walkers of that program's type.
+  LoadedProgram& entry(Event event, std::string_view name);
 
   // In the kernel: walks a trace's stashed stack with the tables as they are now.
   void walk_again(Trace& trace);
@@ -62,16 +68,19 @@ class Unwinder : Pinned {
 
  private:
   EngineOptions engine_options(const UnwinderOptions& options);
-  LoadedProgram& program(std::string_view name);
-  Map& map(std::string_view name);
-  void install(std::uint32_t slot, std::string_view name);
+  LoadedObject& walkers_for(const std::string& section);
   void open_doorbell();
   Trace ask(const bpf::request& request);
 
   Target target_;
   std::unique_ptr<Engine> engine_;
   bool knows_thread_pointer_ = true;
+  bool can_time_waits_ = false;
+  ByEvent<std::uint64_t> periods_;
+  LoadOptions load_;
   std::optional<LoadedObject> object_;
+  std::map<ProgramType, LoadedObject> other_walkers_;
+  std::map<Event, LoadedObject> entries_;
   std::optional<Tables> tables_;
   std::map<std::string, std::uint16_t, std::less<>> slots_;
   Bytes reply_ = Bytes(sizeof(bpf::trace));

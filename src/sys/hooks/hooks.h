@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/unique_fd.h"
+#include "engine/bpf_kernel.h"
 #include "engine/engine.h"
 #include "uapi/structs.h"
 

@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "linux/syscall_history.h"
 #include "sys/hooks/leftovers.h"
-#include "sys/hooks/probes.h"
+#include "sys/hooks/uprobes.h"
 #include "sys/host_kernel.h"
 #include "sys/perf_event.h"
 
@@ -63,8 +63,9 @@ UniqueFd open_trace_event(const perf_event_attr& attributes, int pid) {
   return open_perf_event(attributes, pid, pid < 0 ? static_cast<int>(first_allowed_cpu()) : -1);
 }
 
-UniqueFd open_tracepoint(const std::string& folder, int pid) {
+UniqueFd open_tracepoint(const std::string& folder, int pid, bool is_inherited = false) {
   perf_event_attr attributes{};
+  attributes.inherit = is_inherited ? 1 : 0;
   attributes.type = PERF_TYPE_TRACEPOINT;
   attributes.config = read_number(folder + "/id");
   return open_trace_event(attributes, pid);
@@ -85,12 +86,17 @@ int write_probe_command(const std::string& root, bool is_in_user_space, const st
   return write(file.get(), line.data(), line.size()) < 0 ? -errno : 0;
 }
 
+std::atomic<std::uint32_t> tracefs_probes_made = 0;
+
+std::string name_tracefs_probe(const LoadedProgram& program, std::uint32_t number) {
+  return fmt::format("skep/program_{}_{}", program.id(), number);
+}
+
 Probed attach_through_tracefs(const Attaching& job, const Probe& probe, int pid) {
-  static std::atomic<std::uint32_t> count = 0;
   const std::string root = need_tracefs("legacy probes");
   if (probe.name.find_first_of(" \t\n#") != std::string::npos)
     fail("a legacy probe cannot be put in \"{}\", because of its name", probe.name);
-  const std::string event = fmt::format("skep/program_{}_{}", job.program.id(), count++);
+  const std::string event = name_tracefs_probe(job.program, tracefs_probes_made++);
   std::string line = fmt::format("{}:{} {}{}{:#x}", probe.on_return ? 'r' : 'p', event, probe.name,
                                  probe.is_in_user_space ? ':' : '+', probe.offset);
   if (probe.semaphore_offset != 0) line += fmt::format("({:#x})", probe.semaphore_offset);
@@ -103,8 +109,8 @@ Probed attach_through_tracefs(const Attaching& job, const Probe& probe, int pid)
   recorded->took_hold();
   auto both = std::make_unique<LinkGroup>();
   both->add(std::move(recorded));
-  Probed started = start_event(job, open_tracepoint(fmt::format("{}/events/{}", root, event), pid),
-                               probe.cookie);
+  const std::string folder = fmt::format("{}/events/{}", root, event);
+  Probed started = start_event(job, open_tracepoint(folder, pid), probe.cookie);
   if (started.link == nullptr) return started;
   both->add(std::move(started.link));
   return {std::move(both)};
@@ -191,6 +197,25 @@ Probed attach_probe(const Attaching& job, const Probe& probe) {
   attributes.config1 = address_of(probe.name.c_str());
   attributes.config2 = probe.offset;
   return start_event(job, open_trace_event(attributes, pid), probe.cookie);
+}
+
+// An inherited event makes the kernel put the uprobe in each child too. One of the uprobe PMU
+// cannot be inherited, since the child's would read the file's path from the child's memory.
+std::unique_ptr<Link> attach_to_family(LoadedProgram& program, const std::string& target, int pid) {
+  const std::string root = need_tracefs("inherited uprobes");
+  const std::uint32_t first = tracefs_probes_made;
+  auto links = std::make_unique<LinkGroup>();
+  links->add(program.attach({.target = target, .pid = pid, .legacy = true}));
+  for (std::uint32_t number = first; number != tracefs_probes_made; ++number) {
+    const std::string folder =
+        fmt::format("{}/events/{}", root, name_tracefs_probe(program, number));
+    if (!file_exists(folder)) continue;  // Another thread has made it, for another program.
+    for (const int thread : list_threads(pid)) {
+      if (UniqueFd event = open_tracepoint(folder, thread, true))
+        links->add(std::make_unique<EventLink>(std::move(event)));
+    }
+  }
+  return links;
 }
 
 int remove_probe_event(const std::string& event, bool is_in_user_space) {

@@ -15,6 +15,9 @@ std::string find_binary(const std::string& name, int pid);
 // Where a process has that offset of a file, each time that it has it.
 std::vector<std::uint64_t> find_addresses(int pid, const std::string& path, std::uint64_t offset);
 
+// Puts a uprobe or USDT program in a process, and in the children that it starts. It takes tracefs.
+std::unique_ptr<Link> attach_to_family(LoadedProgram& program, const std::string& target, int pid);
+
 std::unique_ptr<Link> attach_uprobe(const Attaching& job, const Probe& probe);
 
 }  // namespace skep::sys
