@@ -32,7 +32,7 @@ void use_native_file(ByteView input) {
 void use_core_file(ByteView input) {
   static profiler::Unwinder unwinder({.most_frames = {64, 64}});
   profiler::Processes processes(unwinder, [](const Message& /*notice*/) {});
-  profiler::Recorder recorder({true, false}, 1);
+  profiler::Recorder recorder(profiler::time_events(true, false, 1), 1);
   const UniqueFd file = elf::make_memory_file(input);
   sample_core_file(path_of(file), unwinder, processes, recorder);
 }

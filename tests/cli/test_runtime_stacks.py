@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from harness import Desk
-from profiling import GCC, profile
-from test_languages import INTERPRETERS, JAVAS, NODES, PAUSE
+from profiling import GCC, PAUSE, profile
+from test_languages import INTERPRETERS, JAVAS, NODES
 from test_stacks import assert_callers
 
 PYTHONS = [each for each in INTERPRETERS if Path(each).name.startswith("python")]
