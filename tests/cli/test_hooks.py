@@ -41,6 +41,8 @@ def test_a_replacement_is_verified_as_its_targets_type(desk: Desk) -> None:
     path = desk.compile("a", source, "-DEXTRA=0")
     assert "--type" in desk.skep("verify", path, status=1).stdout
     desk.skep("verify", path, "--type", "cgroup/connect4")
+    old = desk.skep("verify", path, "--type", "cgroup/connect4", "--kernel", "5.4", status=1)
+    assert "freplace came in Linux 5.6" in old.stdout
     assert "may be null" in desk.skep("verify", path, "--type", "xdp", status=1).stdout
     path = desk.compile("b", source, "-DEXTRA=2")
     assert "from 0 to 1" in desk.skep("verify", path, "--type", "cgroup/connect4", status=1).stdout

@@ -234,7 +234,7 @@ def test_the_unwinder_takes_at_most_half_of_any_kernels_budget(desk: Desk, print
         ("--core /bin/sh", "/bin/sh: it is an ELF file, but no core file"),
         ("--core /etc/passwd", "/etc/passwd: it is not an ELF file"),
         ("--max-stack 9999 -- true", "at most 2400 frames"),
-        ("--format svg -- true", "the formats are"),
+        ("--format png -- true", "the formats are"),
         ("-o no/such/folder.html -- touch ran", "no/such/folder.html"),
         ("-- ./absent", "cannot run ./absent: No such file"),
         ("--otlp collector:4317 -- touch ran", "not a URL"),

@@ -63,7 +63,7 @@ static void* echo(void* unused) {
 
 static void* hold(void* much) {
   pthread_mutex_lock(&mutex);
-  if (write(back[1], "", 1) == 1) usleep((long)much * 10000);
+  if (write(back[1], "", 1) == 1) usleep(*(int*)much * 10000);
   pthread_mutex_unlock(&mutex);
   usleep(10000);  // While it is being joined, which is no wait for a lock.
   return 0;
@@ -71,7 +71,7 @@ static void* hold(void* much) {
 
 FRAME static void locks(int much) {
   pthread_t holder;
-  pthread_create(&holder, 0, hold, (void*)(long)much);
+  pthread_create(&holder, 0, hold, &much);
   pass(there[1], back[0]);
   pthread_mutex_lock(&mutex);
   pthread_mutex_unlock(&mutex);
@@ -109,9 +109,9 @@ FRAME static void mallocs(int much) { free(kept = malloc(32 * much)); }
 #define CALLER(name, much)                               \
   FRAME static void name(void (*work)(int)) {            \
     const int is_timed = work == waits || work == storm; \
-    if (is_timed) waited[much == 1] -= now();            \
+    if (is_timed) waited[(much) == 1] -= now();          \
     work(much);                                          \
-    sink = is_timed ? waited[much == 1] += now() : 0;    \
+    sink = is_timed ? waited[(much) == 1] += now() : 0;  \
   }
 CALLER(most, 3)
 CALLER(rest, 1)

@@ -184,6 +184,7 @@ void kill_pid_usb_asyncio(int signal, int error, sigval_t address) {}
 int _printk(const char* format, ...);  // A BPF function cannot be defined so, but only declared.
 void* declare_any_arguments(void) { return _printk; }
 void do_exit(long code) {}
+int bpf_multi_func(void) { return 0; }
 void migrate_enable(void) {}
 void __rcu_read_lock(void) {}
 long __x64_sys_getpgid(struct pt_regs* registers) { return 0; }

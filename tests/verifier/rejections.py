@@ -28,10 +28,11 @@ ENDINGS = re.compile(
 )
 
 
-# Only a hand-made object leads to these, and a case is not one.
+# No case can lead to these.
 BEYOND_CASES = {
     "{} has more than {} parameters": "clang compiles no such function for own_types.bpf.c",
     "this does not lead to the start of a function": "in a case, a call's target starts a function",
+    "freplace came in Linux {}": "a case cannot name what it replaces; test_hooks.py has this",
 }
 
 

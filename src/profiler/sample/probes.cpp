@@ -71,8 +71,8 @@ Probes::Probes(const SamplerParts& parts) : parts_(parts), roots_{-1} {
   }
   if (!parts.specs.contains(Event::kAlloc)) return;
   parts.processes.images().notify(
-      "alloc traps into the kernel at every malloc and free, for a few microseconds a pair, so a "
-      "program that does little else runs tens of times slower");
+      "alloc traps into the kernel at every malloc and free, for some 10 microseconds a pair, so a "
+      "program that does little else runs hundreds of times slower");
   with_context("event alloc", [&] {
     if (parts.scope.kind != Scope::Kind::kProcesses) {
       std::optional<elf::NativeFile> libc;
