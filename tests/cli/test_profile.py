@@ -172,7 +172,8 @@ def test_a_killed_profiler_leaves_nothing_stopped(desk: Desk, shapes: Path) -> N
 @pytest.mark.parametrize("flags", ["", "-ldflags=-s", "-buildmode=pie"])
 def test_go_is_followed_across_its_stacks(desk: Desk, sampler: list[str], flags: str) -> None:
     desk.tool("go", "build", *flags.split(), "-o", "stacks", TARGETS / "stacks.go")
-    stacks = profile(desk, *sampler, "--", "./stacks")
+    # Interrupts land just after the inlined multiplication, so it gets about one sample in 200.
+    stacks = profile(desk, *sampler, "-F", "1999", "--", "./stacks", "2s")
     main = "^runtime.goexit;runtime.main;main.main;"
     assert stacks.count(main + "main.leaf;main.mix") and stacks.count(
         main + "time.Now;.*(vdso|clock_gettime)"
