@@ -1,17 +1,31 @@
 file(GLOB workloads CONFIGURE_DEPENDS workloads/*.bpf.c)
 skep_bpf_objects(skep_workloads ${workloads})
 
-foreach(source IN LISTS workloads)
-  cmake_path(GET source STEM stem)
-  add_custom_command(
-    OUTPUT ${stem}.so
-    COMMAND ${SKEP_BPF_CLANG} -O2 -fno-strict-aliasing -fPIC -shared -fvisibility=hidden ${source}
-            -o ${stem}.so
-    DEPENDS ${source} workloads/workload.h
-    VERBATIM)
-  list(APPEND native_workloads ${stem}.so)
-endforeach()
-add_custom_target(skep_native_workloads DEPENDS ${native_workloads})
+# Compiles each NAME.bpf.c as plain C, to NAME.so in the current binary folder.
+function(skep_native_twins target)
+  foreach(source IN LISTS ARGN)
+    cmake_path(GET source STEM stem)
+    set(twin ${CMAKE_CURRENT_BINARY_DIR}/${stem}.so)
+    add_custom_command(
+      OUTPUT ${twin}
+      COMMAND ${SKEP_BPF_CLANG} -O2 -fno-strict-aliasing -fPIC -shared -fvisibility=hidden -MD -MF
+              ${twin}.d ${source} -o ${twin}
+      DEPENDS ${source}
+      DEPFILE ${twin}.d
+      VERBATIM)
+    list(APPEND twins ${twin})
+  endforeach()
+  add_custom_target(${target} DEPENDS ${twins})
+endfunction()
+
+skep_native_twins(skep_native_workloads ${workloads})
+add_subdirectory(programs)
+
+add_executable(skep-bench-varied varied.cpp)
+target_link_libraries(skep-bench-varied PRIVATE skep_loader ${CMAKE_DL_LIBS})
+target_compile_definitions(skep-bench-varied PRIVATE SKEP_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
+                                                     SKEP_BUILT="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(skep-bench-varied skep_programs skep_twins skep_workloads skep_native_workloads)
 
 add_executable(skep-bench engines.cpp)
 target_link_libraries(skep-bench PRIVATE skep_loader ${CMAKE_DL_LIBS})

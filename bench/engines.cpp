@@ -11,7 +11,6 @@
 #include <cmath>
 #include <filesystem>
 #include <limits>
-#include <random>
 #include <set>
 
 #include "base/error.h"
@@ -53,8 +52,7 @@ constexpr auto kColumns = std::to_array<Column>({
     {"interpreter", EngineKind::kInterpreter, true},
 });
 
-// Each contender takes its packets in turn.
-Contender make_native(const std::string& name, const std::vector<Bytes>& packets) {
+Contender make_native(const std::string& name, const Bytes& packet) {
   struct Context {
     std::uint8_t* data;
     std::uint8_t* data_end;
@@ -63,8 +61,8 @@ Contender make_native(const std::string& name, const std::vector<Bytes>& packets
   auto* entry =
       reinterpret_cast<int (*)(Context*)>(library == nullptr ? nullptr : dlsym(library, "entry"));
   if (entry == nullptr) fail("there is no workload {}", name);
-  return {[entry, packets, bytes = Bytes(), turn = std::size_t{0}](std::uint32_t repeat) mutable {
-    bytes = packets[turn++ % packets.size()];
+  return {[entry, packet, bytes = Bytes()](std::uint32_t repeat) mutable {
+    bytes = packet;
     Context context{bytes.data(), bytes.data() + bytes.size()};
     int retval = 0;
     const std::uint64_t start_ns = clock_ns();
@@ -75,13 +73,11 @@ Contender make_native(const std::string& name, const std::vector<Bytes>& packets
 }
 
 // `owner` keeps the program's engine alive.
-Contender make_contender(std::shared_ptr<void> owner, LoadedProgram& program,
-                         const std::vector<Bytes>& packets) {
+Contender make_contender(std::shared_ptr<void> owner, LoadedProgram& program, const Bytes& packet) {
   const auto both = std::make_shared<std::pair<std::shared_ptr<void>, std::unique_ptr<Runner>>>(
       std::move(owner), program.make_runner({.cpu = first_allowed_cpu()}));
-  return {[both, packets, turn = std::size_t{0}](std::uint32_t repeat) mutable {
-    const RunResult result =
-        both->second->run({.packet = packets[turn++ % packets.size()], .repeat = repeat});
+  return {[both, packet](std::uint32_t repeat) {
+    const RunResult result = both->second->run({.packet = packet, .repeat = repeat});
     if (result.fault) fail(result.fault->message);
     return Sample{result.retval(), result.ns_per_run};
   }};
@@ -92,7 +88,7 @@ Contender make_empty_kernel_program(const Bytes& packet) {
   return make_contender(
       engine,
       engine->load(make_program("empty", ProgramType::kXdp, assemble("r0 = 1\nexit")), {}, {}),
-      {packet});
+      packet);
 }
 
 Bytes read_packet(const std::string& name) {
@@ -113,13 +109,13 @@ void take_turns(std::span<Contender> contenders) {
 // Native first, and then one for each column.
 std::vector<double> measure(const std::string& name, std::span<const Column> columns) {
   const Bytes packet = read_packet(name);
-  std::vector<Contender> contenders{make_native(name, {packet})};
+  std::vector<Contender> contenders{make_native(name, packet)};
   for (const Column& column : columns) {
     const auto workspace = std::make_shared<Workspace>(
         WorkspaceOptions{.objects = {fmt::format("{}/{}.o", SKEP_WORKLOADS, name)},
                          .engine = column.engine,
                          .engine_options = {.checked = column.checked}});
-    contenders.push_back(make_contender(workspace, workspace->load_entry("entry"), {packet}));
+    contenders.push_back(make_contender(workspace, workspace->load_entry("entry"), packet));
     if (contenders.back().run(1).retval != contenders.front().run(1).retval)
       fail("{} is wrong on {}", name, column.name);
   }
@@ -135,49 +131,6 @@ std::vector<double> measure(const std::string& name, std::span<const Column> col
   return times;
 }
 
-// Like the given packet, but of other flows, and with the words of its payload in another order.
-std::vector<Bytes> vary(const Bytes& packet) {
-  constexpr std::size_t kSource = 26;
-  constexpr std::size_t kSourcePort = 34;
-  constexpr std::size_t kPayload = 80;
-  std::mt19937 random(packet.size());
-  std::vector<Bytes> packets(4096, packet);
-  for (Bytes& each : packets) {
-    each[kSource + 3] = random();
-    each[kSourcePort + 1] = random() % 4;
-    for (std::size_t word = kPayload; word + 8 <= each.size(); word += 8)
-      std::swap_ranges(&each[word], &each[word] + 8,
-                       &each[kPayload + random() % (word - kPayload + 8) / 8 * 8]);
-  }
-  return packets;
-}
-
-// Native, unchecked and checked. Each run is timed alone, and the clock's own time is taken off.
-std::vector<double> measure_varied(const std::string& name) {
-  const std::vector<Bytes> packets = vary(read_packet(name));
-  std::vector<Contender> contenders{make_native(name, packets)};
-  for (const bool checked : {false, true}) {
-    const auto workspace = std::make_shared<Workspace>(
-        WorkspaceOptions{.objects = {fmt::format("{}/{}.o", SKEP_WORKLOADS, name)},
-                         .engine_options = {.checked = checked}});
-    contenders.push_back(make_contender(workspace, workspace->load_entry("entry"), packets));
-  }
-  contenders.push_back({[](std::uint32_t) {
-    const std::uint64_t start_ns = clock_ns();
-    return Sample{0, static_cast<double>(clock_ns() - start_ns)};
-  }});
-  for (int batch = 0; batch < kBatches / 20; ++batch) {
-    for (Contender& contender : contenders) {
-      double sum_ns = 0;
-      for (std::size_t i = 0; i < packets.size(); ++i) sum_ns += contender.run(1).ns;
-      contender.best_ns = std::min(contender.best_ns, sum_ns / static_cast<double>(packets.size()));
-    }
-  }
-  const double clock = contenders.back().best_ns;
-  return {contenders[0].best_ns - clock, contenders[1].best_ns - clock,
-          contenders[2].best_ns - clock};
-}
-
 void measure_tracing(const std::string& name) {
   enum class Tracer : std::uint8_t { kNever, kDetached, kAttached };
   std::vector<Contender> contenders;
@@ -190,7 +143,7 @@ void measure_tracing(const std::string& name) {
     if (tracer == Tracer::kDetached)
       object.program(find_program(object.object(), "on_entry"), "entry").attach({}).reset();
     if (tracer == Tracer::kAttached) workspace->attach_tracers();
-    contenders.push_back(make_contender(workspace, entry, {read_packet(name)}));
+    contenders.push_back(make_contender(workspace, entry, read_packet(name)));
   }
   take_turns(contenders);
   write_output(fmt::format(
@@ -205,11 +158,9 @@ void write_row(std::string_view label, std::span<const double> values, int decim
   flush_output();
 }
 
-void write_table(const std::set<std::string>& names, std::span<const Column> columns,
-                 std::string_view title,
-                 const std::function<std::vector<double>(const std::string&)>& time) {
+void write_table(const std::set<std::string>& names, std::span<const Column> columns) {
   std::string rule = "|---|--:|";
-  write_output(fmt::format("\n| {} | native -O2 |", title));
+  write_output("| ns a run | native -O2 |");
   for (const Column& column : columns) {
     write_output(fmt::format(" {} |", column.name));
     rule += "--:|";
@@ -217,7 +168,7 @@ void write_table(const std::set<std::string>& names, std::span<const Column> col
   write_output(fmt::format("\n{}\n", rule));
   std::vector<double> means(columns.size() + 1, 1);
   for (const std::string& name : names) {
-    const std::vector<double> times = time(name);
+    const std::vector<double> times = measure(name, columns);
     write_row(name, times, 1);
     for (std::size_t i = 0; i < times.size(); ++i)
       means[i] *= std::pow(times[i] / times[0], 1.0 / static_cast<double>(names.size()));
@@ -238,9 +189,7 @@ void run(std::set<std::string> names) {
     write_notice(fmt::format("leaving the kernel out: {}", error.what()));
     columns = columns.subspan(1);
   }
-  write_table(names, columns, "ns a run",
-              [&](const std::string& name) { return measure(name, columns); });
-  write_table(names, std::span(kColumns).subspan(1, 2), "varied traffic", measure_varied);
+  write_table(names, columns);
   measure_tracing("filter");
 }
 

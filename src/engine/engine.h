@@ -57,6 +57,14 @@ struct RunResult {
   std::uint32_t retval() const { return static_cast<std::uint32_t>(value); }
 };
 
+// One run of a batch. It holds a packet or, for a program that takes none, a context.
+struct BatchItem {
+  std::uint8_t* data = nullptr;
+  std::size_t size = 0;
+  std::size_t capacity = 0;  // Unless it is 0, `data` and `size` are set to what the run leaves.
+  std::uint64_t value = 0;   // Set to r0.
+};
+
 using PrintSink = std::function<void(std::string_view line)>;
 
 struct RunnerOptions {
@@ -70,8 +78,19 @@ struct RunnerOptions {
 // One thread's means of running a program.
 class Runner : Pinned {
  public:
+  explicit Runner(ProgramType type) : type_(type) {}
   virtual ~Runner() = default;
   virtual RunResult run(const RunInput& input) = 0;
+
+  // Runs each item as run() would, but reports no effects. Every packet gets `context`. It stops
+  // at a fault or an error, and `done` then counts the items before that one.
+  virtual std::optional<Fault> run_batch(std::span<BatchItem> items, ByteView context,
+                                         std::size_t& done);
+
+ protected:
+  std::optional<Fault> run_item(BatchItem& item, ByteView context);
+
+  const ProgramType type_;
 };
 
 // A program's attachment, which ends when this is destroyed. It must not outlive its engine.

@@ -44,4 +44,33 @@ void check_run_input(ProgramType type, const RunInput& input) {
   }
 }
 
+void refill(BatchItem& item, ByteView left) {
+  if (left.size() > item.capacity) {
+    fail("the program left {}, and there is room for {}", count_of(left.size(), "byte"),
+         item.capacity);
+  }
+  std::ranges::copy(left, item.data);
+  item.size = left.size();
+}
+
+std::optional<Fault> Runner::run_item(BatchItem& item, ByteView context) {
+  const ByteView given(item.data, item.size);
+  const bool is_packet = takes_packet(type_);
+  RunResult result = run({.packet = is_packet ? given : ByteView(),
+                          .context = is_packet || given.empty() ? context : given,
+                          .timed = false});
+  if (result.fault) return std::move(result.fault);
+  item.value = result.value;
+  if (item.capacity != 0) refill(item, is_packet ? result.packet : result.context);
+  return std::nullopt;
+}
+
+std::optional<Fault> Runner::run_batch(std::span<BatchItem> items, ByteView context,
+                                       std::size_t& done) {
+  for (done = 0; done < items.size(); ++done) {
+    if (std::optional<Fault> fault = run_item(items[done], context)) return fault;
+  }
+  return std::nullopt;
+}
+
 }  // namespace skep

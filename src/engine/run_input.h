@@ -11,4 +11,7 @@ bool takes_packet(ProgramType type);
 // Fails unless the input is one that every engine takes for a program of this type.
 void check_run_input(ProgramType type, const RunInput& input);
 
+// Gives a item that has a capacity what its run left. Fails if that does not fit.
+void refill(BatchItem& item, ByteView left);
+
 }  // namespace skep

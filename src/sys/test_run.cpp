@@ -42,9 +42,9 @@ class TestRunner final : public Runner {
  public:
   TestRunner(BpfKernel& kernel, std::shared_ptr<const LoadedProgram> program, RunnerOptions options,
              const EngineOptions& engine)
-      : kernel_(kernel),
+      : Runner(program->program().kind.type),
+        kernel_(kernel),
         program_(std::move(program)),
-        type_(program_->program().kind.type),
         cpu_(options.cpu),
         print_(std::move(options.print)) {
     if (!print_ || !is_linux(kernel)) return;
@@ -170,7 +170,6 @@ class TestRunner final : public Runner {
 
   BpfKernel& kernel_;
   std::shared_ptr<const LoadedProgram> program_;
-  ProgramType type_;
   std::uint32_t cpu_;
   PrintSink print_;
   std::optional<PrintReader> printed_;

@@ -2,6 +2,7 @@
 
 #include "engine/run_input.h"
 #include "ukernel/hooks/context.h"
+#include "ukernel/network/run.h"
 #include "ukernel/test_run.h"
 #include "ukernel/thread.h"
 #include "ukernel/world/timers.h"
@@ -32,7 +33,8 @@ class UserRunner final : public Runner {
  public:
   UserRunner(const Shared& shared, std::shared_ptr<const vm::BoundProgram> program,
              const Trampoline& trampoline, RunnerOptions options)
-      : program_(std::move(program)),
+      : Runner(program->routine(0).type),
+        program_(std::move(program)),
         entry_(program_->routine(0)),
         trampoline_(trampoline),
         takes_arguments_(takes_arguments(entry_.type)),
@@ -70,7 +72,59 @@ class UserRunner final : public Runner {
     return result;
   }
 
+  std::optional<Fault> run_batch(std::span<BatchItem> items, ByteView context,
+                                 std::size_t& done) override {
+    for (done = 0; done < items.size();) {
+      if (std::optional<Fault> fault = run_item(items[done], context)) return fault;
+      ++done;
+      const Shortcut shortcut = find_shortcut(thread_, context);
+      if (type_ == ProgramType::kXdp) {
+        run_plain<set_up_plain_frame>(items, shortcut, done);
+      } else if (takes_arguments_) {
+        run_plain<set_up_plain_context>(items, shortcut, done);
+      } else {
+        run_plain<set_up_plain_socket_buffer>(items, shortcut, done);
+      }
+      if (thread_.faulted) return thread_.take_fault();
+    }
+    return std::nullopt;
+  }
+
  private:
+  // Goes on until a fault, or an item that needs all of run().
+  template <void (*kSetUp)(Thread&, ByteView)>
+  [[gnu::noinline]] void run_plain(std::span<BatchItem> items, Shortcut shortcut,
+                                   std::size_t& done) {
+    const vm::Rcu::Section section(reader_);
+    BatchItem* item = items.data() + done;
+    for (; item != std::to_address(items.end()); ++item) {
+      if (!shortcut.takes(item->size) || has_timers()) [[unlikely]]
+        break;
+      if (thread_.network != nullptr) thread_.network->begin();
+      kSetUp(thread_, {item->data, item->size});
+      const std::uint64_t value = run_once();
+      if (thread_.faulted) [[unlikely]]
+        break;
+      item->value = value;
+      if (item->capacity != 0) [[unlikely]] {
+        done = item - items.data();
+        give_back(*item);
+      }
+    }
+    done = item - items.data();
+  }
+
+  [[gnu::noinline]] void give_back(BatchItem& item) {
+    thread_.effects.clear();
+    RunResult result{.value = item.value};
+    finish_run(thread_, result);
+    refill(item, takes_arguments_ ? result.context : result.packet);
+  }
+
+  bool has_timers() const {
+    return world_.next_deadline_ns.load(std::memory_order_relaxed) != kNever;
+  }
+
   // Tail calls go straight to the routine, and so enter past the trampoline.
   std::uint64_t run_once() {
     thread_.begin_run();

@@ -8,6 +8,7 @@
 
 #include "ukernel/effects.h"
 #include "ukernel/ethernet.h"
+#include "ukernel/hooks/context.h"
 #include "ukernel/network/hook_contexts.h"
 #include "ukernel/network/routing.h"
 
@@ -59,6 +60,13 @@ void set_up_socket(SkbContext& skb, ByteView network) {
   }
 }
 
+void place_headers(vm::PacketBuffer& buffer, std::uint64_t link_header_bytes) {
+  buffer.network_header = buffer.data + link_header_bytes;
+  buffer.head = buffer.data - kSkbHeadroomBytes;
+  buffer.transport_header = buffer.head - 1;
+  buffer.is_encapsulated = buffer.has_gso_type = false;
+}
+
 void load_socket_buffer(Thread& thread, ByteView given, std::uint64_t link_header_bytes) {
   vm::PacketBuffer& buffer = thread.buffer();
   SkbContext& skb = thread.skb();
@@ -66,10 +74,7 @@ void load_socket_buffer(Thread& thread, ByteView given, std::uint64_t link_heade
   const std::uint64_t asked = skb.data_end == 0 ? kSkbLinearBytes : skb.data_end;
   buffer.reset(given, 0, std::clamp<std::uint64_t>(asked, link_header_bytes, kSkbLinearBytes),
                skb.gso_size == 0 ? vm::kLongestSkbBytes : kMostGsoGrowth);
-  buffer.network_header = buffer.data + link_header_bytes;
-  buffer.head = buffer.data - kSkbHeadroomBytes;
-  buffer.transport_header = buffer.head - 1;
-  buffer.is_encapsulated = buffer.has_gso_type = false;
+  place_headers(buffer, link_header_bytes);
 }
 
 // Only a simulated world can have chosen a socket, and in any other it costs a lock to make one.
@@ -86,11 +91,10 @@ bool needs_socket(Thread& thread) {
   return *reads;
 }
 
-void set_up_socket_buffer(Thread& thread, ByteView given) {
+// Fills in what follows from the packet, but for its socket.
+[[gnu::always_inline]] inline void describe_packet(Thread& thread, ByteView packet) {
   vm::PacketBuffer& buffer = thread.buffer();
   SkbContext& skb = thread.skb();
-  load_socket_buffer(thread, given, ETH_HLEN);
-  const ByteView packet = buffer.bytes();
   skb.pkt_type = classify_destination(packet.first(ETH_ALEN), skb.ifindex);
   skb.protocol = classify_protocol(packet);
   if (!sees_link_header(thread.type())) {
@@ -100,6 +104,13 @@ void set_up_socket_buffer(Thread& thread, ByteView given) {
   if (skb.ifindex == 0) skb.ifindex = kLoopbackIndex;
   if (skb.wire_len == 0) skb.wire_len = buffer.size();
   skb.sk = 0;
+}
+
+void set_up_socket_buffer(Thread& thread, ByteView given) {
+  load_socket_buffer(thread, given, ETH_HLEN);
+  const ByteView packet = thread.buffer().bytes();
+  describe_packet(thread, packet);
+  SkbContext& skb = thread.skb();
   if (!needs_socket(thread)) return set_up_socket(skb, packet.subspan(ETH_HLEN));
   const std::scoped_lock lock(thread.world().mutex);
   if (sockets_of(thread).chosen == nullptr) set_up_socket(skb, packet.subspan(ETH_HLEN));
@@ -217,6 +228,32 @@ void set_up_run(Thread& thread, const RunInput& input) {
     default: set_up_socket_buffer(thread, input.packet);
   }
   thread.publish_packet();
+}
+
+Shortcut find_shortcut(Thread& thread, ByteView context) {
+  const ProgramType type = thread.type();
+  const auto up_to = [&](std::int64_t linear_bytes, std::uint64_t most_growth) {
+    return static_cast<std::size_t>(
+        std::clamp<std::int64_t>(thread.buffer().room(most_growth), 0, linear_bytes) + 1);
+  };
+  if (takes_arguments(type)) return {1, limits::kContextBytes + 1};
+  if (!context.empty() || !has_packet(thread.context_kind())) return {};
+  if (type == ProgramType::kXdp)
+    return {kEthernetHeaderBytes, up_to(kXdpFrameBytes, vm::kXdpFragmentBytes)};
+  if (type == ProgramType::kSkSkb || type == ProgramType::kFlowDissector || needs_socket(thread))
+    return {};
+  return {kEthernetHeaderBytes, up_to(kSkbLinearBytes, vm::kLongestSkbBytes)};
+}
+
+void set_up_plain_socket_buffer(Thread& thread, ByteView packet) {
+  SkbContext& skb = thread.skb();
+  static constexpr SkbContext kEmpty{};
+  std::memcpy(&skb, &kEmpty, sizeof skb);
+  thread.buffer().reset_linear(packet);
+  place_headers(thread.buffer(), ETH_HLEN);
+  describe_packet(thread, packet);
+  set_up_socket(skb, packet.subspan(ETH_HLEN));
+  thread.publish_packet_in(skb);
 }
 
 void finish_run(Thread& thread, RunResult& result) {

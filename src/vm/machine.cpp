@@ -31,28 +31,7 @@ Machine::Machine(const Registry& registry, const EngineOptions& engine, Executor
   lowest_frame = top_frame_ - std::uint64_t{kMaxFrames - 1} * kFrameStride;
   context = entry_arguments_[0] = address_of(context_memory_.data());
   cpu = on_cpu;
-}
-
-void Machine::resize_context(std::size_t bytes) {
-  if (bytes < context_size_) recent = {};
-  context_size_ = bytes;
-}
-
-void Machine::publish_packet() noexcept {
-  buffer_.note_growth();
-  packet = {buffer_.meta, buffer_.end, kFromPacket};
-  packet_data = buffer_.data;
-  const auto publish = [&](auto& fields) {
-    fields.data_meta = buffer_.meta;
-    fields.data = buffer_.data;
-    fields.data_end = buffer_.end;
-  };
-  if (context_kind_ == ContextKind::kXdp) {
-    publish(xdp());
-  } else {
-    publish(skb());
-    skb().len = buffer_.size();
-  }
+  if (has_packet(context_kind_)) packet.provenance = kFromPacket;
 }
 
 std::uint64_t Machine::call(const Routine& routine, const Arguments& arguments,

@@ -37,12 +37,29 @@ class Machine : public RunState, Pinned {
 
   PacketBuffer& buffer() { return buffer_; }
   MutableByteView context_bytes() const { return {context_memory_.data(), context_size_}; }
-  void resize_context(std::size_t bytes);
+  void resize_context(std::size_t bytes) {
+    if (bytes < context_size_) recent = {};
+    context_size_ = bytes;
+  }
   SkbContext& skb() const { return *context_memory_.data<SkbContext>(); }
   XdpContext& xdp() const { return *context_memory_.data<XdpContext>(); }
 
   // Tells the context and the checks where the packet is now.
-  void publish_packet() noexcept;
+  void publish_packet() noexcept {
+    buffer_.note_growth();
+    if (context_kind_ == ContextKind::kXdp) {
+      publish_packet_in(xdp());
+    } else {
+      publish_packet_in(skb());
+    }
+  }
+  template <typename Context>
+  void publish_packet_in(Context& fields) noexcept {
+    fields.data_meta = packet.begin = buffer_.meta;
+    fields.data = packet_data = buffer_.data;
+    fields.data_end = packet.end = buffer_.end;
+    if constexpr (std::is_same_v<Context, SkbContext>) fields.len = buffer_.size();
+  }
 
   const Arguments& entry_arguments() const { return entry_arguments_; }
   void set_bare_context_bytes(std::uint64_t bytes) {

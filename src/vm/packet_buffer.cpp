@@ -25,8 +25,6 @@ void PacketBuffer::reset(ByteView packet, std::uint64_t metadata_bytes, std::uin
   paged_bytes = meta + packet.size() - end;
 }
 
-void PacketBuffer::note_growth() { lowest_used_ = std::min({lowest_used_, meta, link_header}); }
-
 bool PacketBuffer::pull(std::uint64_t length) {
   if (length > size()) return false;
   const std::uint64_t missing = length - std::min(length, linear_size());

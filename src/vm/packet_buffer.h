@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "base/bytes.h"
 #include "base/mapping.h"
@@ -25,8 +27,26 @@ class PacketBuffer {
   void reset(ByteView packet, std::uint64_t metadata_bytes, std::uint64_t linear_bytes,
              std::uint64_t most_growth);
 
+  // The same for a linear packet with no metadata, which lies elsewhere and fits room().
+  void reset_linear(ByteView packet) {
+    const std::uint64_t start = origin();
+    // The headroom's size is a multiple of this.
+    constexpr std::uint64_t kStep = 32;
+    for (std::uint64_t wiped = start; lowest_used_ < wiped; wiped -= kStep)
+      std::memset(pointer_to(wiped - kStep), 0, kStep);
+    lowest_used_ = meta = data = link_header = start;
+    end = start + packet.size();
+    paged_bytes = 0;
+    std::memmove(pointer_to(start), packet.data(), packet.size());
+  }
+
+  // The longest packet that needs no more memory.
+  std::int64_t room(std::uint64_t most_growth) const {
+    return static_cast<std::int64_t>(memory_.size() - kHeadroom - most_growth);
+  }
+
   // Notes that the packet has grown, so that the next reset() wipes what the program wrote.
-  void note_growth();
+  void note_growth() { lowest_used_ = std::min({lowest_used_, meta, link_header}); }
 
   std::uint64_t linear_size() const { return end - data; }
   std::uint64_t size() const { return linear_size() + paged_bytes; }
