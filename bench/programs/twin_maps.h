@@ -12,7 +12,8 @@ struct step_ {
   u32 child, value;  // Each from 1.
 };
 
-// The pointers only carry constants, in their types.
+// The pointers only carry constants, in their types. A table is marked as used, since its owner
+// reads and writes it too, and so the compiler may drop no store to it.
 #define TABLE_(kind_, name, key_t, value_t, n)                              \
   static struct {                                                           \
     char (*kind)[kind_], (*capacity)[n];                                    \
@@ -25,7 +26,7 @@ struct step_ {
     value_t values[kind_ == ARRAY_ || kind_ == LPM_ ? (n) : 1];             \
     u8 lengths[kind_ == LPM_ ? (n) : 1];                                    \
     struct step_ nodes[kind_ == LPM_ ? (n) * (sizeof(key_t) - 4) : 1][256]; \
-  } name
+  } name __attribute__((used))
 #define ARRAY_MAP(name, value_t, n) TABLE_(ARRAY_, name, u32, value_t, n)
 #define HASH_MAP(name, key_t, value_t, n) TABLE_(HASH_, name, key_t, value_t, n)
 #define LRU_MAP(name, key_t, value_t, n) TABLE_(LRU_, name, key_t, value_t, n)
@@ -53,15 +54,30 @@ struct table_ {
 
 INLINE u8* slot_(struct table_ t, u32 at) { return t.slots + (u64)at * t.slot_bytes; }
 INLINE u32 after_(struct table_ t, u32 at) { return (at + 1) % (2 * t.capacity); }
+
+// A key is read eight bytes at a time. With no call to memcmp, it can stay in registers.
+INLINE u64 word_(struct table_ t, const u8* key, u32 at) {
+  return at + 8 <= t.key_bytes ? *(const u64*)(key + at) : *(const u32*)(key + at);
+}
+
 INLINE u32 home_(struct table_ t, const u8* key) {
-  return hash_words_(key, t.key_bytes) % (2 * t.capacity);
+  u64 hash = 0;
+  for (u32 at = 0; at < t.key_bytes; at += 8)
+    hash = (__builtin_rotateleft64(hash, 26) ^ word_(t, key, at)) * 0x9e3779b97f4a7c15ull;
+  return (hash >> 32) * (2 * t.capacity) >> 32;
+}
+
+INLINE int holds_(struct table_ t, const u8* slot, const u8* key) {
+  u64 difference = 0;
+  for (u32 at = 0; at < t.key_bytes; at += 8)
+    difference |= word_(t, slot + t.key_offset, at) ^ word_(t, key, at);
+  return difference == 0;
 }
 
 // Where the key is, or else where it would go.
 INLINE u32 probe_(struct table_ t, const u8* key) {
   u32 at = home_(t, key);
-  while (slot_(t, at)[0] && __builtin_memcmp(slot_(t, at) + t.key_offset, key, t.key_bytes) != 0)
-    at = after_(t, at);
+  while (slot_(t, at)[0] && !holds_(t, slot_(t, at), key)) at = after_(t, at);
   return at;
 }
 
