@@ -41,6 +41,11 @@ static inline struct flow_of_traffic numbered_flow(u32 number) {
       1024 + a % 60000, kPorts[b / 16 % 8]};
 }
 
+static inline struct flow_of_traffic answer_to(struct flow_of_traffic flow) {
+  return (struct flow_of_traffic){flow.is_ip6, flow.has_vlan, flow.proto, flow.flags,
+                                  flow.dst,    flow.src,      flow.dport, flow.sport};
+}
+
 // Writes the headers before `payload` bytes, and returns where those start.
 static inline u8* put_headers(u8* at, struct flow_of_traffic flow, u32 payload) {
   const u32 l4_bytes = flow.proto == PROTO_TCP ? sizeof(struct tcp) : sizeof(struct udp);

@@ -13,6 +13,7 @@
 #define TC(name) SEC("tc") int name(struct __sk_buff* ctx)
 #define TRACEPOINT(name, record_t) SEC("tracepoint/bench/event") int name(record_t* ctx)
 #define SETTING const volatile
+#define SUBPROGRAM OUTLINE
 
 #define ARRAY_MAP(name, value_t, n) MAP(BPF_MAP_TYPE_ARRAY, name, u32, value_t, n)
 #define PERCPU_ARRAY_MAP(name, value_t, n) MAP(BPF_MAP_TYPE_PERCPU_ARRAY, name, u32, value_t, n)
@@ -45,6 +46,9 @@
 
 // Set before loading, and so unknown to the compiler.
 #define SETTING __attribute__((used))
+
+// In C, the compiler chooses what to inline.
+#define SUBPROGRAM static
 
 #endif
 
