@@ -17,7 +17,7 @@ add_subdirectory(world)
 add_dependencies(skep_test_objects skep_world_objects)
 
 add_library(skep_test_support STATIC support/engines.cpp ukernel/helper_generator.cpp
-                                     vm/program_generator.cpp)
+                                     vm/program_generator.cpp vm/program_shapes.cpp)
 target_include_directories(skep_test_support PUBLIC .)
 target_link_libraries(skep_test_support PUBLIC skep_loader GTest::gtest)
 target_compile_definitions(skep_test_support PUBLIC SKEP_TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"

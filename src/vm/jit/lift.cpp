@@ -74,8 +74,7 @@ struct Cursor {
     Value value = 0;
     bool is_changed = false;
   };
-  std::vector<Known> known =
-      std::vector<Known>(std::size_t{kDeepestInlining + 1} * kVariablesPerFrame);
+  std::vector<Known> known;
   std::vector<std::uint32_t> changed;
 };
 
@@ -89,8 +88,9 @@ class FrameLifter {
         index_(index),
         source_(unit.program().functions[index]),
         caller_(caller),
-        depth_(caller == nullptr ? 0 : caller->depth_ + 1) {
-    f_.variable_count = std::max(f_.variable_count, (depth_ + 1) * kVariablesPerFrame);
+        depth_(caller == nullptr ? 0 : caller->depth_ + 1),
+        first_variable_(f_.variable_count) {
+    cursor.known.resize(f_.variable_count += kVariablesPerFrame);
   }
 
   // An inlined frame leaves its result in its caller's r0, and the cursor after itself.
@@ -128,7 +128,7 @@ class FrameLifter {
 
   Value get(std::uint8_t r) {
     if (r != kFrameRegister) {
-      const std::uint32_t variable = depth_ * kVariablesPerFrame + r;
+      const std::uint32_t variable = first_variable_ + r;
       Cursor::Known& known = cursor_.known[variable];
       if (known.block != cursor_.block)
         known = {cursor_.block, add({.op = Op::kGet, .imm = variable})};
@@ -143,7 +143,7 @@ class FrameLifter {
   }
 
   void set(std::uint8_t r, Value value) {
-    const std::uint32_t variable = depth_ * kVariablesPerFrame + r;
+    const std::uint32_t variable = first_variable_ + r;
     if (!cursor_.known[variable].is_changed) cursor_.changed.push_back(variable);
     cursor_.known[variable] = {cursor_.block, value, true};
     if (r == 2) callback_in_r2_.reset();
@@ -433,6 +433,7 @@ class FrameLifter {
   const Subprogram& source_;
   FrameLifter* caller_;
   std::uint32_t depth_;
+  std::uint32_t first_variable_;
   std::vector<std::uint32_t> starts_;
   BlockId first_block_ = 0;
   BlockId after_ = kNoBlock;

@@ -1,3 +1,11 @@
+// Dominators, by the Semi-NCA method of Georgiadis and Tarjan. A depth-first search numbers the
+// blocks. Going backwards, each gets its semidominator: the earliest block with a path to it
+// through later ones only. Going forwards, its immediate dominator is then the nearest dominator of
+// its parent in the search that is no later than that.
+//
+// Each block also points to one higher dominator, at distances that follow the skew binary numbers
+// (Myers, "An applicative random-access stack"), so no shape of graph makes a climb long.
+
 #include "vm/jit/analysis/cfg.h"
 
 #include <algorithm>
@@ -5,88 +13,185 @@
 #include <utility>
 
 namespace skep::jit {
+namespace {
 
-std::vector<BlockId> reverse_postorder(const Function& function) {
+using Place = GraphShape::Place;
+
+// Calls `discover(block, parent)` in preorder, and returns the reverse postorder.
+std::vector<BlockId> search(const Function& function, auto&& discover) {
+  struct Visit {
+    BlockId parent = kNoBlock;
+    std::uint32_t done = 0;
+  };
+  std::vector<Visit> visits(function.blocks.size());
   std::vector<BlockId> order;
   order.reserve(function.layout.size());
-  std::vector<bool> seen(function.blocks.size());
-  std::vector<std::pair<BlockId, std::size_t>> path{{0, 0}};
-  seen[0] = true;
-  while (!path.empty()) {
-    auto& [block, done] = path.back();
-    const std::vector<BlockId>& successors = function.blocks[block].successors;
-    if (done == successors.size()) {
+  visits[0].parent = 0;
+  discover(0, 0);
+  for (BlockId block = 0;;) {
+    const BlockList& successors = function.blocks[block].successors;
+    if (visits[block].done == successors.size()) {
       order.push_back(block);
-      path.pop_back();
-    } else if (const BlockId next = successors[done++]; !seen[next]) {
-      seen[next] = true;
-      path.emplace_back(next, 0);
+      if (block == 0) break;
+      block = visits[block].parent;
+    } else if (const BlockId next = successors[visits[block].done++];
+               visits[next].parent == kNoBlock) {
+      discover(next, block);
+      visits[next].parent = std::exchange(block, next);
     }
   }
   std::ranges::reverse(order);
   return order;
 }
 
-Cfg::Cfg(const Function& function)
-    : order_(reverse_postorder(function)),
-      rank_(function.blocks.size()),
-      idoms_(function.blocks.size(), kNoBlock),
-      edge_indices_(function.blocks.size()) {
-  for (std::uint32_t rank = 0; rank < order_.size(); ++rank) {
-    const BlockId block = order_[rank];
-    rank_[block] = rank;
-    const std::vector<BlockId>& predecessors = function.blocks[block].predecessors;
-    for (std::uint32_t index = 0; index < predecessors.size(); ++index) {
-      const BlockId from = predecessors[index];
-      edge_indices_[from][function.blocks[from].successors[0] == block ? 0 : 1] = index;
+// The nearest of a block and its dominators that is high enough.
+BlockId climb(const Place* places, BlockId block, auto&& is_high_enough) {
+  while (!is_high_enough(block))
+    block = is_high_enough(places[block].leap) ? places[block].idom : places[block].leap;
+  return block;
+}
+
+class DominatorFinder {
+ public:
+  DominatorFinder(const Function& function, GraphShape& shape)
+      : f_(function), shape_(shape), numbers_(function.blocks.size()) {
+    found_.reserve(function.layout.size());
+  }
+
+  void run() {
+    shape_.order = search(f_, [&](BlockId block, BlockId parent) {
+      const std::uint32_t number = numbers_[block] = found_.size();
+      found_.push_back({block, parent, numbers_[parent], number, number});
+    });
+    for (std::uint32_t number = found_.size(); number-- > 1;) {
+      Found& here = found_[number];
+      for (const BlockId from : f_.blocks[here.block].predecessors)
+        here.semi = std::min(here.semi, least_above(numbers_[from], number));
+      here.least = here.semi;
+    }
+    Place* places = shape_.places.data();
+    for (const Found& here : found_ | std::views::drop(1)) {
+      Place& place = places[here.block];
+      place.idom =
+          climb(places, here.parent, [&](BlockId block) { return numbers_[block] <= here.semi; });
+      const Place& above = places[place.idom];
+      const Place& far = places[above.leap];
+      place.depth = above.depth + 1;
+      const bool doubles = above.depth - far.depth == far.depth - places[far.leap].depth;
+      place.leap = doubles ? far.leap : place.idom;
     }
   }
-  find_dominators(function);
-  number_tree();
+
+ private:
+  struct Found {
+    BlockId block;
+    BlockId parent;
+    std::uint32_t ancestor;  // These three are numbers in the search.
+    std::uint32_t semi;
+    std::uint32_t least;  // Of the semidominators from here to just below `ancestor`.
+  };
+
+  // The least semidominator of a block and its ancestors after `current`. It halves the path.
+  std::uint32_t least_above(std::uint32_t number, std::uint32_t current) {
+    if (number <= current) return number;
+    std::uint32_t least = number;
+    for (; number > current; number = found_[number].ancestor) {
+      Found& here = found_[number];
+      if (here.ancestor > current) {
+        here.least = std::min(here.least, found_[here.ancestor].least);
+        here.ancestor = found_[here.ancestor].ancestor;
+      }
+      least = std::min(least, here.least);
+    }
+    return least;
+  }
+
+  const Function& f_;
+  GraphShape& shape_;
+  std::vector<std::uint32_t> numbers_;  // By block.
+  std::vector<Found> found_;
+};
+
+void number_tree(GraphShape& shape) {
+  std::vector<Place>& places = shape.places;
+  std::vector<std::uint32_t> subtree(places.size(), 1);
+  for (const BlockId block : std::views::reverse(shape.order)) {
+    if (block != 0) subtree[places[block].idom] += subtree[block];
+  }
+  // A block's children take their numbers in order, each from where the last one's subtree ended.
+  shape.tree_order.resize(shape.order.size());
+  for (std::uint32_t rank = 0; rank < shape.order.size(); ++rank) {
+    const BlockId block = shape.order[rank];
+    Place& place = places[block];
+    place.rank = rank;
+    if (block != 0) {
+      place.entered = places[place.idom].left;
+      places[place.idom].left += subtree[block];
+    }
+    place.left = place.entered + 1;
+    shape.tree_order[place.entered] = block;
+  }
+}
+
+void note_edges(const Function& function, GraphShape& shape) {
+  for (const BlockId block : shape.order) {
+    Place& place = shape.places[block];
+    const BlockList& predecessors = function.blocks[block].predecessors;
+    for (std::uint32_t index = 0; index < predecessors.size(); ++index) {
+      Place& from = shape.places[predecessors[index]];
+      const std::size_t which = function.blocks[predecessors[index]].successors[0] == block ? 0 : 1;
+      from.successors[which] = block;
+      from.edge_indices[which] = index;
+      place.is_header |= from.rank >= place.rank;
+    }
+    shape.edges += predecessors.size();
+    shape.headers += place.is_header ? 1 : 0;
+  }
+}
+
+bool has_last_shape(const Function& function) {
+  const GraphShape* shape = function.last_shape.get();
+  if (shape == nullptr || shape->places.size() != function.blocks.size()) return false;
+  std::size_t edges_in = 0;
+  std::size_t edges_out = 0;
+  for (const BlockId block : shape->order) {
+    const Place& place = shape->places[block];
+    const BlockList& successors = function.blocks[block].successors;
+    edges_in += function.blocks[block].predecessors.size();
+    edges_out += successors.size();
+    for (std::size_t i = 0; i < successors.size(); ++i) {
+      const BlockList& ways = function.blocks[successors[i]].predecessors;
+      const std::uint32_t index = place.edge_indices[i];
+      if (successors[i] != place.successors[i] || index >= ways.size() || ways[index] != block)
+        return false;
+    }
+  }
+  return edges_in == shape->edges && edges_out == shape->edges;
+}
+
+}  // namespace
+
+std::vector<BlockId> reverse_postorder(const Function& function) {
+  if (has_last_shape(function)) return function.last_shape->order;
+  return search(function, [](BlockId /*block*/, BlockId /*parent*/) {});
+}
+
+Cfg::Cfg(const Function& function) {
+  if (!has_last_shape(function)) {
+    function.last_shape.reset();
+    auto shape = std::make_shared<GraphShape>();
+    shape->places.resize(function.blocks.size());
+    DominatorFinder(function, *shape).run();
+    number_tree(*shape);
+    note_edges(function, *shape);
+    function.last_shape = std::move(shape);
+  }
+  shape_ = function.last_shape;
+  places_ = shape_->places.data();
 }
 
 BlockId Cfg::common_dominator(BlockId a, BlockId b) const {
-  while (a != b) {
-    BlockId& later = rank_[a] > rank_[b] ? a : b;
-    later = idoms_[later];
-  }
-  return a;
-}
-
-// The iterative method of Cooper, Harvey and Kennedy.
-void Cfg::find_dominators(const Function& function) {
-  idoms_[0] = 0;
-  for (bool changed = true; changed;) {
-    changed = false;
-    for (const BlockId block : order_ | std::views::drop(1)) {
-      BlockId found = kNoBlock;
-      // Last first, so that a long chain of early exits is climbed once and not once for each.
-      for (const BlockId from : std::views::reverse(function.blocks[block].predecessors)) {
-        if (idoms_[from] == kNoBlock) continue;
-        found = found == kNoBlock ? from : common_dominator(found, from);
-      }
-      changed |= std::exchange(idoms_[block], found) != found;
-    }
-  }
-}
-
-void Cfg::number_tree() {
-  std::vector<std::uint32_t> subtree(rank_.size(), 1);
-  for (const BlockId block : std::views::reverse(order_)) {
-    if (block != 0) subtree[idoms_[block]] += subtree[block];
-  }
-  // A block's children take their numbers in order, each from where the last one's subtree ended.
-  entered_.resize(rank_.size());
-  left_.resize(rank_.size());
-  tree_order_.resize(order_.size());
-  for (const BlockId block : order_) {
-    if (block != 0) {
-      entered_[block] = left_[idoms_[block]];
-      left_[idoms_[block]] += subtree[block];
-    }
-    left_[block] = entered_[block] + 1;
-    tree_order_[entered_[block]] = block;
-  }
+  return climb(places_, a, [&](BlockId block) { return dominates(block, b); });
 }
 
 }  // namespace skep::jit

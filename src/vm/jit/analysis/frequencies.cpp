@@ -17,7 +17,7 @@ bool gives_up(const Function& function, BlockId block) {
 }  // namespace
 
 float guess_probability(const Function& function, const Loops& loops, BlockId block) {
-  const std::vector<BlockId>& successors = function.blocks[block].successors;
+  const BlockList& successors = function.blocks[block].successors;
   const Node& branch = function.terminator(block);
   constexpr float kRare = 0.03F;
   if (!branch.is(Op::kBranch)) return 1;
@@ -49,7 +49,7 @@ std::vector<float> estimate_frequencies(const Function& function, const Cfg& cfg
     const Loop* loop = loops.around(block);
     frequencies[block] = std::max(reach[block], kLeast) *
                          static_cast<float>(1U << 3 * std::min(loops.depth(block), kDeepest));
-    const std::vector<BlockId>& successors = function.blocks[block].successors;
+    const BlockList& successors = function.blocks[block].successors;
     const float first = guess_probability(function, loops, block);
     for (std::size_t i = 0; i < successors.size(); ++i) {
       const BlockId next = successors[i];

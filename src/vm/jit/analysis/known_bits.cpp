@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "isa/arithmetic.h"
 
@@ -14,54 +15,62 @@ std::uint64_t bits_between(unsigned low, unsigned high) { return low_bits(high) 
 
 }  // namespace
 
-// Only a stretch of blocks with edges that go back needs more than one look.
-KnownBits::KnownBits(const Function& function, const Cfg& cfg)
-    : function_(function), possible_(function.size()) {
-  const std::vector<BlockId>& order = cfg.order();
-  for (std::size_t begin = 0, end = 0; begin < order.size(); begin = end) {
-    for (std::size_t last = begin; end <= last; ++end) {
-      for (const BlockId from : function.blocks[order[end]].predecessors)
-        last = std::max<std::size_t>(last, cfg.rank(from));
-    }
-    settle(cfg, std::span(order).subspan(begin, end - begin));
+KnownBits::KnownBits(const Function& function) : function_(function), possible_(function.size()) {}
+
+KnownBits::KnownBits(const Function& function, const Cfg& cfg) : KnownBits(function) {
+  for (const BlockId block : cfg.tree_order()) {
+    enter(cfg, block);
+    if (cfg.tree_rank(block) < settled_blocks_) continue;
+    for (const Value value : function.blocks[block].nodes)
+      possible_[value] = derive(function[value]);
   }
 }
 
-// Starts from "no bit can be set", and adds bits until nothing changes.
-void KnownBits::settle(const Cfg& cfg, std::span<const BlockId> blocks) {
+// Takes the blocks from a header to the last that goes back to one of them. It starts from "no bit
+// can be set", and adds bits until nothing changes. Later rounds see only the nodes that depend on
+// a header's phi and can still gain a bit.
+void KnownBits::settle(const Cfg& cfg, BlockId header) {
+  may_grow_.resize(function_.size());
+  unsettled_.clear();
+  settled_blocks_ = cfg.tree_rank(header);
+  for (std::uint32_t last = settled_blocks_; settled_blocks_ <= last; ++settled_blocks_) {
+    const BlockId block = cfg.tree_order()[settled_blocks_];
+    const bool is_header = cfg.is_header(block);
+    if (is_header) {
+      for (const BlockId from : function_.blocks[block].predecessors)
+        last = std::max(last, cfg.tree_rank(from));
+    }
+    for (const Value value : function_.blocks[block].nodes) {
+      const Node& node = function_[value];
+      if ((possible_[value] = derive(node)) == kAll || has_address(node.op)) continue;
+      const bool is_carried = is_header && node.is(Op::kPhi);
+      bool may_grow = is_carried;
+      for (const Value input : node.inputs) may_grow |= may_grow_[input] != 0;
+      may_grow_[value] = may_grow ? 1 : 0;
+      if (may_grow) unsettled_.push_back({value, is_carried});
+    }
+  }
   constexpr int kPatientRounds = 2;
   constexpr int kMostRounds = 10;
   bool changed = true;
-  for (int round = 0; changed; ++round) {
-    changed = false;
-    for (const BlockId block : blocks) {
-      const bool is_header =
-          std::ranges::any_of(function_.blocks[block].predecessors,
-                              [&](BlockId from) { return cfg.retreats(from, block); });
-      for (const Value value : function_.blocks[block].nodes) {
-        std::uint64_t bits = possible_[value] | derive(function_[value]);
-        if (is_header && function_[value].is(Op::kPhi)) {
-          // A counter would gain one bit a round.
-          if (round >= kPatientRounds && bits != possible_[value]) {
-            bits = bits_between(std::countr_zero(bits), bits > kLowHalf ? 64 : 32);
-          }
-          if (round >= kMostRounds) bits = kAll;
-          changed |= round == 0 || bits != possible_[value];
-        }
-        possible_[value] = bits;
+  for (int round = 1; std::exchange(changed, false); ++round) {
+    std::erase_if(unsettled_, [&](Unsettled each) {
+      std::uint64_t& known = possible_[each.value];
+      std::uint64_t bits = known | derive(function_[each.value]);
+      if (each.is_carried) {
+        // A counter would gain one bit a round.
+        if (round >= kPatientRounds && bits != known)
+          bits = bits_between(std::countr_zero(bits), bits > kLowHalf ? 64 : 32);
+        if (round >= kMostRounds) bits = kAll;
+        changed |= bits != known;
       }
-    }
+      return (known = bits) == kAll;
+    });
   }
 }
 
-std::uint64_t KnownBits::possible(Value value) const {
-  const Node& node = function_[value];
-  if (node.is(Op::kConstant)) return node.imm;
-  return value < possible_.size() ? possible_[value] : kAll;
-}
-
 void KnownBits::update(Value value) {
-  possible_.resize(function_.size(), kAll);
+  if (value >= possible_.size()) possible_.resize(function_.size() + 64, kAll);
   possible_[value] = derive(function_[value]);
 }
 
@@ -94,6 +103,7 @@ std::uint64_t KnownBits::derive_binary(const Node& node) const {
 std::uint64_t KnownBits::derive(const Node& node) const {
   if (is_binary(node.op)) return derive_binary(node) & low_bits(node.bits);
   switch (node.op) {
+    case Op::kAlias: return possible(node.imm);
     case Op::kPhi: {
       std::uint64_t bits = 0;
       for (const Value input : node.inputs) bits |= possible(input);

@@ -39,12 +39,14 @@ std::optional<std::uint64_t> count_passes(Condition stays, unsigned bits, std::u
 }  // namespace
 
 Loops::Loops(const Function& function, const Cfg& cfg)
-    : function_(function),
-      cfg_(cfg),
-      innermost_(function.blocks.size()),
-      outermost_(function.blocks.size()) {
+    : function_(function), cfg_(cfg), innermost_(function.blocks.size()) {
+  if (cfg.header_count() == 0) return;
+  outermost_.resize(function.blocks.size());
+  loops_.reserve(cfg.header_count());  // So that they never move.
+  std::vector<BlockId> pending;
   for (const BlockId header : std::views::reverse(cfg.order())) {
-    std::vector<BlockId> latches;
+    if (!cfg.is_header(header)) continue;
+    BlockList latches;
     for (const BlockId from : function.blocks[header].predecessors) {
       if (cfg.dominates(header, from)) {
         latches.push_back(from);
@@ -52,20 +54,30 @@ Loops::Loops(const Function& function, const Cfg& cfg)
         is_irreducible_ = true;
       }
     }
-    if (!latches.empty()) {
-      claim_blocks(loops_.emplace_back(Loop{.header = header, .latches = std::move(latches)}));
-    }
+    if (latches.empty()) continue;
+    loops_.push_back({.header = header, .latches = std::move(latches)});
+    claim_blocks(loops_.back(), pending);
   }
-  for (Loop& loop : std::views::reverse(loops_)) {
-    if (loop.parent != nullptr) loop.depth = loop.parent->depth + 1;
-  }
+  number_nest();
   for (Loop& loop : loops_) count_rounds(loop);
 }
 
+void Loops::number_nest() {
+  std::vector<std::uint32_t> next_inside(loops_.size());
+  std::uint32_t next_outermost = 0;
+  for (Loop& loop : std::views::reverse(loops_)) {
+    if (loop.parent != nullptr) loop.depth = loop.parent->depth + 1;
+    std::uint32_t& next =
+        loop.parent == nullptr ? next_outermost : next_inside[loop.parent - loops_.data()];
+    loop.number = std::exchange(next, next + loop.family);
+    next_inside[&loop - loops_.data()] = loop.number + 1;
+  }
+}
+
 // Goes backwards from the latches, and steps over the inner loops, which were found first.
-void Loops::claim_blocks(Loop& loop) {
+void Loops::claim_blocks(Loop& loop, std::vector<BlockId>& pending) {
   innermost_[loop.header] = outermost_[loop.header] = &loop;
-  std::vector<BlockId> pending = loop.latches;
+  for (const BlockId latch : loop.latches) pending.push_back(latch);
   while (!pending.empty()) {
     BlockId block = pending.back();
     pending.pop_back();
@@ -76,18 +88,11 @@ void Loops::claim_blocks(Loop& loop) {
       while (outermost_[top->header] != top) top = std::exchange(outermost_[top->header], &loop);
       if (top == &loop) continue;
       top->parent = outermost_[top->header] = &loop;
+      loop.family += top->family;
       block = top->header;
     }
-    const std::vector<BlockId>& predecessors = function_.blocks[block].predecessors;
-    pending.insert(pending.end(), predecessors.begin(), predecessors.end());
+    for (const BlockId from : function_.blocks[block].predecessors) pending.push_back(from);
   }
-}
-
-bool Loops::contains(const Loop& loop, BlockId block) const {
-  if (block == kNoBlock || !cfg_.dominates(loop.header, block)) return false;
-  const Loop* inner = around(block);
-  while (inner != nullptr && inner->depth > loop.depth) inner = inner->parent;
-  return inner == &loop;
 }
 
 std::optional<Induction> Loops::induction(Value phi) const {
@@ -95,6 +100,8 @@ std::optional<Induction> Loops::induction(Value phi) const {
   if (!node.is(Op::kPhi) || !around(node.block) || around(node.block)->header != node.block) {
     return std::nullopt;
   }
+  constexpr std::size_t kMostWaysIn = 64;
+  if (node.inputs.size() > kMostWaysIn) return std::nullopt;
   Induction found;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const bool from_latch =
@@ -118,7 +125,7 @@ std::optional<Induction> Loops::induction(Value phi) const {
 std::optional<std::uint64_t> Loops::rounds_allowed_by(const Loop& loop, BlockId block) const {
   const Node& branch = function_.terminator(block);
   if (!branch.is(Op::kBranch) || tests_bits(branch.condition)) return std::nullopt;
-  const std::vector<BlockId>& successors = function_.blocks[block].successors;
+  const BlockList& successors = function_.blocks[block].successors;
   const bool stays_if_taken = contains(loop, successors[0]);
   const std::optional<std::uint64_t> limit = function_.constant_of(branch.inputs[1]);
   if (!limit || stays_if_taken == contains(loop, successors[1])) return std::nullopt;
@@ -148,6 +155,10 @@ void Loops::count_rounds(Loop& loop) const {
   for (const BlockId latch : loop.latches) block = cfg_.common_dominator(block, latch);
   constexpr int kMostTests = 256;
   for (int tests = 0; tests < kMostTests; ++tests, block = cfg_.idom(block)) {
+    if (around(block) != &loop) {
+      block = around(block)->header;
+      continue;
+    }
     const std::optional<std::uint64_t> rounds = rounds_allowed_by(loop, block);
     if (rounds && (!loop.max_trip_count || *rounds < *loop.max_trip_count)) {
       loop.max_trip_count = rounds;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <vector>
 
@@ -15,11 +14,15 @@ struct Loop {
   BlockId header = 0;
   const Loop* parent = nullptr;
   std::uint32_t depth = 1;
-  std::vector<BlockId> latches;  // The blocks that go back to the header.
+  BlockList latches;  // The blocks that go back to the header.
 
   // How often the header runs for each entry, at most; absent if we cannot tell.
   std::optional<std::uint64_t> max_trip_count;
   BlockId counting_block = kNoBlock;  // Its branch leaves in that round, and in none before.
+
+  // In a preorder of the nest: its own number, and how many loops it is with those inside it.
+  std::uint32_t number = 0;
+  std::uint32_t family = 1;
 };
 
 // An induction variable: a phi of a loop's header that changes by a constant each round.
@@ -35,12 +38,15 @@ class Loops : Pinned {
   Loops(const Function& function, const Cfg& cfg);
 
   // Inner loops come before those around them.
-  const std::deque<Loop>& all() const { return loops_; }
+  const std::vector<Loop>& all() const { return loops_; }
 
   // The innermost one that holds a block, or null.
   const Loop* around(BlockId block) const { return innermost_[block]; }
   std::uint32_t depth(BlockId block) const { return around(block) ? around(block)->depth : 0; }
-  bool contains(const Loop& loop, BlockId block) const;
+  bool contains(const Loop& loop, BlockId block) const {
+    return block != kNoBlock && around(block) != nullptr &&
+           around(block)->number - loop.number < loop.family;
+  }
 
   // Whether some cycle has several entries, and so is not among the loops.
   bool is_irreducible() const { return is_irreducible_; }
@@ -48,13 +54,14 @@ class Loops : Pinned {
   std::optional<Induction> induction(Value phi) const;
 
  private:
-  void claim_blocks(Loop& loop);
+  void claim_blocks(Loop& loop, std::vector<BlockId>& pending);
+  void number_nest();
   void count_rounds(Loop& loop) const;
   std::optional<std::uint64_t> rounds_allowed_by(const Loop& loop, BlockId block) const;
 
   const Function& function_;
   const Cfg& cfg_;
-  std::deque<Loop> loops_;
+  std::vector<Loop> loops_;
   std::vector<Loop*> innermost_;
   std::vector<Loop*> outermost_;  // While the loops are found: a shortcut up from a header.
   bool is_irreducible_ = false;

@@ -129,9 +129,9 @@ Fact RangeAnalysis::counted_fact(Value phi) const {
 }
 
 void RangeAnalysis::pass_edges(BlockId block) {
-  const std::vector<BlockId>& successors = function_.blocks[block].successors;
+  const BlockList& successors = function_.blocks[block].successors;
   for (std::size_t i = 0; i < successors.size(); ++i) {
-    const std::vector<Value>& nodes = function_.blocks[successors[i]].nodes;
+    const NodeList& nodes = function_.blocks[successors[i]].nodes;
     if (!function_[nodes.front()].is(Op::kPhi)) continue;
     const std::size_t mark = undo_log_.size();
     assume_edge(block, successors[i]);

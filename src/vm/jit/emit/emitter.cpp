@@ -130,7 +130,7 @@ std::vector<Move> Emitter::edge_moves(BlockId from, std::size_t successor) const
 void Emitter::follow_edge(BlockId from, std::size_t successor) {
   const BlockId target = f_.blocks[from].successors[successor];
   // Copying a bare return is shorter than jumping to it.
-  const std::vector<Value>& nodes = f_.blocks[target].nodes;
+  const NodeList& nodes = f_.blocks[target].nodes;
   const Node& first = f_[nodes.front()];
   if (nodes.size() == 2 && first.is(Op::kPhi) && f_[nodes.back()].is(Op::kReturn)) {
     move(Location::of_register(file_.result),
@@ -143,7 +143,7 @@ void Emitter::follow_edge(BlockId from, std::size_t successor) {
 
 void Emitter::emit_branch(const Node& node) {
   const BlockId from = node.block;
-  const std::vector<BlockId>& successors = f_.blocks[from].successors;
+  const BlockList& successors = f_.blocks[from].successors;
   const auto is_bare = [&](std::size_t successor) { return edge_moves(from, successor).empty(); };
   const auto repeats = [&](std::size_t successor) {
     return cfg_.retreats(from, successors[successor]);

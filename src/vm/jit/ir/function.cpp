@@ -5,34 +5,36 @@
 
 namespace skep::jit {
 
-Value Function::add(Node node) {
-  nodes_.push_back(std::move(node));
-  return nodes_.size() - 1;
-}
+Value Function::add(Node node) { return nodes_.add(std::move(node)); }
 
 Value Function::append(BlockId block, Node node) {
   node.block = block;
-  return blocks[block].nodes.emplace_back(add(std::move(node)));
+  return blocks[block].nodes.emplace_back(nodes_.add(std::move(node)));
 }
 
 Value Function::insert_last(BlockId block, Node node) {
-  node.block = block;
-  std::vector<Value>& nodes = blocks[block].nodes;
-  return *nodes.insert(nodes.end() - 1, add(std::move(node)));
+  const Value value = append(block, std::move(node));
+  NodeList& nodes = blocks[block].nodes;
+  std::swap(nodes.end()[-2], nodes.back());
+  return value;
+}
+
+Value& Function::entry_for_constant(std::uint64_t number) {
+  return constants_.find(number, [&](Value value) { return constant_of(value) == number; });
 }
 
 Value Function::constant(std::uint64_t number) {
-  Value& value = constants_[number];
+  Value& value = entry_for_constant(number);
   if (value == 0) value = add({.op = Op::kConstant, .imm = static_cast<std::int64_t>(number)});
   return value;
 }
 
 Value Function::state(std::int64_t field) {
-  Value& value = states_[field];
-  if (!is_state(value, field)) {
-    value = add({.op = Op::kState, .imm = field, .block = 0});
-    blocks[0].nodes.insert(blocks[0].nodes.begin(), value);
+  for (const Value value : states_) {
+    if (is_state(value, field)) return value;
   }
+  const Value value = states_.emplace_back(add({.op = Op::kState, .imm = field, .block = 0}));
+  blocks[0].nodes.insert(blocks[0].nodes.begin(), value);
   return value;
 }
 
@@ -63,7 +65,7 @@ BlockId Function::split_edge(BlockId from, BlockId to) {
 
 BlockId Function::split_block(BlockId block, std::size_t place) {
   const BlockId rest = add_block();
-  std::vector<Value>& nodes = blocks[block].nodes;
+  NodeList& nodes = blocks[block].nodes;
   for (const Value value : std::span(nodes).subspan(place))
     nodes_[blocks[rest].nodes.emplace_back(value)].block = rest;
   nodes.resize(place);
@@ -92,34 +94,34 @@ void Function::replace(Value old, Value replacement) {
   nodes_[old].imm = replacement;
 }
 
-Displaced Function::displaced(Value value) const {
-  // Small enough that sums of a few cannot overflow, and still fit an instruction.
-  constexpr std::int64_t kReach = 1 << 29;
-  const Node& node = nodes_[value];
-  if (node.is(Op::kAdd) && node.bits == 64 && nodes_[node.inputs[1]].is(Op::kConstant)) {
-    const std::int64_t offset = nodes_[node.inputs[1]].imm;
-    if (offset > -kReach && offset < kReach) return {node.inputs[0], offset};
-  }
-  return {value, 0};
+// Shortens the way for the next time.
+Value Function::follow_aliases(Value value) {
+  Value end = value;
+  while (nodes_[end].is(Op::kAlias)) end = nodes_[end].imm;
+  while (value != end) value = std::exchange(nodes_[value].imm, end);
+  return end;
 }
 
 void Function::compact() {
   std::size_t live = constants_.size();
   for (const BlockId block : layout) live += blocks[block].nodes.size();
-  if (size() < live * 3 / 2 + 200) return;
-  NodeStore old = std::exchange(nodes_, {});
+  if (size() < live * 2 + 4000) return;
+  const NodeStore old = std::exchange(nodes_, {});
   std::vector<Value> numbers(old.size());
   const auto renumber = [&](Value& value) {
     while (old[value].is(Op::kAlias)) value = old[value].imm;
-    if (numbers[value] == 0) numbers[value] = add(std::move(old[value]));
+    if (numbers[value] == 0) numbers[value] = nodes_.add(std::move(old[value]));
     value = numbers[value];
   };
   add({});
   for (const BlockId block : layout) std::ranges::for_each(blocks[block].nodes, renumber);
-  for (Value value = 1; value < size(); ++value)
-    std::ranges::for_each(nodes_[value].inputs, renumber);
-  for (auto& [number, value] : constants_) value = numbers[value];
-  for (auto& [field, value] : states_) value = numbers[value];
+  constants_ = ValueTable(constants_.size());
+  for (Value value = 1; value < size(); ++value) {
+    Node& node = nodes_[value];
+    std::ranges::for_each(node.inputs, renumber);
+    if (node.is(Op::kConstant) && node.block == kNoBlock) entry_for_constant(node.imm) = value;
+  }
+  for (Value& value : states_) value = numbers[value];
 }
 
 std::vector<std::uint32_t> Function::count_uses() const {
@@ -128,18 +130,6 @@ std::vector<std::uint32_t> Function::count_uses() const {
     for (const Value input : node.inputs) ++uses[input];
   });
   return uses;
-}
-
-BlockEditor::BlockEditor(Function& function, BlockId block)
-    : function_(function),
-      block_(block),
-      old_nodes_(std::exchange(function.blocks[block].nodes, {})) {
-  function.blocks[block].nodes.reserve(old_nodes_.size());
-}
-
-void BlockEditor::keep(Value value) {
-  function_[value].block = block_;
-  function_.blocks[block_].nodes.push_back(value);
 }
 
 }  // namespace skep::jit

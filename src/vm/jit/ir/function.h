@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
 #include "vm/jit/ir/condition.h"
-#include "vm/jit/ir/inputs.h"
 #include "vm/jit/ir/ops.h"
+#include "vm/jit/ir/small_vector.h"
+#include "vm/jit/ir/value_table.h"
 #include "vm/jit/ir/vector_step.h"
 #include "vm/run_state.h"
 
@@ -16,6 +17,10 @@ namespace skep::jit {
 
 // An index into a Function. Block 0 is the entry.
 using BlockId = std::uint32_t;
+
+using Inputs = SmallVector<Value, 4>;
+using NodeList = SmallVector<Value, 7>;
+using BlockList = SmallVector<BlockId, 3>;
 
 inline constexpr BlockId kNoBlock = ~0U;
 inline constexpr std::uint64_t kLowHalf = 0xffff'ffff;
@@ -30,14 +35,14 @@ struct Node {
   std::uint32_t bytes = 0;
   std::uint32_t detail = 0;
   std::uint8_t index_shift = 0;
-  bool sign_extends = false;
-  bool writes = false;
-  bool expects_packet = false;  // A check whose provenance is always the packet.
-  bool trusted = false;         // A helper's arguments, or a load's address, need no more checks.
-  bool fused = false;     // A load that lies in no block: its one user takes it as an operand.
-  bool is_rare = false;   // A branch that is known to be seldom taken.
-  std::uint8_t area = 0;  // Loads and stores in different areas never overlap, unless one is 0.
-  bool tracks = false;    // A load, store, call or return may carry a pointer that is needed.
+  bool sign_extends : 1 = false;
+  bool writes : 1 = false;
+  bool expects_packet : 1 = false;  // A check whose provenance is always the packet.
+  bool trusted : 1 = false;  // A helper's arguments, or a load's address, need no more checks.
+  bool fused : 1 = false;    // A load that lies in no block: its one user takes it as an operand.
+  bool is_rare : 1 = false;  // A branch that is known to be seldom taken.
+  std::uint8_t area = 0;     // Loads and stores in different areas never overlap, unless one is 0.
+  bool tracks = false;       // A load, store, call or return may carry a pointer that is needed.
   VectorStep vector;
   vm::Site site = 0;
   BlockId block = kNoBlock;
@@ -80,9 +85,9 @@ constexpr std::int64_t argument_provenance(std::size_t argument) {
 }  // namespace state
 
 struct Block {
-  std::vector<Value> nodes;  // Phis first, and a jump, branch or return last.
-  std::vector<BlockId> predecessors;
-  std::vector<BlockId> successors;  // Never the same one twice.
+  NodeList nodes;  // Phis first, and a jump, branch or return last.
+  BlockList predecessors;
+  BlockList successors;  // Never the same one twice.
 };
 
 // A value as another plus a constant, in 64 bits.
@@ -94,20 +99,24 @@ struct Displaced {
 // Nodes by number, in chunks that never move.
 class NodeStore {
  public:
-  Node& operator[](Value value) { return chunks_[value / kChunk][value % kChunk]; }
-  const Node& operator[](Value value) const { return chunks_[value / kChunk][value % kChunk]; }
+  [[gnu::always_inline]] Node& operator[](Value value) const {
+    return chunks_[value / kChunk]->at(value % kChunk);
+  }
   std::size_t size() const { return size_; }
 
-  void push_back(Node node) {
-    if (size_++ % kChunk == 0) chunks_.emplace_back().reserve(kChunk);
-    chunks_.back().push_back(std::move(node));
+  Value add(Node&& node) {
+    if (size_ % kChunk == 0) chunks_.push_back(std::make_unique<std::array<Node, kChunk>>());
+    (*this)[size_] = std::move(node);
+    return size_++;
   }
 
  private:
   static constexpr std::size_t kChunk = 128;
-  std::vector<std::vector<Node>> chunks_;
-  std::size_t size_ = 0;
+  std::vector<std::unique_ptr<std::array<Node, kChunk>>> chunks_;
+  Value size_ = 0;
 };
+
+struct GraphShape;
 
 // One native function: a BPF function and those inlined into it.
 class Function {
@@ -115,8 +124,8 @@ class Function {
   Function() { add({}); }
 
   // References to nodes stay valid as more are added.
-  Node& operator[](Value value) { return nodes_[value]; }
-  const Node& operator[](Value value) const { return nodes_[value]; }
+  [[gnu::always_inline]] Node& operator[](Value value) { return nodes_[value]; }
+  [[gnu::always_inline]] const Node& operator[](Value value) const { return nodes_[value]; }
   std::size_t size() const { return nodes_.size(); }
 
   // Adds a node that lies in no block yet.
@@ -153,25 +162,35 @@ class Function {
 
   void replace(Value old, Value replacement);
   void remove(Value value) { nodes_[value] = {}; }
-  Value resolve(Value value) const {
-    while (nodes_[value].is(Op::kAlias)) value = nodes_[value].imm;
-    return value;
+  [[gnu::always_inline]] Value resolve(Value value) {
+    return nodes_[value].is(Op::kAlias) ? follow_aliases(value) : value;
   }
-  void resolve_inputs(Node& node) const {
+  [[gnu::always_inline]] void resolve_inputs(Node& node) {
     for (Value& input : node.inputs) input = resolve(input);
   }
 
-  std::optional<std::uint64_t> constant_of(Value value) const {
-    if (!nodes_[value].is(Op::kConstant)) return std::nullopt;
-    return nodes_[value].imm;
+  [[gnu::always_inline]] std::optional<std::uint64_t> constant_of(Value value) const {
+    const Node& node = nodes_[value];
+    if (!node.is(Op::kConstant)) return std::nullopt;
+    return node.imm;
   }
-  Displaced displaced(Value value) const;
+  [[gnu::always_inline]] Displaced displaced(Value value) const {
+    // Small enough that sums of a few cannot overflow, and still fit an instruction.
+    constexpr std::int64_t kReach = 1 << 29;
+    const Node& node = nodes_[value];
+    if (node.is(Op::kAdd) && node.bits == 64) {
+      const Node& offset = nodes_[node.inputs[1]];
+      if (offset.is(Op::kConstant) && offset.imm > -kReach && offset.imm < kReach)
+        return {node.inputs[0], offset.imm};
+    }
+    return {value, 0};
+  }
   bool is_state(Value value, std::int64_t field) const {
     return nodes_[value].is(Op::kState) && nodes_[value].imm == field;
   }
 
   // How many inlined frames deep, if this is a frame's r10.
-  std::optional<std::int64_t> frame_depth(Value value) const {
+  [[gnu::always_inline]] std::optional<std::int64_t> frame_depth(Value value) const {
     if (nodes_[value].is(Op::kInlinedFrame)) return nodes_[value].imm;
     return is_state(value, state::kFrame) ? std::optional<std::int64_t>(0) : std::nullopt;
   }
@@ -200,19 +219,31 @@ class Function {
   std::uint32_t variable_count = 0;
   bool is_entry_point = false;
 
+  // What the last Cfg found. The next one uses it again if no edge has changed.
+  mutable std::shared_ptr<const GraphShape> last_shape;
+
  private:
+  Value follow_aliases(Value value);
+  Value& entry_for_constant(std::uint64_t number);
+
   NodeStore nodes_;
-  std::unordered_map<std::uint64_t, Value> constants_;
-  std::unordered_map<std::int64_t, Value> states_;
+  ValueTable constants_{16};
+  std::vector<Value> states_;
 };
 
 // Remakes one block's list of nodes: a pass keeps the old ones that it wants, and adds new ones.
 class BlockEditor {
  public:
-  BlockEditor(Function& function, BlockId block);
+  BlockEditor(Function& function, BlockId block) : function_(function), block_(block) {
+    old_nodes_.append(function.blocks[block].nodes);
+    function.blocks[block].nodes.clear();
+  }
 
-  const std::vector<Value>& old_nodes() const { return old_nodes_; }
-  void keep(Value value);
+  std::span<const Value> old_nodes() const { return old_nodes_; }
+  [[gnu::always_inline]] void keep(Value value) {
+    function_[value].block = block_;
+    function_.blocks[block_].nodes.push_back(value);
+  }
   Value add(Node node) { return function_.append(block_, std::move(node)); }
   Value add(Op op, Value a, Value b) { return add({.op = op, .inputs = {a, b}}); }
   Value add_with_constant(Op op, Value a, std::uint64_t b) {
@@ -222,7 +253,7 @@ class BlockEditor {
  private:
   Function& function_;
   BlockId block_;
-  std::vector<Value> old_nodes_;
+  SmallVector<Value, 15> old_nodes_;
 };
 
 }  // namespace skep::jit

@@ -1,114 +1,114 @@
-// Construction of static single assignment (SSA) form, by the method of Cytron and others: phis go
-// on the iterated dominance frontier of a variable's assignments, and a walk of the dominator tree
-// then knows each variable's current value. It is semi-pruned: a variable that never crosses a
-// block's boundary gets no phi.
+// Construction of static single assignment (SSA) form. Within a block, a read takes the last
+// assignment's value. For the others, PhiPlacer says where each variable needs phis, and which
+// assignment or phi reaches each block.
 //
 // A later pass that copies or adds blocks need not place phis itself. It can use new variables,
-// with kSet and kGet, and call this again.
+// with kSet and kGet, and call this again. It must set each on every path to a kGet.
 
 #include <utility>
 
-#include "vm/jit/analysis/cfg.h"
+#include "vm/jit/analysis/phi_placer.h"
 #include "vm/jit/passes/passes.h"
 
 namespace skep::jit {
 namespace {
 
-using BlockLists = std::vector<std::vector<BlockId>>;
+class SsaBuilder {
+ public:
+  explicit SsaBuilder(Function& function)
+      : f_(function),
+        cfg_(function),
+        placer_(function, cfg_),
+        writes_(function.variable_count),
+        reads_(function.variable_count),
+        new_phis_(function.blocks.size()),
+        written_(function.blocks.size()),
+        joined_(function.blocks.size()) {}
 
-BlockLists find_frontiers(const Function& f, const Cfg& cfg) {
-  BlockLists frontiers(f.blocks.size());
-  for (const BlockId join : f.layout) {
-    for (BlockId block : f.blocks[join].predecessors) {
-      for (; block != cfg.idom(join); block = cfg.idom(block)) {
-        if (!frontiers[block].empty() && frontiers[block].back() == join) break;
-        frontiers[block].push_back(join);
-      }
+  void run() {
+    for (const BlockId block : f_.layout)
+      f_.blocks[block].nodes.erase_if([&](Value value) { return take_access(block, value); });
+    for (std::uint32_t variable = std::exchange(f_.variable_count, 0); variable-- > 0;) {
+      if (!reads_.is_empty(variable)) convert(variable);
+    }
+    for (const BlockId block : f_.layout) {
+      if (new_phis_.is_empty(block)) continue;
+      SmallVector<Value, 15> phis;
+      for (const Value phi : new_phis_[block]) phis.push_back(phi);
+      NodeList& nodes = f_.blocks[block].nodes;
+      nodes.insert(nodes.begin(), phis.begin(), phis.end());
     }
   }
-  return frontiers;
-}
 
-// By variable. One that is never read in a block that did not just set it gets no list.
-BlockLists find_assignments(const Function& f) {
-  BlockLists assignments(f.variable_count);
-  std::vector<bool> crosses_blocks(f.variable_count);
-  f.for_each_node([&](Value, const Node& node) {
-    if (!node.is(Op::kGet) && !node.is(Op::kSet)) return;
-    std::vector<BlockId>& blocks = assignments[node.imm];
-    if (!blocks.empty() && blocks.back() == node.block) return;
-    if (node.is(Op::kSet)) blocks.push_back(node.block);
-    if (node.is(Op::kGet)) crosses_blocks[node.imm] = true;
-  });
-  for (std::size_t variable = 0; variable < assignments.size(); ++variable) {
-    if (!crosses_blocks[variable]) assignments[variable].clear();
-  }
-  return assignments;
-}
+ private:
+  struct Access {
+    BlockId block;
+    Value value;
+  };
 
-// Returns the new phis of each block. Their `imm` is their variable.
-std::vector<std::vector<Value>> place_phis(Function& f, const Cfg& cfg) {
-  const BlockLists frontiers = find_frontiers(f, cfg);
-  BlockLists assignments = find_assignments(f);
-  std::vector<std::vector<Value>> phis(f.blocks.size());
-  for (std::int64_t variable = 0; variable < std::ssize(assignments); ++variable) {
-    std::vector<BlockId>& pending = assignments[variable];
-    while (!pending.empty()) {
-      const BlockId block = pending.back();
-      pending.pop_back();
-      for (const BlockId join : frontiers[block]) {
-        if (!phis[join].empty() && f[phis[join].back()].imm == variable) continue;
-        phis[join].push_back(f.add({.op = Op::kPhi,
-                                    .inputs = Inputs(f.blocks[join].predecessors.size()),
-                                    .imm = variable,
-                                    .block = join}));
-        pending.push_back(join);
-      }
+  // Returns whether the node reads or writes a variable.
+  bool take_access(BlockId block, Value value) {
+    Node& node = f_[value];
+    if (!node.is(Op::kGet) && !node.is(Op::kSet)) return false;
+    const bool was_set = !writes_.is_empty(node.imm) && writes_.newest(node.imm).block == block;
+    if (node.is(Op::kSet)) {
+      if (!was_set) writes_.add(node.imm, {});
+      writes_.newest(node.imm) = {block, node.inputs[0]};
+      node.op = Op::kRemoved;
+    } else if (was_set) {
+      f_.replace(value, writes_.newest(node.imm).value);
+    } else {
+      reads_.add(node.imm, {block, value});
     }
+    return true;
   }
-  return phis;
-}
+
+  void convert(std::uint32_t variable) {
+    writers_.clear();
+    readers_.clear();
+    for (const Access write : writes_[variable])
+      written_[writers_.emplace_back(write.block)] = write.value;
+    for (const Access read : reads_[variable]) readers_.push_back(read.block);
+    const std::span<const BlockId> joins = placer_.place(writers_, readers_);
+    for (const BlockId join : joins)
+      new_phis_.add(join, joined_[join] = f_.add({.op = Op::kPhi, .block = join}));
+    for (const BlockId join : joins) {
+      const BlockList& predecessors = f_.blocks[join].predecessors;
+      Inputs& inputs = f_[joined_[join]].inputs;
+      inputs.resize(predecessors.size());
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        inputs[i] = value_of(placer_.at_end(predecessors[i]));
+    }
+    for (const Access read : reads_[variable])
+      f_.replace(read.value, value_of(placer_.at_start(read.block)));
+    written_[0] = 0;
+  }
+
+  // Only a path that no run can take leaves a variable unset.
+  Value value_of(PhiPlacer::Source source) {
+    const Value value = source.is_phi ? joined_[source.block] : written_[source.block];
+    return value != 0 ? value : f_.constant(0);
+  }
+
+  Function& f_;
+  Cfg cfg_;
+  PhiPlacer placer_;
+  Lists<Access> writes_;  // By variable: each block's last.
+  Lists<Access> reads_;   // By variable: those that come before any write in their block.
+  Lists<Value> new_phis_;
+
+  // Of the variable in hand.
+  std::vector<BlockId> writers_;
+  std::vector<BlockId> readers_;
+  std::vector<Value> written_;  // By block, as is the next.
+  std::vector<Value> joined_;
+};
 
 }  // namespace
 
 void build_ssa(Function& function) {
-  dce(function);
-  const Cfg cfg(function);
-  const std::vector<std::vector<Value>> phis = place_phis(function, cfg);
-
-  std::vector<Value> current(function.variable_count, function.constant(0));
-  std::vector<std::pair<std::size_t, Value>> undo_log;
-  std::vector<std::size_t> marks;
-  const auto assign = [&](std::size_t variable, Value value) {
-    undo_log.emplace_back(variable, std::exchange(current[variable], value));
-  };
-  const auto enter = [&](BlockId id) {
-    marks.push_back(undo_log.size());
-    Block& block = function.blocks[id];
-    for (const Value phi : phis[id]) assign(function[phi].imm, phi);
-    for (const Value value : block.nodes) {
-      const Node& node = function[value];
-      if (node.is(Op::kGet)) {
-        function.replace(value, current[node.imm]);
-      } else if (node.is(Op::kSet)) {
-        assign(node.imm, function.resolve(node.inputs[0]));
-        function.remove(value);
-      }
-    }
-    block.nodes.insert(block.nodes.begin(), phis[id].begin(), phis[id].end());
-    for (std::size_t i = 0; i < block.successors.size(); ++i) {
-      for (const Value phi : phis[block.successors[i]]) {
-        function[phi].inputs[cfg.edge_index(id, i)] = current[function[phi].imm];
-      }
-    }
-  };
-  cfg.walk(enter, [&](BlockId /*block*/) {
-    for (; undo_log.size() > marks.back(); undo_log.pop_back()) {
-      current[undo_log.back().first] = undo_log.back().second;
-    }
-    marks.pop_back();
-  });
-  function.variable_count = 0;
+  simplify_cfg(function);
+  SsaBuilder(function).run();
   dce(function);
   function.compact();
 }

@@ -8,6 +8,7 @@
 //   4. Join each block to its only successor, if it is that block's only predecessor.
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "vm/jit/analysis/cfg.h"
@@ -17,14 +18,21 @@ namespace skep::jit {
 namespace {
 
 void drop_dead_edges(Function& f, const std::vector<BlockId>& reachable) {
-  std::vector<bool> is_live(f.blocks.size());
-  for (const BlockId block : reachable) is_live[block] = true;
-  std::erase_if(f.layout, [&](BlockId block) { return !is_live[block]; });
+  std::size_t edges_in = 0;
+  std::size_t edges_out = 0;
+  for (const BlockId block : reachable) {
+    edges_in += f.blocks[block].predecessors.size();
+    edges_out += f.blocks[block].successors.size();
+  }
+  if (edges_in == edges_out && reachable.size() == f.layout.size()) return;
+  std::vector<std::uint8_t> is_live(f.blocks.size());
+  for (const BlockId block : reachable) is_live[block] = 1;
+  std::erase_if(f.layout, [&](BlockId block) { return is_live[block] == 0; });
 
   for (const BlockId block : f.layout) {
     Block& here = f.blocks[block];
     const auto is_dead = [&](BlockId from) {
-      return !is_live[from] || std::ranges::count(f.blocks[from].successors, block) == 0;
+      return is_live[from] == 0 || std::ranges::count(f.blocks[from].successors, block) == 0;
     };
     if (std::ranges::none_of(here.predecessors, is_dead)) continue;
     for (const Value value : here.nodes) {
@@ -35,97 +43,167 @@ void drop_dead_edges(Function& f, const std::vector<BlockId>& reachable) {
       }
       f[value].inputs = std::move(kept);
     }
-    std::erase_if(here.predecessors, is_dead);
+    here.predecessors.erase_if(is_dead);
   }
 }
 
 // Assumes that a phi is the same as its inputs until two of them differ, which also sees through
-// phis that only pass one value round among themselves.
-bool drop_needless_phis(Function& f, const std::vector<BlockId>& order) {
-  std::vector<Value> phis;
-  for (const BlockId block : order) {
-    for (const Value value : f.blocks[block].nodes) {
-      if (!f[value].is(Op::kPhi)) continue;
-      f.resolve_inputs(f[value]);
-      phis.push_back(value);
-    }
-  }
-  std::vector<Value> same_as(f.size());
-  constexpr int kMostRounds = 12;
-  bool changed = true;
-  for (int round = 0; changed; ++round) {
-    if (round == kMostRounds) return false;
-    changed = false;
-    for (const Value phi : phis) {
-      Value only = 0;
-      for (const Value input : f[phi].inputs) {
-        const Value source = f[input].is(Op::kPhi) ? same_as[input] : input;
-        if (source != 0 && source != phi && input != phi)
-          only = only == 0 || only == source ? source : phi;
-      }
-      changed |= std::exchange(same_as[phi], only) != only;
-    }
-  }
-  for (const Value phi : phis) {
-    if (same_as[phi] == phi || same_as[phi] == 0) continue;
-    f.replace(phi, same_as[phi]);
-    changed = true;
-  }
-  return changed;
-}
+// phis that only pass one value round among themselves. Most are settled at first sight, and only
+// the others are looked at again.
+class PhiDropper {
+ public:
+  explicit PhiDropper(Function& function) : f_(function) {}
 
-void drop_unused_nodes(Function& f) {
-  std::vector<std::uint8_t> is_used(f.size());
-  std::vector<Value> pending;
-  f.for_each_node([&](Value value, const Node& node) {
-    if (info(node.op).effect < Effect::kVisible) return;
-    is_used[value] = 1;
-    pending.push_back(value);
-  });
-  while (!pending.empty()) {
-    Node& node = f[pending.back()];
-    pending.pop_back();
-    f.resolve_inputs(node);
-    for (const Value input : node.inputs) {
-      if (std::exchange(is_used[input], 1) == 0) pending.push_back(input);
+  // Returns whether it dropped any.
+  bool run(const std::vector<BlockId>& order) {
+    for (const BlockId block : order) {
+      for (const Value value : f_.blocks[block].nodes) {
+        const Op op = f_[value].op;
+        if (op > Op::kPhi) break;
+        if (op == Op::kPhi) doubtful_.push_back(value);
+      }
     }
+    if (doubtful_.empty()) return false;
+    guesses_.resize(f_.size(), kCertain);
+    for (const Value phi : doubtful_) guesses_[phi] = 0;
+    std::erase_if(doubtful_, [&](Value phi) { return settle(phi); });
+
+    constexpr int kMostRounds = 8;
+    bool changed = true;
+    for (int round = 0; changed; ++round) {
+      if (round == kMostRounds) return dropped_;
+      changed = false;
+      for (const Value phi : doubtful_) changed |= guess(phi);
+    }
+    for (const Value phi : doubtful_) {
+      if (guesses_[phi] != phi && guesses_[phi] != 0) drop(phi, guesses_[phi]);
+    }
+    return dropped_;
   }
-  for (const BlockId block : f.layout) {
-    std::erase_if(f.blocks[block].nodes, [&](Value value) {
-      if (is_used[value] == 0) f.remove(value);
-      return is_used[value] == 0;
+
+ private:
+  static constexpr Value kCertain = ~0U;
+
+  void drop(Value phi, Value same) {
+    f_.replace(phi, same);
+    dropped_ = true;
+  }
+
+  // Returns whether the inputs that are certain decide it.
+  bool settle(Value phi) {
+    Value only = 0;
+    bool has_doubt = false;
+    for (Value input : f_[phi].inputs) {
+      input = f_.resolve(input);
+      if (guesses_[input] != kCertain) {
+        has_doubt |= input != phi;
+      } else if (only == 0) {
+        only = input;
+      } else if (only != input) {
+        guesses_[phi] = kCertain;
+        return true;
+      }
+    }
+    if (has_doubt || only == 0) return false;
+    drop(phi, only);
+    return true;
+  }
+
+  // Returns whether the guess changed.
+  bool guess(Value phi) {
+    Value only = 0;
+    for (Value input : f_[phi].inputs) {
+      input = f_.resolve(input);
+      const Value source = guesses_[input] == kCertain ? input : guesses_[input];
+      if (source == 0 || source == phi || input == phi || source == only) continue;
+      if (std::exchange(only, source) == 0) continue;
+      only = phi;
+      break;
+    }
+    return std::exchange(guesses_[phi], only) != only;
+  }
+
+  Function& f_;
+  std::vector<Value> doubtful_;
+  std::vector<Value> guesses_;  // By value: what it seems to be the same as, or 0.
+  bool dropped_ = false;
+};
+
+// Going backwards, a node's users come before it, but for phis that it reaches round a loop.
+void drop_unused_nodes(Function& f, const std::vector<BlockId>& order) {
+  enum Mark : std::uint16_t { kUnseen, kUsed, kPassedOver };
+  std::vector<Mark> marks(f.size());
+  std::vector<Value> late;
+  std::vector<BlockId> to_sweep;
+  const auto mark_inputs = [&](Node& node) {
+    for (Value& input : node.inputs) {
+      input = f.resolve(input);
+      if (std::exchange(marks[input], kUsed) == kPassedOver) [[unlikely]]
+        late.push_back(input);
+    }
+  };
+  for (const BlockId block : std::views::reverse(order)) {
+    bool has_unused = false;
+    for (const Value value : std::views::reverse(std::span(f.blocks[block].nodes))) {
+      Node& node = f[value];
+      const bool is_used = marks[value] == kUsed || info(node.op).effect >= Effect::kVisible;
+      marks[value] = is_used ? kUsed : kPassedOver;
+      has_unused |= !is_used;
+      if (is_used) mark_inputs(node);
+    }
+    if (has_unused) to_sweep.push_back(block);
+  }
+  while (!late.empty()) {
+    Node& node = f[late.back()];
+    late.pop_back();
+    mark_inputs(node);
+  }
+  for (const BlockId block : to_sweep) {
+    f.blocks[block].nodes.erase_if([&](Value value) {
+      if (marks[value] != kUsed) f.remove(value);
+      return marks[value] != kUsed;
     });
   }
 }
 
 void join_straight_blocks(Function& f, const std::vector<BlockId>& order) {
+  std::vector<BlockId> joined_to;
   for (const BlockId block : order) {
     Block& here = f.blocks[block];
-    BlockId last = block;
     while (here.successors.size() == 1) {
       Block& next = f.blocks[here.successors[0]];
       if (next.predecessors.size() != 1 || f[next.nodes.front()].is(Op::kPhi)) break;
-      last = here.successors[0];
+      joined_to.resize(f.blocks.size(), kNoBlock);
+      joined_to[here.successors[0]] = block;
       here.nodes.pop_back();
-      for (const Value value : next.nodes) f[here.nodes.emplace_back(value)].block = block;
+      for (const Value value : next.nodes) f[value].block = block;
+      here.nodes.append(next.nodes);
       here.successors = std::move(next.successors);
       next = {};
     }
-    if (last == block) continue;
-    for (const BlockId next : here.successors) {
-      *std::ranges::find(f.blocks[next].predecessors, last) = block;
+  }
+  if (joined_to.empty()) return;
+  std::erase_if(f.layout, [&](BlockId block) { return joined_to[block] != kNoBlock; });
+  for (const BlockId block : f.layout) {
+    for (BlockId& from : f.blocks[block].predecessors) {
+      if (joined_to[from] != kNoBlock) from = joined_to[from];
     }
   }
-  std::erase_if(f.layout, [&](BlockId block) { return f.blocks[block].nodes.empty(); });
 }
 
 }  // namespace
 
+void simplify_cfg(Function& function) {
+  const std::vector<BlockId> order = reverse_postorder(function);
+  drop_dead_edges(function, order);
+  join_straight_blocks(function, order);
+}
+
 bool dce(Function& function) {
   const std::vector<BlockId> order = reverse_postorder(function);
   drop_dead_edges(function, order);
-  const bool dropped_phi = drop_needless_phis(function, order);
-  drop_unused_nodes(function);
+  const bool dropped_phi = PhiDropper(function).run(order);
+  drop_unused_nodes(function, order);
   join_straight_blocks(function, order);
   return dropped_phi;
 }

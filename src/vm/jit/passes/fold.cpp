@@ -15,6 +15,9 @@
 namespace skep::jit {
 namespace {
 
+// How far to look into a chain of `or`s.
+constexpr int kMostFields = 10;
+
 template <typename T>
 T evaluate(Op op, T a, T b) {
   switch (op) {
@@ -37,11 +40,6 @@ T evaluate(Op op, T a, T b) {
 }
 
 }  // namespace
-
-std::optional<std::uint64_t> Gvn::constant_operand(Value value, Op op, unsigned bits) const {
-  const Node& node = f_[value];
-  return node.is(op) && node.bits >= bits ? f_.constant_of(node.inputs[1]) : std::nullopt;
-}
 
 Value Gvn::strip(Value value, unsigned bits) const {
   while (true) {
@@ -78,7 +76,7 @@ Value Gvn::fold_binary(Node& node) {
   }
   const std::uint64_t number =
       is_shift(node.op) ? *right % node.bits : *right & low_bits(node.bits);
-  b = f_.constant(number);
+  if (number != *right) b = f_.constant(number);
   return fold_with_constant(node, number);
 }
 
@@ -114,7 +112,7 @@ Value Gvn::fold_and(Node& node, std::uint64_t mask) {
     return make_with(Op::kAnd, 64, first_operand(a), *inner & mask);
   }
   // One field, out of several that were put together.
-  if (const Node& both = f_[a]; both.is(Op::kOr)) {
+  if (const Node& both = f_[a]; both.is(Op::kOr) && depth_ < kMostFields) {
     for (const std::size_t side : {0, 1}) {
       if ((known_.possible(both.inputs[side]) & mask) != 0) continue;
       return make_with(Op::kAnd, 64, both.inputs[1 - side], mask & low_bits(both.bits));
@@ -142,7 +140,7 @@ Value Gvn::fold_shift(Node& node, unsigned count) {
   }
   if (!node.is(Op::kShiftRight)) return 0;
   if ((known_.possible(a) & low_bits(bits)) >> count == 0) return f_.constant(0);
-  if (const Node& both = f_[a]; both.is(Op::kOr) && both.bits == bits) {
+  if (const Node& both = f_[a]; both.is(Op::kOr) && both.bits == bits && depth_ < kMostFields) {
     for (const std::size_t side : {0, 1}) {
       if (known_.possible(both.inputs[side]) >> count != 0) continue;
       return make_with(Op::kShiftRight, bits, both.inputs[1 - side], count);
@@ -229,7 +227,7 @@ std::optional<bool> Gvn::fold_comparison(Node& node) {
   if (a == b && !tests_bits(node.condition)) return holds(node.condition, node.bits, 0, 0);
   if (!right) return std::nullopt;
   const std::uint64_t number = *right & low_bits(node.bits);
-  b = f_.constant(number);
+  if (number != *right) b = f_.constant(number);
   if (!is_equality(node.condition)) return std::nullopt;
 
   const Node& left = f_[a];

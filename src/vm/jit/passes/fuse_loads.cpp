@@ -44,7 +44,7 @@ void fuse_loads(Function& function, const Unit& unit) {
       if (node.is(Op::kLoad)) epochs[value] = epoch;
       if (info(node.op).effect >= Effect::kVisible && !node.is(Op::kCheck)) ++epoch;
     }
-    std::erase_if(function.blocks[block].nodes, [&](Value value) { return function[value].fused; });
+    function.blocks[block].nodes.erase_if([&](Value value) { return function[value].fused; });
   }
 }
 

@@ -5,33 +5,22 @@
 // Only pure nodes are numbered. Loads are not, since another thread may write a map's value between
 // two of them. The table is not scoped: an entry that does not dominate is overwritten, as the walk
 // has left its subtree for good.
+//
+// A sweep skips what its own decided branches cut off, and a phi ignores the inputs from there.
 
-#include <utility>
+#include <algorithm>
 
 #include "vm/jit/passes/gvn.h"
 #include "vm/jit/passes/passes.h"
 
 namespace skep::jit {
 
-std::size_t Gvn::SameOperation::operator()(Value value) const {
-  const Node& node = (*function)[value];
-  std::size_t hash = static_cast<std::size_t>(node.op) + node.imm * 64;
-  for (const Value input : node.inputs) hash = hash * 0x9e37'79b1 + input;
-  return hash;
-}
-
-bool Gvn::SameOperation::operator()(Value a, Value b) const {
-  const Node& first = (*function)[a];
-  const Node& second = (*function)[b];
-  return first.op == second.op && first.bits == second.bits && first.imm == second.imm &&
-         first.condition == second.condition && first.inputs == second.inputs;
-}
-
 Gvn::Gvn(Function& function)
     : f_(function),
       cfg_(function),
-      known_(function, cfg_),
-      computed_(function.size() / 4, SameOperation{&function}, SameOperation{&function}) {}
+      known_(function),
+      computed_(function.size() / 4),
+      is_reached_(function.blocks.size()) {}
 
 Value Gvn::place(Value value) {
   Node& node = f_[value];
@@ -39,50 +28,89 @@ Value Gvn::place(Value value) {
   if (const Value simpler = fold(node); simpler != 0) return simpler;
   node.block = block_;
   if (info(node.op).effect == Effect::kPure) {
-    const auto [earlier, is_new] = computed_.insert(value);
-    if (!is_new && cfg_.dominates(f_[*earlier].block, block_)) return *earlier;
-    if (!is_new) {
-      computed_.erase(earlier);
-      computed_.insert(value);
-    }
-    known_.update(value);
+    std::uint64_t key = static_cast<std::uint64_t>(node.op) + node.imm * 64;
+    for (const Value input : node.inputs) key = key * 0x9e37'79b1 + input;
+    Value& earlier = computed_.find(key, [&](Value found) {
+      const Node& other = f_[found];
+      return node.op == other.op && node.bits == other.bits && node.imm == other.imm &&
+             node.condition == other.condition && node.inputs == other.inputs;
+    });
+    if (earlier != 0 && cfg_.dominates(f_[earlier].block, block_)) return earlier;
+    earlier = value;
   }
   f_.blocks[block_].nodes.push_back(value);
+  if (info(node.op).has_value) known_.update(value);
   return value;
 }
 
 Value Gvn::make(Op op, unsigned bits, Value a, Value b) {
-  return place(
+  ++depth_;
+  const Value value = place(
       f_.add({.op = op, .bits = static_cast<std::uint8_t>(bits), .inputs = {a, b}, .site = site_}));
+  --depth_;
+  return value;
 }
 
-bool Gvn::run() {
-  bool decided_branch = false;
-  const auto visit = [&](BlockId block) {
-    block_ = block;
-    const BlockEditor editor(f_, block);
-    for (const Value value : editor.old_nodes()) {
-      site_ = f_[value].site;
-      const Value result = place(value);
-      if (result != value) f_.replace(value, result);
+// Of an edge that does not retreat.
+bool Gvn::is_taken(BlockId from, BlockId to) const {
+  const BlockList& successors = f_.blocks[from].successors;
+  return is_reached_[from] && (successors.size() == 2 || successors[0] == to);
+}
+
+Value Gvn::fold_phi(const Node& phi) {
+  const BlockList& predecessors = f_.blocks[block_].predecessors;
+  Value only = 0;
+  for (std::size_t i = 0; i < predecessors.size(); ++i) {
+    if (!is_taken(predecessors[i], block_)) continue;
+    const Value input = f_.resolve(phi.inputs[i]);
+    if (only != 0 && only != input) return 0;
+    only = input;
+  }
+  return only;
+}
+
+void Gvn::visit(BlockId block) {
+  block_ = block;
+  const bool is_header = cfg_.is_header(block);
+  BlockEditor editor(f_, block);
+  for (const Value value : editor.old_nodes()) {
+    const Node& node = f_[value];
+    site_ = node.site;
+    Value result = 0;
+    if (!node.is(Op::kPhi)) {
+      result = place(value);
+    } else if (is_header || (result = fold_phi(node)) == 0) {
+      editor.keep(result = value);
+      if (!is_header) known_.update(value);
     }
-    Node& last = f_.terminator(block);
-    if (!last.is(Op::kBranch)) return;
-    if (const std::optional<bool> taken = fold_comparison(last)) {
-      f_.decide_branch(block, *taken);
-      decided_branch = true;
-    }
-  };
-  cfg_.walk(visit, [](BlockId /*block*/) {});
-  return decided_branch;
+    if (result == value) continue;
+    f_.replace(value, result);
+    known_.update(value);
+  }
+  Node& last = f_.terminator(block);
+  if (!last.is(Op::kBranch)) return;
+  if (const std::optional<bool> taken = fold_comparison(last)) f_.decide_branch(block, *taken);
+}
+
+void Gvn::run() {
+  for (const BlockId block : cfg_.tree_order()) {
+    const auto may_come = [&](BlockId from) {
+      return cfg_.retreats(from, block) ? !cfg_.dominates(block, from) : is_taken(from, block);
+    };
+    is_reached_[block] =
+        block == 0 || (is_reached_[cfg_.idom(block)] &&
+                       std::ranges::any_of(f_.blocks[block].predecessors, may_come));
+    known_.enter(cfg_, block);
+    if (is_reached_[block]) visit(block);
+  }
 }
 
 void gvn(Function& function) {
-  // Only a branch or a phi that goes away can show the sweep something that it has not seen.
-  constexpr int kMostSweeps = 4;
+  // Only a phi that goes away afterwards can show the sweep much that it has not seen.
+  constexpr int kMostSweeps = 3;
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
-    const bool decided_branch = Gvn(function).run();
-    if (!dce(function) && !decided_branch) break;
+    Gvn(function).run();
+    if (!dce(function)) break;
   }
 }
 

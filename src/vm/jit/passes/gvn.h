@@ -1,7 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <unordered_set>
+#include <vector>
 
 #include "vm/jit/analysis/cfg.h"
 #include "vm/jit/analysis/known_bits.h"
@@ -14,15 +14,12 @@ class Gvn {
  public:
   explicit Gvn(Function& function);
 
-  // Returns whether it decided a branch.
-  bool run();
+  void run();
 
  private:
-  struct SameOperation {
-    const Function* function;
-    std::size_t operator()(Value value) const;
-    bool operator()(Value a, Value b) const;
-  };
+  void visit(BlockId block);
+  bool is_taken(BlockId from, BlockId to) const;
+  Value fold_phi(const Node& phi);
 
   // Simplifies a node, and returns it, now in the current block, or what stands for it.
   Value place(Value value);
@@ -49,13 +46,19 @@ class Gvn {
   Value strip(Value value, unsigned bits) const;
 
   // The constant operand of a value made by `op`, in at least so many bits.
-  std::optional<std::uint64_t> constant_operand(Value value, Op op, unsigned bits) const;
+  [[gnu::always_inline]] std::optional<std::uint64_t> constant_operand(Value value, Op op,
+                                                                       unsigned bits) const {
+    const Node& node = f_[value];
+    return node.is(op) && node.bits >= bits ? f_.constant_of(node.inputs[1]) : std::nullopt;
+  }
   Value first_operand(Value value) const { return f_[value].inputs[0]; }
 
   Function& f_;
   Cfg cfg_;
   KnownBits known_;
-  std::unordered_set<Value, SameOperation, SameOperation> computed_;
+  ValueTable computed_;
+  std::vector<bool> is_reached_;  // By block.
+  int depth_ = 0;                 // Of rules that make nodes, which are folded in turn.
   BlockId block_ = 0;
   vm::Site site_ = 0;
 };

@@ -65,7 +65,7 @@ bool convert(Function& f, BlockId block) {
   f.blocks[block].nodes.pop_back();
   for (const BlockId arm : {taken.last, other.last}) {
     if (arm == block) continue;
-    std::vector<Value>& nodes = f.blocks[arm].nodes;
+    NodeList& nodes = f.blocks[arm].nodes;
     for (const Value value : std::span(nodes).first(nodes.size() - 1))
       f[f.blocks[block].nodes.emplace_back(value)].block = block;
     nodes = {nodes.back()};

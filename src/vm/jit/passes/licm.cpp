@@ -15,8 +15,10 @@ namespace skep::jit {
 namespace {
 
 // Gives a loop that is entered from a branch a block of its own before it, to hoist code into.
-void add_preheaders(Function& f) {
+// Returns whether there may be loops.
+bool add_preheaders(Function& f) {
   const Cfg cfg(f);
+  if (cfg.header_count() == 0) return false;
   const Loops loops(f, cfg);
   std::vector<std::vector<BlockId>> follows(f.blocks.size());
   for (const Loop& loop : loops.all()) {
@@ -28,6 +30,7 @@ void add_preheaders(Function& f) {
     follows[from].push_back(f.split_edge(from, loop.header));
   }
   f.extend_layout(follows);
+  return true;
 }
 
 class Licm {
@@ -56,7 +59,9 @@ class Licm {
  private:
   // The block before the outermost loop in which none of the inputs changes.
   BlockId highest_home(BlockId block, const Inputs& inputs) const {
-    for (const Loop* loop = loops_.around(block); loop != nullptr; loop = loop->parent) {
+    constexpr int kMostLevels = 8;
+    const Loop* loop = loops_.around(block);
+    for (int level = 0; loop != nullptr && level < kMostLevels; ++level, loop = loop->parent) {
       const BlockId before = cfg_.idom(loop->header);
       const auto varies = [&](Value input) { return loops_.contains(*loop, f_[input].block); };
       if (loops_.depth(before) >= loop->depth || std::ranges::any_of(inputs, varies)) break;
@@ -67,7 +72,7 @@ class Licm {
 
   void put_last(BlockId block, Value value) {
     f_[value].block = block;
-    std::vector<Value>& nodes = f_.blocks[block].nodes;
+    NodeList& nodes = f_.blocks[block].nodes;
     nodes.insert(nodes.end() - 1, value);
   }
 
@@ -98,13 +103,11 @@ class Licm {
 }  // namespace
 
 void licm(Function& function) {
-  add_preheaders(function);
-  Licm(function, false).run();
+  if (add_preheaders(function)) Licm(function, false).run();
 }
 
 void licm_with_constants(Function& function) {
-  add_preheaders(function);
-  Licm(function, true).run();
+  if (add_preheaders(function)) Licm(function, true).run();
 }
 
 }  // namespace skep::jit

@@ -43,6 +43,8 @@ class Mem2Reg {
     make_slots();
     for (const BlockId block : f_.layout) {
       BlockEditor editor(f_, block);
+      for (const Slot& slot : std::span(slots_).first(block == 0 ? slots_.size() : 0))
+        editor.add({.op = Op::kSet, .inputs = {f_.constant(0)}, .imm = slot.variable});
       for (const Value value : editor.old_nodes()) rewrite(editor, value);
     }
     return changed_;

@@ -17,12 +17,12 @@ struct Diamond {
 };
 
 std::optional<Diamond> find_diamond(const Function& f, const Cfg& cfg, BlockId join) {
-  const std::vector<BlockId>& ways = f.blocks[join].predecessors;
+  const BlockList& ways = f.blocks[join].predecessors;
   if (ways.size() != 2) return std::nullopt;
   const BlockId top = cfg.idom(join);
   for (const BlockId way : ways) {
     const Block& arm = f.blocks[way];
-    if (way != top && (arm.predecessors != std::vector{top} || arm.successors.size() != 1))
+    if (way != top && (arm.predecessors != BlockList{top} || arm.successors.size() != 1))
       return std::nullopt;
   }
   const BlockId taken = f.blocks[top].successors[0];
@@ -43,9 +43,12 @@ bool merge(Function& f, const Cfg& cfg, BlockId join) {
   for (const BlockId way : f.blocks[join].predecessors) {
     if (way != lower->top && f.blocks[way].nodes.size() != 1) return false;
   }
+  // Each phi moves up through the whole row, one diamond at a time.
+  constexpr std::size_t kMostPhis = 16;
   std::vector<std::pair<Value, Inputs>> moved;
   for (const Value phi : f.blocks[join].nodes) {
     if (!f[phi].is(Op::kPhi)) break;
+    if (moved.size() == kMostPhis) return false;
     Inputs inputs;
     for (const std::size_t way : {0, 1}) {
       const bool is_taken = (way == upper->taken) != is_opposite;

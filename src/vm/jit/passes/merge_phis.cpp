@@ -35,7 +35,7 @@ std::optional<std::int64_t> distance_from(const Function& f, Value counter, Valu
 void merge_phis(Function& function) {
   bool changed = false;
   for (const BlockId block : function.layout) {
-    std::vector<Value>& nodes = function.blocks[block].nodes;
+    NodeList& nodes = function.blocks[block].nodes;
     const auto end =
         std::ranges::find_if(nodes, [&](Value value) { return !function[value].is(Op::kPhi); });
     constexpr std::ptrdiff_t kMostCompared = 16;

@@ -31,7 +31,7 @@ std::int64_t steps_of(const Function& f, const Node& node, const Unit& unit) {
 }
 
 void charge_at_top(Function& f, BlockId block, std::int64_t steps, vm::Site site) {
-  std::vector<Value>& nodes = f.blocks[block].nodes;
+  NodeList& nodes = f.blocks[block].nodes;
   const auto first = std::ranges::find_if(nodes, [&](Value value) {
     return !f[value].is(Op::kPhi) && !f[value].is(Op::kParameter) && !f[value].is(Op::kState);
   });
@@ -65,6 +65,8 @@ void meter(Function& function, const Unit& unit) {
   auto allowance = static_cast<double>(unit.max_steps()) / 1024;
   const auto is_free = [&](const Loop& loop) {
     auto steps = static_cast<double>(round_steps[loop.header]);
+    constexpr std::uint32_t kDeepestFree = 16;
+    if (loop.depth > kDeepestFree) return false;
     for (const Loop* outer = &loop; outer != nullptr && steps <= allowance; outer = outer->parent) {
       if (!outer->max_trip_count) return false;
       steps *= static_cast<double>(*outer->max_trip_count);
@@ -79,7 +81,7 @@ void meter(Function& function, const Unit& unit) {
     // What else lies on such a cycle is unknown, so costly blocks pay for themselves.
     if (loops.is_irreducible() && block_steps[block] > kGuess / 4)
       charge_at_top(function, block, block_steps[block], function.terminator(block).site);
-    const std::vector<BlockId>& predecessors = function.blocks[block].predecessors;
+    const BlockList& predecessors = function.blocks[block].predecessors;
     const auto back =
         std::ranges::find_if(predecessors, [&](BlockId from) { return cfg.retreats(from, block); });
     if (back == predecessors.end()) continue;

@@ -11,6 +11,9 @@ namespace skep::jit {
 // straight blocks. Returns whether a phi gave way to another value.
 bool dce(Function& function);
 
+// Only the first and the last of those.
+void simplify_cfg(Function& function);
+
 // Converts to static single assignment form: replaces variables by the values that they hold, with
 // phis where paths meet.
 void build_ssa(Function& function);

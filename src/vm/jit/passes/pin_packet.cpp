@@ -6,14 +6,20 @@ namespace skep::jit {
 void pin_packet(Function& function, const Unit& unit) {
   const ContextKind context = unit.bound().context();
   if (!has_packet(context)) return;
+  std::vector<std::pair<Value, std::int64_t>> loads;
+  function.for_each_node([&](Value value, const Node& node) {
+    if (!node.is(Op::kLoad)) return;
+    if (const auto field = packet_field_loaded_by(function, node, context))
+      loads.emplace_back(value, *field);
+  });
+  if (loads.empty()) return;
   const std::vector<bool> moved = find_moved_packet(function, unit.calls_move_packet());
   const Value data = function.state(state::kPacketData);
   const Value end = function.state(state::kPacketEnd);
-  function.for_each_node([&](Value value, const Node& node) {
-    const std::optional<std::int64_t> field = packet_field_loaded_by(function, node, context);
-    if (field && !moved[node.block])
-      function.replace(value, field == state::kPacketData ? data : end);
-  });
+  for (const auto& [load, field] : loads) {
+    if (!moved[function[load].block])
+      function.replace(load, field == state::kPacketData ? data : end);
+  }
   dce(function);
 }
 

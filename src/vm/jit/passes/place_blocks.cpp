@@ -19,7 +19,7 @@ std::vector<Edge> weigh_edges(const Function& f, const Cfg& cfg, const Loops& lo
                               const std::vector<float>& frequencies) {
   std::vector<Edge> edges;
   for (const BlockId block : f.layout) {
-    const std::vector<BlockId>& successors = f.blocks[block].successors;
+    const BlockList& successors = f.blocks[block].successors;
     const float first = guess_probability(f, loops, block);
     for (std::size_t i = 0; i < successors.size(); ++i) {
       // A plain jump that falls through is an instruction saved, besides a jump not taken.

@@ -4,10 +4,13 @@
 #include <algorithm>
 #include <ranges>
 
+#include "vm/jit/ir/lists.h"
 #include "vm/jit/passes/passes.h"
 
 namespace skep::jit {
 namespace {
+
+constexpr std::size_t kShortBlock = 24;
 
 class Scheduler {
  public:
@@ -18,14 +21,13 @@ class Scheduler {
         users_(function.size()) {}
 
   void schedule(BlockId block) {
-    constexpr std::size_t kShort = 24;
     constexpr int kRegisters = 11;
-    std::vector<Value>& nodes = f_.blocks[block].nodes;
-    if (nodes.size() < kShort) return;
+    NodeList& nodes = f_.blocks[block].nodes;
+    if (nodes.size() < kShortBlock) return;
     const int before = count_most_alive(nodes);
     if (before <= kRegisters) return;
-    std::vector<Value> order = reorder(nodes);
-    if (count_most_alive(order) <= before) nodes = std::move(order);
+    const std::vector<Value> order = reorder({nodes.begin(), nodes.end()});
+    if (count_most_alive(order) <= before) std::ranges::copy(order, nodes.begin());
     crowded_.push_back(block);
   }
 
@@ -34,14 +36,15 @@ class Scheduler {
     constexpr std::size_t kSoon = 3;
     for (const BlockId block : crowded_) {
       BlockEditor editor(f_, block);
-      const std::vector<Value>& nodes = editor.old_nodes();
-      std::vector<std::vector<Value>> copies_after(nodes.size());
+      const std::span<const Value> nodes = editor.old_nodes();
+      std::vector<Inputs> copies_after(nodes.size());
       for (std::size_t i = 0; i < nodes.size(); ++i) {
         const Value value = nodes[i];
         std::size_t last = i;
+        const std::size_t reach = is_binary(f_[value].op) ? 4 * kSoon : 0;
         std::uint32_t uses = 0;
         for (std::size_t next = i + 1;
-             next + 1 < nodes.size() && next <= last + kSoon && next < i + 4 * kSoon; ++next) {
+             next + 1 < nodes.size() && next <= last + kSoon && next < i + reach; ++next) {
           const std::uint32_t count = std::ranges::count(f_[nodes[next]].inputs, value);
           uses += count;
           if (count != 0) last = next;
@@ -79,7 +82,7 @@ class Scheduler {
       uses_left_[input] += is_local(input, f_[value]) ? 1 : 0;
   }
 
-  int count_most_alive(const std::vector<Value>& order) {
+  int count_most_alive(std::span<const Value> order) {
     int alive = 0;
     int most = 0;
     for (const Value value : order) most = std::max(most, alive += run(value));
@@ -93,7 +96,7 @@ class Scheduler {
     Value last_fixed = 0;
     for (const Value value : nodes) {
       const auto wait_for = [&](Value other) {
-        users_[other].push_back(value);
+        users_.add(other, value);
         ++waits_for_[value];
       };
       for (const Value input : f_[value].inputs) {
@@ -113,7 +116,7 @@ class Scheduler {
     return f_[value].is(Op::kPhi) || f_[value].is(Op::kParameter) || f_[value].is(Op::kState);
   }
 
-  // Of the nodes that became ready last, takes the one that frees the most registers.
+  // Of the nodes that became ready last, takes the first that needs no further register.
   std::vector<Value> reorder(std::vector<Value> nodes) {
     const auto rest =
         std::ranges::stable_partition(nodes, [&](Value value) { return is_at_top(value); });
@@ -121,17 +124,17 @@ class Scheduler {
     std::vector<Value> ready = link_nodes({rest.begin(), rest.end() - 1});
     while (!ready.empty()) {
       constexpr std::ptrdiff_t kMostTried = 16;
-      const auto best = std::ranges::min_element(
-          ready.rbegin(), ready.rbegin() + std::min(std::ssize(ready), kMostTried), {},
-          [&](Value value) {
-            const int change = run(value);
-            undo(value);
-            return std::max(change, 0);
-          });
+      const auto last = ready.rbegin() + std::min(std::ssize(ready), kMostTried);
+      auto best = std::find_if(ready.rbegin(), last, [&](Value value) {
+        const int change = run(value);
+        undo(value);
+        return change <= 0;
+      });
+      if (best == last) best = ready.rbegin();
       const Value value = order.emplace_back(*best);
       ready.erase(std::next(best).base());
       run(value);
-      for (const Value user : std::views::reverse(users_[value])) {
+      for (const Value user : users_[value]) {
         if (--waits_for_[user] == 0) ready.push_back(user);
       }
     }
@@ -145,13 +148,17 @@ class Scheduler {
   Function& f_;
   std::vector<std::uint32_t> uses_left_;
   std::vector<std::uint32_t> waits_for_;
-  std::vector<std::vector<Value>> users_;
+  Lists<Value> users_;
   std::vector<BlockId> crowded_;
 };
 
 }  // namespace
 
 void schedule(Function& function) {
+  const auto is_short = [&](BlockId block) {
+    return function.blocks[block].nodes.size() < kShortBlock;
+  };
+  if (std::ranges::all_of(function.layout, is_short)) return;
   Scheduler scheduler(function);
   for (const BlockId block : function.layout) scheduler.schedule(block);
   scheduler.split_lives();

@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "vm/jit/analysis/loops.h"
+#include "vm/jit/ir/lists.h"
 #include "vm/jit/passes/passes.h"
 
 namespace skep::jit {
@@ -16,85 +17,103 @@ namespace {
 
 class Sinker {
  public:
-  explicit Sinker(Function& function) : f_(function), cfg_(function), loops_(function, cfg_) {}
+  explicit Sinker(Function& function)
+      : f_(function),
+        cfg_(function),
+        loops_(function, cfg_),
+        states_(function.size()),
+        arrivals_(function.blocks.size()) {}
 
   // A node with one variable input takes no more registers late than early. Late, it is skipped
   // on paths that do not need it, and a counter's old and new values need not live side by side.
   void sink() {
+    f_.for_each_node([&](Value value, const Node& node) {
+      if (can_sink(node)) states_[value] = kWaits;
+    });
     std::vector<BlockId> needed_in(f_.size(), kNoBlock);
     const auto note_use = [&](Value value, BlockId block) {
+      if (states_[value] == kStays) return;
       BlockId& known = needed_in[value];
-      if (known != kNoBlock && cfg_.dominates(known, block)) return;
-      if (can_sink(f_[value]))
-        known = known == kNoBlock ? block : cfg_.common_dominator(known, block);
+      known = known == kNoBlock ? block : cfg_.common_dominator(known, block);
     };
-    f_.for_each_node([&](Value, const Node& node) {
-      if (!node.is(Op::kPhi)) return;
-      for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-        note_use(node.inputs[i], f_.blocks[node.block].predecessors[i]);
+    for (const BlockId block : f_.layout) {
+      for (const Value value : f_.blocks[block].nodes) {
+        const Node& node = f_[value];
+        if (!node.is(Op::kPhi)) break;
+        for (std::size_t i = 0; i < node.inputs.size(); ++i)
+          note_use(node.inputs[i], f_.blocks[block].predecessors[i]);
       }
-    });
+    }
     // Users first, so that a chain of nodes sinks together.
-    std::vector<std::vector<Value>> arrivals(f_.blocks.size());
     for (const BlockId block : std::views::reverse(cfg_.order())) {
       for (const Value value : std::views::reverse(f_.blocks[block].nodes)) {
         Node& node = f_[value];
-        if (can_sink(node)) {
-          BlockId target = needed_in[value] == kNoBlock ? block : needed_in[value];
-          while (loops_.around(target) != nullptr &&
-                 !loops_.contains(*loops_.around(target), block)) {
-            target = cfg_.idom(target);
-          }
-          arrivals[node.block = target].push_back(value);
-        }
+        if (states_[value] == kWaits)
+          arrivals_.add(node.block = outside_loops(needed_in[value], block), value);
         if (node.is(Op::kPhi)) continue;
         for (const Value input : node.inputs) note_use(input, node.block);
       }
     }
-    std::vector<bool> is_placed(f_.size());
-    for (const BlockId block : f_.layout) reorder(block, arrivals[block], is_placed);
+    for (const BlockId block : f_.layout) reorder(block);
   }
 
  private:
+  enum State : std::uint8_t { kStays, kWaits, kPlaced };
+
   bool can_sink(const Node& node) const {
     const auto is_variable = [&](Value input) { return !f_[input].is(Op::kConstant); };
-    return info(node.op).effect == Effect::kPure && node.block != kNoBlock &&
+    return info(node.op).effect == Effect::kPure &&
            (node.is(Op::kSelect) || std::ranges::count_if(node.inputs, is_variable) == 1);
   }
 
+  // The nearest dominator of `target` that is in no loop but those around `home`. A node that would
+  // have to be backed out of many stays at home.
+  BlockId outside_loops(BlockId target, BlockId home) const {
+    constexpr int kMostLoops = 16;
+    for (int passed = 0; target != kNoBlock && passed < kMostLoops; ++passed) {
+      const Loop* loop = loops_.around(target);
+      if (loop == nullptr || loops_.contains(*loop, home)) return target;
+      target = cfg_.idom(loop->header);
+    }
+    return home;
+  }
+
   // Puts each sinking node just before its first use in the block, or else last.
-  void reorder(BlockId block, const std::vector<Value>& arrivals, std::vector<bool>& is_placed) {
+  void reorder(BlockId block) {
     BlockEditor editor(f_, block);
-    std::vector<Value> pending;
     const auto waits = [&](Value value) {
-      return can_sink(f_[value]) && f_[value].block == block && !is_placed[value];
+      return states_[value] == kWaits && f_[value].block == block;
     };
     const auto place = [&](Value root) {
-      for (pending = {root}; !pending.empty();) {
-        const Node& node = f_[pending.back()];
-        const auto input = std::ranges::find_if(node.inputs, waits);
+      for (pending_.push_back(root); !pending_.empty();) {
+        const Value value = pending_.back();
+        const Node& node = f_[value];
+        const auto* input = std::ranges::find_if(node.inputs, waits);
         if (input != node.inputs.end() && !node.is(Op::kPhi)) {
-          pending.push_back(*input);
+          pending_.push_back(*input);
           continue;
         }
-        is_placed[pending.back()] = true;
-        editor.keep(pending.back());
-        pending.pop_back();
+        if (states_[value] == kWaits) states_[value] = kPlaced;
+        editor.keep(value);
+        pending_.pop_back();
       }
     };
     for (const Value value : editor.old_nodes()) {
       if (value == editor.old_nodes().back()) {
-        for (const Value late : std::views::reverse(arrivals)) {
+        for (const Value late : arrivals_[block]) {
           if (waits(late)) place(late);
         }
       }
-      if (!can_sink(f_[value])) place(value);
+      if (states_[value] == kStays) place(value);
     }
   }
 
   Function& f_;
   Cfg cfg_;
   Loops loops_;
+  std::vector<State> states_;  // By value.
+  Lists<Value> arrivals_;      // By block.
+  std::vector<Value> pending_;
 };
 
 }  // namespace

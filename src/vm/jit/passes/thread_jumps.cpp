@@ -31,7 +31,7 @@ void thread_jumps(Function& function) {
   std::vector<std::vector<BlockId>> sources;
   std::vector<bool> is_join(function.blocks.size());
   for (const BlockId block : cfg.order()) {
-    const std::vector<BlockId>& predecessors = function.blocks[block].predecessors;
+    const BlockList& predecessors = function.blocks[block].predecessors;
     const Value phi = find_tested_phi(function, block);
     // A copy of a loop's head would be a second way in, and one of its end a second way round.
     if (phi == 0 ||

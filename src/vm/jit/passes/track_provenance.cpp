@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "vm/jit/analysis/cfg.h"
+#include "vm/jit/ir/lists.h"
 #include "vm/jit/passes/passes.h"
 #include "vm/jit/runtime_calls.h"
 
@@ -80,16 +81,16 @@ class Tracker {
   }
 
   void find_pointers() {
-    std::vector<std::vector<Value>> heirs(f_.size());
+    Lists<Value> heirs(f_.size());
     std::vector<Value> made;
     f_.for_each_node([&](Value value, const Node& node) {
       if (makes_pointer(node)) made.push_back(value);
       const std::span<const Value> sources = sources_of(node);
       for (const Value source :
            node.is(Op::kSubtract) ? sources.first(sources.size() / 2) : sources)
-        heirs[source].push_back(value);
+        heirs.add(source, value);
     });
-    may_point_ = spread(std::move(made), [&](Value value) { return std::span(heirs[value]); });
+    may_point_ = spread(std::move(made), [&](Value value) { return heirs[value]; });
   }
 
   // Whether the runtime, memory or another function must be told an input's provenance.
@@ -123,7 +124,7 @@ class Tracker {
     std::vector<Value> phis;
     for (const BlockId block : reverse_postorder(f_)) {
       BlockEditor editor(f_, block);
-      const std::vector<Value>& nodes = editor.old_nodes();
+      const std::span<const Value> nodes = editor.old_nodes();
       const auto rest =
           std::ranges::find_if(nodes, [&](Value value) { return !stays_at_top(f_[value]); });
       for (const Value value : std::span(nodes.begin(), rest)) editor.keep(value);
@@ -304,7 +305,6 @@ void track_provenance(Function& function, const Unit& unit) {
     changed = true;
   });
   if (!changed) return;
-  dce(function);
   gvn(function);
   function.for_each_node([&](Value, Node& node) {
     node.expects_packet =

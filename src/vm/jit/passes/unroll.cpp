@@ -70,6 +70,7 @@ std::vector<BlockId> repeat(Function& f, const BlockGroup& group, const Plan& pl
 // `choose` gives the number of copies, for a loop of so many rounds and nodes.
 bool unroll_by(Function& f, std::uint64_t (*choose)(std::uint64_t rounds, std::size_t size)) {
   const Cfg cfg(f);
+  if (cfg.header_count() == 0) return false;
   const Loops loops(f, cfg);
   if (loops.all().empty() || loops.is_irreducible()) return false;
   std::vector<BlockGroup> candidates = list_inner_loops(f, cfg, loops);

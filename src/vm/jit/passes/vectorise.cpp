@@ -7,6 +7,7 @@
 // every exit.
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "vm/jit/ir/builder.h"
 #include "vm/jit/passes/passes.h"

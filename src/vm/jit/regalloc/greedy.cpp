@@ -4,8 +4,8 @@
 // Phis are first coalesced with their inputs, hottest edge first, into bundles whose live ranges do
 // not overlap. Bundles are then placed, the longest-lived first. One takes the free register that
 // its hints favour; if none is free, it evicts bundles that are used less densely, and they queue
-// again. Eviction needs a strictly higher priority, so this ends. What finds no register is
-// spilled.
+// again. Eviction needs a strictly higher priority, so this ends, and a budget makes it end soon.
+// What finds no register is spilled.
 //
 // A bundle is never split, so a value has one location for its whole life. Calls therefore save and
 // restore the registers that they would destroy, and that cost counts against each candidate.
@@ -16,16 +16,22 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
+#include <numeric>
+#include <optional>
 #include <queue>
 #include <utility>
 
-#include "vm/jit/regalloc/liveness.h"
+#include "vm/jit/analysis/cfg.h"
+#include "vm/jit/ir/lists.h"
+#include "vm/jit/regalloc/occupancy.h"
 
 namespace skep::jit {
 namespace {
 
 constexpr Register kNoRegister = 0xff;
+
+// How many ranges and hints may be looked at before nothing more is evicted.
+constexpr std::int64_t kLooksPerNode = 100;
 
 // A wish to share a register with another value, or to have a certain one.
 struct Hint {
@@ -36,28 +42,37 @@ struct Hint {
 
 // Values that share a location. It is filed under one of them.
 struct Bundle {
-  LiveRanges ranges;
-  std::vector<Hint> hints;
+  Position length = 0;
   float weight = 0;  // How often it is read or written.
   float priority = 0;
   Register assigned = kNoRegister;
 };
 
-struct Occupant {
-  Position begin;
-  Value bundle;
-};
-
-// By the end of each live range.
-using Occupancy = std::map<Position, Occupant>;
-
 bool overlap(const LiveRanges& a, const LiveRanges& b) {
   const LiveRanges& few = a.size() < b.size() ? a : b;
   const LiveRanges& many = a.size() < b.size() ? b : a;
   return std::ranges::any_of(few, [&](LiveRange range) {
-    const auto other = std::ranges::upper_bound(many, range.begin, {}, &LiveRange::end);
+    const auto* other = std::ranges::upper_bound(many, range.begin, {}, &LiveRange::end);
     return other != many.end() && other->begin < range.end;
   });
+}
+
+// Ranges that meet between blocks are joined. Those that meet at a call are not live across it.
+void absorb(LiveRanges& ranges, LiveRanges more) {
+  const auto meet = [](LiveRange a, LiveRange b) { return a.end == b.begin && a.end % 2 == 0; };
+  if (ranges.size() < more.size()) std::swap(ranges, more);
+  for (LiveRange range : more) {
+    LiveRange* next = std::ranges::upper_bound(ranges, range.begin, {}, &LiveRange::begin);
+    const bool meets_next = next != ranges.end() && meet(range, *next);
+    if (next != ranges.begin() && meet(next[-1], range)) {
+      next[-1].end = meets_next ? next->end : range.end;
+      if (meets_next) ranges.resize(std::copy(next + 1, ranges.end(), next) - ranges.begin());
+    } else if (meets_next) {
+      next->begin = range.begin;
+    } else {
+      ranges.insert(next, range);
+    }
+  }
 }
 
 Position length_of(const LiveRanges& ranges) {
@@ -101,28 +116,28 @@ class GreedyAllocator {
         file_(file),
         frequencies_(frequencies),
         bundles_(function.size()),
-        leaders_(function.size()) {
+        leaders_(function.size()),
+        hints_(function.size()) {
     Liveness liveness = find_liveness(function);
     positions_ = std::move(liveness.positions);
-    for (Value value = 0; value < function.size(); ++value) {
-      leaders_[value] = value;
-      bundles_[value].ranges = std::move(liveness.ranges[value]);
-    }
+    ranges_ = std::move(liveness.ranges);
+    std::iota(leaders_.begin(), leaders_.end(), 0);
   }
 
   Allocation run() {
     coalesce();
-    f_.for_each_node([&](Value value, const Node& node) { weigh(value, node); });
-    for (Value value = 0; value < f_.size(); ++value) {
-      Bundle& bundle = bundles_[value];
-      if (bundle.ranges.empty()) continue;
-      bundle.priority = bundle.weight / std::sqrt(static_cast<float>(length_of(bundle.ranges)) + 8);
-      enqueue(value);
+    for (const BlockId block : reverse_postorder(f_)) {
+      for (const Value value : f_.blocks[block].nodes) weigh(value, f_[value]);
     }
-    while (!queue_.empty()) {
-      const Value value = queue_.top().second;
-      queue_.pop();
+    occupancy_.emplace(ranges_, std::ranges::max(file_.usable) + 1);
+    for (const Value value : order_bundles()) {
       place(value);
+      // One that is evicted has been placed before, and so goes before all that have not.
+      while (!evicted_.empty()) {
+        const Value again = evicted_.top().second;
+        evicted_.pop();
+        place(again);
+      }
     }
     return describe();
   }
@@ -172,7 +187,7 @@ class GreedyAllocator {
     // Where a loop has more variables than registers, a chain of operations needs one, and no
     // moves.
     for (const BlockId block : f_.layout) {
-      const std::vector<Value>& nodes = f_.blocks[block].nodes;
+      const NodeList& nodes = f_.blocks[block].nodes;
       if (nodes.size() <= file_.usable.size() || !f_[nodes[file_.usable.size()]].is(Op::kPhi))
         continue;
       for (const Value value : nodes) {
@@ -180,7 +195,7 @@ class GreedyAllocator {
         for (std::size_t i = 0; is_binary(node.op) && i < (info(node.op).commutes ? 2 : 1); ++i) {
           const Value input = node.inputs[i];
           if (!is_binary(f_[input].op) || f_[input].block != block || f_[input].fused ||
-              bundles_[input].ranges.back().end != positions_[value] + 1)
+              ranges_[input].back().end != positions_[value] + 1)
             continue;
           copies.push_back({2 * frequencies_[block], value, input});
           break;
@@ -191,23 +206,20 @@ class GreedyAllocator {
     for (const Copy& copy : copies) {
       const Value a = leader(copy.result);
       const Value b = leader(copy.input);
-      LiveRanges& ranges = bundles_[a].ranges;
       constexpr std::size_t kMostRanges = 512;
-      if (a == b || ranges.size() + bundles_[b].ranges.size() > kMostRanges ||
-          overlap(ranges, bundles_[b].ranges))
+      if (a == b || ranges_[a].size() + ranges_[b].size() > kMostRanges ||
+          overlap(ranges_[a], ranges_[b]))
         continue;
-      LiveRanges merged;
-      std::ranges::merge(ranges, std::exchange(bundles_[b].ranges, {}), std::back_inserter(merged),
-                         {}, &LiveRange::begin, &LiveRange::begin);
-      ranges = std::move(merged);
+      absorb(ranges_[a], std::exchange(ranges_[b], {}));
       leaders_[b] = a;
     }
   }
 
   void suggest(Value a, Value b, float weight) {
     if (f_[b].block == kNoBlock || f_[b].fused) return;
-    bundles_[leader(a)].hints.push_back({.partner = leader(b), .weight = weight});
-    bundles_[leader(b)].hints.push_back({.partner = leader(a), .weight = weight});
+    if (leader(a) == leader(b)) return;
+    hints_.add(leader(a), {.partner = leader(b), .weight = weight});
+    hints_.add(leader(b), {.partner = leader(a), .weight = weight});
   }
 
   void weigh(Value value, const Node& node) {
@@ -230,8 +242,7 @@ class GreedyAllocator {
       suggest(value, node.inputs[node.is(Op::kSelect) ? 2 : 0], frequency);
       if (info(node.op).commutes) suggest(value, node.inputs[1], frequency * 0.9F);
     } else if (node.is(Op::kParameter)) {
-      bundles_[leader(value)].hints.push_back(
-          {.fixed = file_.arguments[node.imm], .weight = frequency});
+      hints_.add(leader(value), {.fixed = file_.arguments[node.imm], .weight = frequency});
     } else if (info(node.op).effect == Effect::kCall) {
       note_call(value, node);
     }
@@ -245,115 +256,148 @@ class GreedyAllocator {
     // These two pass the runtime's own object first.
     const std::size_t first = call.is(Op::kFindInHash) || call.is(Op::kLoadPacket) ? 1 : 0;
     for (std::size_t i = 0; i < call.inputs.size() && first + i < file_.arguments.size(); ++i) {
-      bundles_[leader(call.inputs[i])].hints.push_back(
-          {.fixed = file_.arguments[first + i], .weight = frequency});
+      hints_.add(leader(call.inputs[i]),
+                 {.fixed = file_.arguments[first + i], .weight = frequency});
     }
   }
 
   // What it costs to save a bundle around calls: in a register that helpers keep, and in another.
-  std::pair<float, float> saving_costs(const Bundle& bundle) const {
-    const auto sums_before = [&](Position position) {
-      const auto call = std::ranges::lower_bound(calls_, position, {}, &Call::position);
-      return call == calls_.end() ? std::pair(own_calls_, all_calls_)
-                                  : std::pair(call->own_before, call->all_before);
-    };
+  std::pair<float, float> saving_costs(Value value) const {
     double own = 0;
     double all = 0;
-    for (const LiveRange range : bundle.ranges) {
-      own += sums_before(range.end - 1).first - sums_before(range.begin).first;
-      all += sums_before(range.end - 1).second - sums_before(range.begin).second;
+    for (const LiveRange range : ranges_[value]) {
+      const Call& first = calls_[calls_before_[range.begin]];
+      const Call& after = calls_[calls_before_[range.end - 1]];
+      own += after.own_before - first.own_before;
+      all += after.all_before - first.all_before;
     }
     return {2 * own, 2 * all};
   }
 
+  // Longest first, and of equals the latest value. Most are short, and are sorted by counting.
+  std::vector<Value> order_bundles() {
+    constexpr Position kLong = 256;
+    Lists<Value> by_length(kLong);
+    std::vector<std::pair<Position, Value>> long_ones;
+    Position last = 0;
+    for (Value value = 0; value < f_.size(); ++value) {
+      if (ranges_[value].empty()) continue;
+      Bundle& bundle = bundles_[value];
+      bundle.length = length_of(ranges_[value]);
+      bundle.priority = bundle.weight / std::sqrt(static_cast<float>(bundle.length) + 8);
+      if (bundle.length < kLong) by_length.add(bundle.length, value);
+      if (bundle.length >= kLong) long_ones.emplace_back(bundle.length, value);
+      last = std::max(last, ranges_[value].back().end);
+    }
+    budget_ = kLooksPerNode * last / 2;
+    calls_.push_back({~0U, 0, all_calls_, own_calls_});
+    calls_before_.resize(last + 1);
+    for (Position position = 0, count = 0; position <= last; ++position)
+      calls_before_[position] = count += calls_[count].position < position ? 1 : 0;
+
+    std::ranges::sort(long_ones, std::greater());
+    std::vector<Value> order;
+    order.reserve(long_ones.size() + by_length.size());
+    for (const auto& [length, value] : long_ones) order.push_back(value);
+    for (Position length = kLong; length-- > 0;) {
+      for (const Value value : by_length[length]) order.push_back(value);
+    }
+    return order;
+  }
+
   // The highest priority among those in the way, up to `enough`; negative if nothing is.
-  float resistance(const Bundle& bundle, Register which, float enough) const {
+  float resistance(Value value, Register which, float enough) {
     float highest = -1;
-    const Occupancy& occupancy = occupancy_[which];
-    for (const LiveRange range : bundle.ranges) {
-      for (auto it = occupancy.upper_bound(range.begin);
-           it != occupancy.end() && it->second.begin < range.end; ++it) {
-        highest = std::max(highest, bundles_[it->second.bundle].priority);
-        if (highest >= enough) return highest;
-      }
+    for (const LiveRange range : ranges_[value]) {
+      --budget_;
+      const auto is_enough = [&](Value other) {
+        --budget_;
+        highest = std::max(highest, bundles_[other].priority);
+        return highest >= enough;
+      };
+      if (occupancy_->any_during(which, range, is_enough)) break;
     }
     return highest;
   }
 
-  void enqueue(Value value) { queue_.emplace(length_of(bundles_[value].ranges), value); }
+  bool is_free(Value value, Register which) const {
+    return std::ranges::none_of(ranges_[value], [&](LiveRange range) {
+      return occupancy_->any_during(which, range, [](Value /*other*/) { return true; });
+    });
+  }
 
   void place(Value value) {
     const Bundle& bundle = bundles_[value];
-    const auto [kept_cost, other_cost] = saving_costs(bundle);
+    const auto [kept_cost, other_cost] = saving_costs(value);
     std::array<float, 32> gains{};
-    for (const Hint& hint : bundle.hints) {
+    for (const Hint hint : hints_[value]) {
       const Register which = hint.partner == 0 ? hint.fixed : bundles_[hint.partner].assigned;
       if (which != kNoRegister) gains.at(which) += hint.weight / 2;
+      --budget_;
     }
-    std::vector<Register>& candidates = candidates_;
-    candidates.clear();
+    // The best first, and equals in the file's order.
+    SmallVector<Register, 32> candidates;
     for (const Register which : file_.usable) {
       const float cost = (file_.kept_by_helpers >> which & 1) != 0 ? kept_cost : other_cost;
-      if (cost < bundle.weight) candidates.push_back(which);
-      gains.at(which) -= cost;
+      if (cost >= bundle.weight) continue;
+      const float gain = gains.at(which) -= cost;
+      Register* place = &candidates.emplace_back(which);
+      for (; place != candidates.begin() && gains.at(place[-1]) < gain; --place) *place = place[-1];
+      *place = which;
     }
-    std::ranges::stable_sort(candidates, std::greater(),
-                             [&](Register which) { return gains.at(which); });
-
     for (const Register which : candidates) {
-      if (resistance(bundle, which, 0) >= 0) continue;
-      assign(value, which);
-      return;
+      if (is_free(value, which)) return assign(value, which);
     }
+    if (budget_ < 0) return;
     Register best = kNoRegister;
     float least = bundle.priority;
     for (const Register which : candidates) {
-      const float found = resistance(bundle, which, least);
+      const float found = resistance(value, which, least);
       if (found < least) best = which;
       least = std::min(least, found);
     }
-    if (best != kNoRegister) assign(value, best);
+    if (best == kNoRegister) return;
+    evict_for(value, best);
+    assign(value, best);
   }
 
-  // Evicts whatever is in the way.
-  void assign(Value value, Register which) {
-    Occupancy& occupancy = occupancy_[which];
-    for (const LiveRange range : bundles_[value].ranges) {
-      for (auto it = occupancy.upper_bound(range.begin);
-           it != occupancy.end() && it->second.begin < range.end;
-           it = occupancy.upper_bound(range.begin)) {
-        const Value evicted = it->second.bundle;
-        for (const LiveRange other : bundles_[evicted].ranges) occupancy.erase(other.end);
-        bundles_[evicted].assigned = kNoRegister;
-        enqueue(evicted);
-      }
-      occupancy.emplace(range.end, Occupant{range.begin, value});
+  void evict_for(Value value, Register which) {
+    for (const LiveRange range : ranges_[value]) {
+      occupancy_->any_during(which, range, [&](Value other) {
+        occupancy_->release(which, other);
+        bundles_[other].assigned = kNoRegister;
+        evicted_.emplace(bundles_[other].length, other);
+        budget_ -= std::ssize(ranges_[other]);
+        return false;
+      });
     }
+  }
+
+  void assign(Value value, Register which) {
+    occupancy_->take(which, value);
     bundles_[value].assigned = which;
   }
 
   void assign_slots(Allocation& allocation) {
-    std::vector<Value> spilled;
+    std::vector<std::pair<Position, Value>> spilled;
     for (Value value = 0; value < f_.size(); ++value) {
-      if (!bundles_[value].ranges.empty() &&
-          allocation.locations[value].is(Location::Kind::kNone)) {
-        spilled.push_back(value);
-      }
+      if (!ranges_[value].empty() && allocation.locations[value].is(Location::Kind::kNone))
+        spilled.emplace_back(ranges_[value].front().begin, value);
     }
-    std::ranges::sort(spilled, {},
-                      [&](Value value) { return bundles_[value].ranges.front().begin; });
+    if (spilled.empty()) return;
+    std::ranges::sort(spilled);
     std::vector<bool> is_narrow = find_narrow_values(f_);
     for (Value value = 0; value < f_.size(); ++value)
       is_narrow[leader(value)] = is_narrow[leader(value)] && is_narrow[value];
-    std::array<std::multimap<Position, std::uint32_t>, 2> pools;
-    for (const Value value : spilled) {
-      std::multimap<Position, std::uint32_t>& free_from = pools.at(is_narrow[value] ? 1 : 0);
-      const LiveRanges& ranges = bundles_[value].ranges;
-      const bool can_reuse = !free_from.empty() && free_from.begin()->first <= ranges.front().begin;
-      const std::uint32_t slot =
-          can_reuse ? free_from.extract(free_from.begin()).mapped() : allocation.slot_count++;
+    using FreeFrom = std::pair<Position, std::uint32_t>;
+    std::array<std::priority_queue<FreeFrom, std::vector<FreeFrom>, std::greater<>>, 2> pools;
+    for (const auto& [begin, value] : spilled) {
+      auto& pool = pools.at(is_narrow[value] ? 1 : 0);
+      const bool can_reuse = !pool.empty() && pool.top().first <= begin;
+      const std::uint32_t slot = can_reuse ? pool.top().second : allocation.slot_count++;
+      if (can_reuse) pool.pop();
       if (!can_reuse) allocation.is_narrow.push_back(is_narrow[value]);
-      free_from.emplace(ranges.back().end, slot);
+      pool.emplace(ranges_[value].back().end, slot);
       allocation.locations[value] = {Location::Kind::kSlot, slot};
     }
   }
@@ -369,12 +413,12 @@ class GreedyAllocator {
     for (Value value = 0; value < f_.size(); ++value) {
       allocation.locations[value] = allocation.locations[leader(value)];
     }
+    calls_.pop_back();
+    allocation.saved_around.reserve(calls_.size());
     for (const Call& call : calls_) {
       RegisterSet live = 0;
       for (const Register which : file_.usable) {
-        const auto after = occupancy_[which].upper_bound(call.position + 1);
-        if (after != occupancy_[which].end() && after->second.begin <= call.position)
-          live |= 1U << which;
+        if (occupancy_->is_held_across(which, call.position)) live |= 1U << which;
       }
       const bool keeps_some = !f_[call.node].is(Op::kCallFunction);
       allocation.saved_around[call.node] = keeps_some ? live & ~file_.kept_by_helpers : live;
@@ -387,13 +431,16 @@ class GreedyAllocator {
   const std::vector<float>& frequencies_;
   std::vector<Position> positions_;
   std::vector<Bundle> bundles_;
+  std::vector<LiveRanges> ranges_;  // By bundle.
   std::vector<Value> leaders_;
-  std::vector<Call> calls_;
+  Lists<Hint> hints_;
+  std::vector<Call> calls_;                  // While bundles are placed, one more ends the list.
+  std::vector<std::uint32_t> calls_before_;  // By position.
   double all_calls_ = 0;
   double own_calls_ = 0;
-  std::array<Occupancy, 32> occupancy_;
-  std::priority_queue<std::pair<Position, Value>> queue_;
-  std::vector<Register> candidates_;
+  std::optional<Occupancy> occupancy_;
+  std::priority_queue<std::pair<Position, Value>> evicted_;
+  std::int64_t budget_ = 0;
 };
 
 }  // namespace

@@ -8,20 +8,27 @@ std::vector<Move> sequence_moves(std::vector<Move> moves, Location spare) {
   std::erase_if(moves, [](const Move& move) {
     return move.to == move.from || move.to.is(Location::Kind::kNone);
   });
+  if (moves.size() < 2) return moves;
+  // By move: how many others have yet to read what it overwrites.
+  SmallVector<std::uint32_t, 15> readers;
+  for (const Move& move : moves) readers.push_back(std::ranges::count(moves, move.to, &Move::from));
+  constexpr std::uint32_t kDone = ~0U;
   std::vector<Move> sequence;
-  while (!moves.empty()) {
-    auto ready = std::ranges::find_if(moves, [&](const Move& move) {
-      return std::ranges::find(moves, move.to, &Move::from) == moves.end();
-    });
-    if (ready == moves.end()) {
-      ready = moves.begin();
-      sequence.push_back({spare, ready->to});
+  sequence.reserve(moves.size() + 1);
+  for (std::size_t left = moves.size(); left > 0; --left) {
+    std::size_t ready = std::ranges::find(readers, 0) - readers.begin();
+    if (ready == moves.size()) {
+      for (ready = 0; readers[ready] == kDone;) ++ready;
+      sequence.push_back({spare, moves[ready].to});
       for (Move& move : moves) {
-        if (move.from == ready->to) move.from = spare;
+        if (move.from == moves[ready].to) move.from = spare;
       }
     }
-    sequence.push_back(*ready);
-    moves.erase(ready);
+    sequence.push_back(moves[ready]);
+    readers[ready] = kDone;
+    const std::size_t freed =
+        std::ranges::find(moves, moves[ready].from, &Move::to) - moves.begin();
+    if (freed < moves.size() && readers[freed] != kDone) --readers[freed];
   }
   return sequence;
 }

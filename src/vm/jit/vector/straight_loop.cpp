@@ -14,7 +14,7 @@ class Describer {
       : f_(function), loops_(loops), loop_(loop) {}
 
   std::optional<StraightLoop> describe() {
-    const std::vector<BlockId>& predecessors = f_.blocks[loop_.header].predecessors;
+    const BlockList& predecessors = f_.blocks[loop_.header].predecessors;
     if (predecessors.size() != 2 || loop_.latches.size() != 1 || !find_path()) return std::nullopt;
     found_.header = loop_.header;
     found_.entry = predecessors[0] == loop_.latches[0] ? 1 : 0;
