@@ -27,7 +27,7 @@ struct Total {
 };
 
 void add_load(Total& total, const Program& program, const std::vector<MapSpec>& specs) {
-  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kJit);
+  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kJit, {.compile_after_steps = 0});
   std::vector<Map*> maps;
   maps.reserve(specs.size());
   for (const MapSpec& spec : specs) maps.push_back(&engine->create_map(spec));

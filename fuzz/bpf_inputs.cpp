@@ -97,7 +97,8 @@ void use_bytecode(ByteView input) {
   const Code code = decode_instructions(input.first(input.size() / kSlotBytes * kSlotBytes));
   const ProgramType type = input.size() % 2 == 0 ? ProgramType::kXdp : ProgramType::kSchedCls;
   for (const EngineKind kind : {EngineKind::kInterpreter, EngineKind::kJit}) {
-    const std::unique_ptr<Engine> engine = make_engine(kind, {.max_steps = kSteps});
+    const std::unique_ptr<Engine> engine =
+        make_engine(kind, {.max_steps = kSteps, .compile_after_steps = 0});
     std::vector<Map*> maps;
     for (const MapSpec& spec : test::generated_maps()) maps.push_back(&engine->create_map(spec));
     maps.push_back(&engine->create_map({"ring", MapType::kRingbuf, 0, 0, 4096}));

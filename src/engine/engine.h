@@ -191,6 +191,10 @@ struct EngineOptions {
   bool writes_perf_map = false;
   bool is_portable = false;
 
+  // For the JIT: the steps for which it interprets a program, or 0 to compile each as it is loaded.
+  // Without this, $SKEP_COMPILE_AFTER says, or else the program's size.
+  std::optional<std::int64_t> compile_after_steps;
+
   // For our own engines.
   std::vector<HostHelper> helpers;
   bool is_simulated = false;  // Whether time, chance and tasks are made up, and always the same.

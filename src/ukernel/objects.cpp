@@ -72,13 +72,17 @@ std::shared_ptr<UserMap> adopt_map(Shared& shared, std::unique_ptr<UserMap> made
       [&](UserMap& map, std::uint32_t id) { shared.registry.add_map(map, id); });
 }
 
+void require_room_to_translate(const Shared& shared, const Program& program) {
+  shared.budget.require(kBytesPerProgram + program.code.size() * kTranslationBytesPerSlot);
+}
+
 std::shared_ptr<UserProgram> load_program(Shared& shared, Program program,
                                           std::span<Map* const> maps, TracedFunction traced,
                                           LoadRecord record) {
   shared.registry.rcu().collect();
   const std::scoped_lock lock(shared.mutex);
   const std::size_t slots = program.code.size();
-  shared.budget.require(kBytesPerProgram + slots * kTranslationBytesPerSlot);
+  require_room_to_translate(shared, program);
   return count_references(shared, shared.programs,
                           std::make_unique<UserProgram>(shared, std::move(program), maps, traced),
                           kBytesPerProgram + slots * kKeptBytesPerSlot,

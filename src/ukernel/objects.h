@@ -22,6 +22,9 @@ std::shared_ptr<UserProgram> load_program(Shared& shared, Program program,
                                           std::span<Map* const> maps, TracedFunction traced,
                                           LoadRecord record = {});
 
+// As in vm::Registry.
+void require_room_to_translate(const Shared& shared, const Program& program);
+
 // A reference of user space's, as a descriptor, a pin or a runner has. Dropping one also frees
 // whatever is due, so no lock may be held then.
 std::shared_ptr<UserMap> hold_for_user(Shared& shared, std::shared_ptr<UserMap> map);

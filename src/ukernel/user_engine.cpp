@@ -25,6 +25,8 @@ class UserEngine final : public Engine {
     shared_.syscalls = &syscalls_;
     shared_.registry.kernel = &world_.memory;
     shared_.registry.place_ksym = std::bind_front(&Symbols::place, &world_.symbols);
+    shared_.registry.require_room_to_translate =
+        std::bind_front(require_room_to_translate, std::cref(shared_));
     shared_.registry.helpers = &helper_table();
     shared_.registry.host_helpers = vm::adapt_host_helpers(shared_.options.helpers);
   }

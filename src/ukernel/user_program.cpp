@@ -108,10 +108,8 @@ UserProgram::Version& UserProgram::version_for(const Detours& detours) {
   }
   if (version.translation == nullptr) {
     version.translation = shared_.backend->translate(*version.bound);
-    for (std::size_t function = 0; function < version.translation->entries.size(); ++function) {
-      version.bound->routine(function).code.store(version.translation->entries[function],
-                                                  std::memory_order_release);
-    }
+    for (std::size_t function = 0; function < version.translation->entries.size(); ++function)
+      version.translation->install(function, version.bound->routine(function));
   }
   return version;
 }
@@ -155,7 +153,7 @@ std::vector<std::uint32_t> UserProgram::list_map_ids() const {
 
 std::vector<ByteView> UserProgram::machine_code() {
   const std::scoped_lock lock(shared_.mutex);
-  return version_for({}).translation->machine_code;
+  return version_for({}).translation->machine_code();
 }
 
 std::vector<MachineLine> UserProgram::list_code() {
@@ -213,10 +211,8 @@ void UserProgram::set_hooks(std::size_t function, const Hooks& hooks) {
   }
   Trampoline& trampoline = trampoline_of(function);
   const auto known = versions_.find(detours);
-  if (trampoline.is_idle() || (known != versions_.end() && known->second.translation != nullptr)) {
-    entry_->code.store(version_for(detours).translation->entries.front(),
-                       std::memory_order_release);
-  }
+  if (trampoline.is_idle() || (known != versions_.end() && known->second.translation != nullptr))
+    version_for(detours).translation->install(0, *entry_);
   entry_->has_replacement = replaced;
   trampoline.set(hooks, shared_.registry.rcu());
 }

@@ -14,11 +14,16 @@ class Translation : Pinned {
  public:
   virtual ~Translation() = default;
 
+  // Makes a routine lead to one of its functions, in whichever form that has from now on.
+  virtual void install(std::size_t function, Routine& routine) {
+    routine.code.store(entries[function], std::memory_order_release);
+  }
+
+  // Empty unless the backend compiles. By function; one that was inlined everywhere has no bytes.
+  virtual std::vector<ByteView> machine_code() { return {}; }
+
   // By function: what the executor runs. Null for a function that no pointer can lead to.
   std::vector<const void*> entries;
-
-  // Empty unless it is compiled. By function; one that was inlined everywhere has no bytes.
-  std::vector<ByteView> machine_code;
 };
 
 // How code is run. All else is the same for the interpreter and the JIT.

@@ -36,6 +36,7 @@ BoundProgram::BoundProgram(const Program& program, std::span<Map* const> maps, R
   }
   for (const Subprogram& function : program.functions) check_function(function);
   check_helpers();
+  find_callbacks();
   bind_ksyms();
   bind_far_helpers();
 
@@ -108,6 +109,15 @@ void BoundProgram::check_helpers() const {
                            fmt::format("our engines have no {} for programs of type {}; try ",
                                        list_some(missing), info(program_.kind.type).name) +
                                Message(Remedy::kKernelEngine)));
+}
+
+void BoundProgram::find_callbacks() {
+  const Code& code = program_.code;
+  is_callback_.resize(program_.functions.size());
+  if (program_.exception_callback) is_callback_[*program_.exception_callback] = true;
+  for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
+    if (code[slot].is_wide() && code[slot].names_function()) is_callback_[callee_at(slot)] = true;
+  }
 }
 
 // A weak kfunc that we lack looks absent, so that the program takes its other way.

@@ -36,6 +36,9 @@ class BoundProgram : Pinned {
     return program_.function_at(program_.code[slot].target(slot));
   }
 
+  // Whether a pointer may lead to a function, besides the one to the entry point.
+  bool is_callback(std::size_t function) const { return is_callback_[function]; }
+
   // Of a call of a helper or a kfunc. If it `is_far`, its memory may be the kernel's.
   const Helper& helper_at(std::size_t slot, bool is_far = false) const;
   bool calls_runtime_at(std::size_t slot) const {
@@ -58,6 +61,7 @@ class BoundProgram : Pinned {
   void check_function(const Subprogram& function) const;
   std::optional<Message> find_obstacle(std::size_t slot) const;
   void check_helpers() const;
+  void find_callbacks();
   void bind_ksyms();
   bool brings_kernel_pointer(std::size_t slot) const;
   void bind_far_helpers();
@@ -66,6 +70,7 @@ class BoundProgram : Pinned {
   const Registry& registry_;
   std::vector<MapBase*> maps_;
   std::deque<Routine> routines_;
+  std::vector<bool> is_callback_;
   Site first_site_ = 0;
 
   bool meets_kernel_ = false;

@@ -38,17 +38,21 @@ std::uint64_t Machine::call(const Routine& routine, const Arguments& arguments,
                             const Provenances& provenances) noexcept {
   const std::uint64_t caller_frame = frame;
   const Site caller_site = site;
-  const std::uint64_t caller_unwind_stack = unwind_stack;
   if (frame - kFrameStride < lowest_frame) {
     fault_too_deep();
     return 0;
   }
   frame -= kFrameStride;
   argument_provenances = provenances;
-  const std::uint64_t result =
-      executor_(*this, routine.code.load(std::memory_order_acquire), arguments);
+  const std::uint64_t result = go_on_in(routine.code.load(std::memory_order_acquire), arguments);
   frame = caller_frame;
   site = caller_site;
+  return result;
+}
+
+std::uint64_t Machine::go_on_in(const void* code, const Arguments& arguments) noexcept {
+  const std::uint64_t caller_unwind_stack = unwind_stack;
+  const std::uint64_t result = executor_(*this, code, arguments);
   unwind_stack = caller_unwind_stack;
   return result;
 }

@@ -83,6 +83,9 @@ class Machine : public RunState, Pinned {
   std::uint64_t call(const Routine& routine, const Arguments& arguments,
                      const Provenances& provenances) noexcept;
 
+  // Runs a routine's code in the current frame, from code that is running there already.
+  std::uint64_t go_on_in(const void* code, const Arguments& arguments) noexcept;
+
   // The part of a pointer's object that holds all of an access, if the access is allowed.
   std::optional<Window> find_own_window(Address address, std::uint32_t bytes,
                                         Access access) noexcept;
@@ -150,6 +153,14 @@ class Machine : public RunState, Pinned {
     traced_ = &traced;
     shown_ = shown;
   }
+
+  // The machine that a runner entered. It is this one, unless this is a tracer's.
+  Machine& outermost() { return traced_ == nullptr ? *this : traced_->outermost(); }
+
+  // Of that machine: whether a program is compiled as soon as a run enters it, and how long its
+  // runs have waited for the compiler in all.
+  bool wants_compiled_code = false;
+  std::uint64_t compiling_ns = 0;
 
   std::vector<Reservation> reservations;
 

@@ -484,6 +484,7 @@ class Liveness {
         if (slot > block.begin && code[slot - 1].is_wide()) --slot;
         plan_.tracking[slot] = is_needed(block, slot) ? wanted_[slot] : Tracking::kNone;
       }
+      plan_.live[block.begin] = live_;
       if (!grow(entries_[index], live_)) return;
       worklist_.add(block.predecessors);
       const Graph::Function& function = graph_.functions[block.function];
@@ -575,6 +576,7 @@ ProvenancePlan plan_provenance(const BoundProgram& bound, bool checked) {
   KindAnalysis kinds(bound, graph, plan);
   kinds.run();
   if (!checked) return plan;
+  plan.live.resize(slots);
   Liveness liveness(bound, graph, plan);
   liveness.run();
   for (std::size_t slot = 0; slot < plan.far.size(); ++slot) {

@@ -40,6 +40,9 @@ struct ProvenancePlan {
   std::vector<bool> expects_packet;  // Whether an access can only be to the packet.
   std::vector<FarFlags> far;         // Of accesses and calls; empty if it meets no such memory.
 
+  // By slot, where a block starts: a bit for each register whose provenance is kept, from r0.
+  std::vector<std::uint16_t> live;
+
   FarFlags far_at(std::size_t slot) const { return far.empty() ? 0 : far[slot]; }
 
   // By function: a bit for each argument whose provenance it needs, from bit 0.

@@ -96,6 +96,9 @@ class Registry {
   const KernelMemory* kernel = nullptr;
   std::function<std::uint64_t(const Program&, const Ksym&)> place_ksym;
 
+  // Refuses unless the engine's memory budget has what translating it may take for a while.
+  std::function<void(const Program&)> require_room_to_translate;
+
   // The host's, or else ours.
   const Helper* find_helper(HelperId id, ContextKind context) const {
     const auto found = std::ranges::find(host_helpers, id, &Helper::id);

@@ -26,13 +26,19 @@ def kernel() -> list[str]:
     return ["--engine", "kernel"]
 
 
+@pytest.fixture
+def compiled(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Most tests are too short for the JIT to leave its interpreter."""
+    monkeypatch.setenv("SKEP_COMPILE_AFTER", "0")
+
+
 @pytest.fixture(params=["jit", "interp"])
-def ours(request: pytest.FixtureRequest) -> list[str]:
+def ours(request: pytest.FixtureRequest, compiled: None) -> list[str]:
     return ["--engine", request.param]
 
 
 @pytest.fixture(params=["jit", "interp", "kernel"])
-def engine(request: pytest.FixtureRequest) -> list[str]:
+def engine(request: pytest.FixtureRequest, compiled: None) -> list[str]:
     if request.param == "kernel":
         request.getfixturevalue("kernel")
     return ["--engine", request.param]

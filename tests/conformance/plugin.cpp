@@ -18,7 +18,7 @@ namespace {
 struct Request {
   Bytes memory;
   EngineKind engine = EngineKind::kJit;
-  EngineOptions options;
+  EngineOptions options{.compile_after_steps = 0};
   bool is_elf = false;
 };
 

@@ -23,6 +23,7 @@ from typing import Any
 from compare_loads import CORPUS, ROOT
 
 SKEP = str(ROOT / "build/skep")
+os.environ.setdefault("SKEP_COMPILE_AFTER", "0")  # It is compiled code that is compared.
 TCP, UDP = 6, 17
 MACS = [f"02:00:00:00:00:0{number}" for number in range(4)]
 IPV4 = [f"10.0.0.{number}" for number in range(4)]

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SKEP = ROOT / os.environ.get("SKEP_BUILD", "build") / "skep"
 NOBODY = 65534
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+os.environ.setdefault("SKEP_COMPILE_AFTER", "0")  # The scores are of compiled code.
 
 
 def skip(reason: str) -> int:

@@ -10,10 +10,18 @@
 
 namespace skep::test {
 
+EngineOptions Variant::options() const {
+  EngineOptions chosen{
+      .checked = checked, .is_portable = is_portable, .compile_after_steps = compile_after_steps};
+  if (is_observed) chosen.on_step = [](const StepSight& /*sight*/) {};
+  return chosen;
+}
+
 std::unique_ptr<Engine> Variant::make() const {
   constexpr std::int64_t kQuickSteps = 5'000'000;
-  return make_engine(kind,
-                     {.checked = checked, .max_steps = kQuickSteps, .is_portable = is_portable});
+  EngineOptions chosen = options();
+  chosen.max_steps = kQuickSteps;
+  return make_engine(kind, std::move(chosen));
 }
 
 std::optional<std::string> find_kernel_obstacle(KernelVersion since) {
@@ -40,7 +48,7 @@ std::string object_path(std::string_view name) {
 WorkspaceOptions options_for(std::string_view object, const Variant& variant) {
   return {.objects = {object_path(object)},
           .engine = variant.kind,
-          .engine_options = {.checked = variant.checked}};
+          .engine_options = variant.options()};
 }
 
 std::uint64_t read_global(LoadedObject& object, std::string_view name) {

@@ -21,7 +21,10 @@ struct Variant {
   EngineKind kind = EngineKind::kJit;
   bool checked = true;
   bool is_portable = false;
+  std::int64_t compile_after_steps = 0;
+  bool is_observed = false;
 
+  EngineOptions options() const;
   std::unique_ptr<Engine> make() const;
   bool is_kernel() const { return kind == EngineKind::kKernel; }
 };
@@ -35,6 +38,13 @@ inline constexpr Variant kJit{"jit", EngineKind::kJit};
 inline constexpr Variant kUncheckedInterpreter{"interp_unchecked", EngineKind::kInterpreter, false};
 inline constexpr Variant kUncheckedJit{"jit_unchecked", EngineKind::kJit, false};
 inline constexpr Variant kPortableJit{"jit_portable", EngineKind::kJit, true, true};
+
+// An observed interpreter takes each instruction literally. An impatient JIT changes tiers within
+// the first few runs, often in the middle of one.
+inline constexpr Variant kObservedInterpreter{
+    .name = "interp_observed", .kind = EngineKind::kInterpreter, .is_observed = true};
+inline constexpr Variant kImpatientJit{.name = "jit_impatient", .compile_after_steps = 1};
+
 inline constexpr Variant kKernel{"kernel", EngineKind::kKernel};
 
 // Why the running kernel cannot be asked, if it refuses us or is older than `since`.

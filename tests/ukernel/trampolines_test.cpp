@@ -82,7 +82,8 @@ TEST_P(Trampolines, TheyComeAndGoWhileThreadsRun) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, Trampolines,
-                         ::testing::Values(kInterpreter, kJit, kUncheckedJit, kKernel),
+                         ::testing::Values(kInterpreter, kJit, kUncheckedJit, kImpatientJit,
+                                           kKernel),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

@@ -32,11 +32,11 @@ std::ostream& operator<<(std::ostream& out, const Case& each) {
 }
 
 std::vector<Variant> variants_for(std::string_view outcome) {
-  if (outcome.starts_with("returns"))
-    return {kInterpreter, kJit, kUncheckedInterpreter, kUncheckedJit, kKernel};
-  if (outcome.starts_with("ours"))
-    return {kInterpreter, kJit, kUncheckedInterpreter, kUncheckedJit};
-  return {kInterpreter, kJit};
+  std::vector variants{kInterpreter, kObservedInterpreter, kJit, kImpatientJit};
+  if (outcome.starts_with("returns") || outcome.starts_with("ours"))
+    variants.insert(variants.end(), {kUncheckedInterpreter, kUncheckedJit});
+  if (outcome.starts_with("returns")) variants.push_back(kKernel);
+  return variants;
 }
 
 std::vector<Case> read_cases() {

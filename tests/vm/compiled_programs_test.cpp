@@ -43,7 +43,8 @@ TEST(CompiledPrograms, TheJitAgreesWithTheInterpreter) {
     if (!object.functions[function].is_program()) continue;
     const Program program = link_program(object, function, target, {.runs_in_kernel = false});
     const std::string expected = observe(kInterpreter, program, plans, function);
-    ASSERT_EQ(observe(kJit, program, plans, function), expected) << program.name;
+    for (const Variant& variant : {kJit, kImpatientJit})
+      ASSERT_EQ(observe(variant, program, plans, function), expected) << variant << program.name;
     if (expected.ends_with("fault\n")) continue;
     ++finished;
     ASSERT_EQ(observe(kUncheckedJit, program, plans, function), expected) << program.name;

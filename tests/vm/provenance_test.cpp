@@ -248,7 +248,7 @@ TEST_P(Provenance, NoProgramReachesOneObjectThroughAnothersPointer) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, Provenance, ::testing::Values(kInterpreter, kJit),
+INSTANTIATE_TEST_SUITE_P(Each, Provenance, ::testing::Values(kInterpreter, kJit, kImpatientJit),
                          ::testing::PrintToStringParamName());
 
 }  // namespace

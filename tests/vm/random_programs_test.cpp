@@ -21,6 +21,11 @@ std::string observe(const Variant& variant, const Code& code, std::uint64_t seed
                       maps, packets);
 }
 
+// Each seed has its own moment for changing tiers.
+Variant tiered_for(std::uint32_t seed, bool checked) {
+  return {.name = "jit_tiered", .checked = checked, .compile_after_steps = 1 << (seed / 2 % 11)};
+}
+
 // Short programs find most faults soonest.
 int statements_for(std::uint32_t seed) {
   return seed % 16 == 0 ? 0 : 1 + static_cast<int>(seed % 7);
@@ -30,10 +35,11 @@ TEST(RandomPrograms, OurEnginesAgree) {
   for (std::uint32_t seed = first_seed(); seed < first_seed() + count_seeds(2000); ++seed) {
     const std::string source = generate_program(seed, {.statements = statements_for(seed)});
     const Code code = assemble(source);
-    const std::string expected = observe(kInterpreter, code, seed);
+    const std::string expected = observe(kObservedInterpreter, code, seed);
     ASSERT_FALSE(expected.ends_with("fault\n")) << "seed " << seed << '\n' << source;
     for (const Variant& variant :
-         {kJit, seed % 5 == 0 ? kPortableJit : kUncheckedJit, kUncheckedInterpreter}) {
+         {kJit, seed % 5 == 0 ? kPortableJit : kUncheckedJit,
+          seed % 3 == 0 ? kUncheckedInterpreter : kInterpreter, tiered_for(seed, seed % 2 == 0)}) {
       ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n'
                                                         << source;
     }
@@ -47,9 +53,12 @@ TEST(RandomPrograms, CheckedEnginesFaultOnTheSameRuns) {
     const std::string source =
         generate_program(seed, {.strays = true, .statements = statements_for(seed)});
     const Code code = assemble(source);
-    const std::string expected = observe(kInterpreter, code, seed);
+    const std::string expected = observe(kObservedInterpreter, code, seed);
     faults += expected.ends_with("fault\n") ? 1 : 0;
-    ASSERT_EQ(observe(kJit, code, seed), expected) << "seed " << seed << '\n' << source;
+    for (const Variant& variant : {kJit, seed % 2 == 0 ? kInterpreter : tiered_for(seed, true)}) {
+      ASSERT_EQ(observe(variant, code, seed), expected) << variant << ", seed " << seed << '\n'
+                                                        << source;
+    }
   }
   EXPECT_GT(faults, seeds / 50);
 }

@@ -98,7 +98,9 @@ EngineOptions Unwinder::engine_options(const UnwinderOptions& options) {
     return std::uint64_t{0};
   };
   if (options.engine == EngineKind::kKernel) return {};
-  return {.checked = options.is_checked, .helpers = {{helper_id("perf_event_output"), take_reply}}};
+  return {.checked = options.is_checked,
+          .compile_after_steps = 0,
+          .helpers = {{helper_id("perf_event_output"), take_reply}}};
 }
 
 Unwinder::Unwinder(const UnwinderOptions& options)

@@ -1,428 +1,541 @@
-// The interpreter. It runs Steps: instructions that were decoded once, with their maps, helpers and
-// callees already looked up. Dispatch is by computed goto, with a handler for each opcode and
-// width.
+// The interpreter. It runs the Steps that steps.cpp decodes, and perform() says what each kind
+// does. Dispatch is by computed goto. Since that costs more than most steps do, there is also a
+// handler for each pair of common kinds, which performs one and then the other.
 //
 // A checked run keeps a provenance beside each register, but only at the instructions where the
-// plan of vm/provenance.h says that it matters. There a prefix handler updates it, and goes on to
-// the instruction's own. An access first tries the window that its site last used, and searches for
-// its object only when that misses.
+// plan of vm/provenance.h says that it matters. An access first tries the window that is cached for
+// its pointer's provenance, and searches for the object only when that misses.
 //
-// A BPF call is a C++ call with a new Activation. A fault leads to a step that exits, in each
-// activation in turn, so nothing is thrown.
+// Every loop has a jump backwards, which pays for the instructions that it passes over, and a call
+// pays for its callee. Unchecked runs are counted too, so that a next tier can take over.
+//
+// A BPF call is a C++ call with a new Activation. After a fault each returns in turn, so nothing is
+// thrown.
 
 #include "vm/interp/interpreter.h"
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "vm/interp/operations.h"
-#include "vm/interp/steps.h"
 #include "vm/machine.h"
 #include "vm/provenance.h"
 
 namespace skep::vm {
 namespace {
 
-constexpr std::uint8_t opcode_of(InstructionClass type, auto operation, unsigned more = 0) {
-  return static_cast<unsigned>(type) | static_cast<unsigned>(operation) | more;
-}
-
-constexpr std::uint8_t access_of(InstructionClass type, MemoryMode mode, unsigned bits) {
-  return opcode_of(type, mode, size_field(bits / 8));
-}
-
-struct Handler {
-  std::uint16_t code;
-  void* label;
+// What follows a step.
+enum class Then : std::uint8_t {
+  kNext,
+  kJump,
+  kRestart,  // Goes on at Activation::tail_callee_.
+  kSearch,   // It is an access that missed its window, and has not been made.
+  kLeave,
 };
 
-// By code. BoundProgram refuses the opcodes that have no handler.
-std::array<void*, kStepCodes> arrange(std::span<const Handler> handlers) {
-  std::array<void*, kStepCodes> table{};
-  for (const Handler& handler : handlers) table[handler.code] = handler.label;
-  return table;
+const Step* target_of(const Step* step) {
+  return pointer_to<const Step>(address_of(step) + step->offset);
 }
 
-// Where a step that faults leads. It ends the function, as every caller then ends its own.
-constexpr Step kStop{.code = kExitOpcode};
-
-// One function's activation. Each operation returns the step to take next.
-template <bool kChecked, bool kWatched>
 class Activation {
  public:
-  Activation(Machine& machine, const Arguments& arguments) : machine_(machine) {
-    enter(arguments);
-    const Provenances& p = machine.argument_provenances;
-    if (kChecked) provenance_ = {0, p[0], p[1], p[2], p[3], p[4], 0, 0, 0, 0, machine.frame};
+  // Only steps that track provenance write it, so the rest of `p_` is right only as the plan says.
+  Activation(Machine& machine, NextTier* next_tier, const std::uint64_t* arguments,
+             const Provenance* provenances)
+      : machine_(machine), next_tier_(next_tier) {
+#pragma GCC unroll 5
+    for (std::size_t i = 0; i < kArgumentCount; ++i) {
+      r_[i + 1] = arguments[i];
+      p_[i + 1] = provenances[i];
+    }
+#pragma GCC unroll 6
+    for (const std::size_t i : {0, 6, 7, 8, 9, +kZeroRegister}) r_[i] = p_[i] = 0;
+    r_[kFrameRegister] = p_[kFrameRegister] = machine.frame;
+    plan_pause();
   }
 
-  std::uint64_t run(const Step* step);
+  // Leaves the result in r0.
+  void run(const Step* step);
+
+  Address result() const { return {r_[0], p_[0]}; }
 
  private:
-  using enum InstructionClass;
+  template <StepKind kKind>
+  [[gnu::always_inline]] Then perform(const Step& s) {
+    using enum StepKind;
+    using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
+    switch (kKind) {
+      case kSum: return set(s, (r_[s.a] + s.imm) & s.mask);
+      case kPointer: return set(s, r_[s.a] + s.imm, p_[s.b] + s.mask);
+      case kAdd: return set(s, (r_[s.a] + r_[s.b]) & s.mask);
+      case kSubtract: return set(s, (r_[s.a] - r_[s.b]) & s.mask);
+      case kXor: return set(s, (r_[s.a] ^ y(s)) & s.mask);
+      case kOr: return set(s, (r_[s.a] | y(s)) & s.mask);
+      case kAnd: return set(s, r_[s.a] & y(s) & s.mask);
+      case kMultiply: return set(s, (r_[s.a] * y(s)) & s.mask);
+      case kRotate: return set(s, std::rotl(r_[s.a], s.size) & s.mask);
+      case kSwap: return set(s, swap_bytes(r_[s.a], 64) >> s.size);
+      case kCompute:
+        return set(s, s.size == 8 ? compute_any<uint64_t>(s) : compute_any<uint32_t>(s));
+      case kEither: return set(s, r_[s.dst], p_[s.dst] != kNoProvenance ? p_[s.dst] : p_[s.b]);
+      case kDifference: return set(s, r_[s.dst], p_[s.b] == kNoProvenance ? p_[s.dst] : 0);
 
-  void enter(const Arguments& a) {
-    r_ = {0, a[0], a[1], a[2], a[3], a[4], 0, 0, 0, 0, machine_.frame};
-  }
+      case kIfWithin: return jump_if((r_[s.a] - s.imm) << s.size <= s.mask);
+      case kIfAbove: return jump_if(((r_[s.a] & s.mask) > (r_[s.b] & s.mask)) == s.detail);
+      case kIfEqual: return jump_if(((r_[s.a] & s.mask) == (r_[s.b] & s.mask)) == s.detail);
+      case kBranch: return jump_if(s.size == 8 ? test_any<uint64_t>(s) : test_any<uint32_t>(s));
+      case kMayGoto: return jump_if(--machine_.loop_rounds_left < 0);
 
-  const Step* show(const Step* step) {
-    if (!kWatched || step == &kStop || step->code == kEntryStep) return step;
-    const auto [first, program] = machine_.registry().find_owner(step->site);
-    machine_.engine().on_step({*program, step->site - first, r_,
-                               [this](std::uint64_t address) { return machine_.locate(address); }});
-    return step;
-  }
+      case kLoad8: return load_if_known<uint8_t>(s);
+      case kLoad16: return load_if_known<uint16_t>(s);
+      case kLoad32: return load_if_known<uint32_t>(s);
+      case kLoad64: return load_if_known<uint64_t>(s);
+      case kStore8: return store_if_known<uint8_t>(s);
+      case kStore16: return store_if_known<uint16_t>(s);
+      case kStore32: return store_if_known<uint32_t>(s);
+      case kStore64: return store_if_known<uint64_t>(s);
+      case kPlainLoad8: return load<uint8_t>(s);
+      case kPlainLoad16: return load<uint16_t>(s);
+      case kPlainLoad32: return load<uint32_t>(s);
+      case kPlainLoad64: return load<uint64_t>(s);
+      case kPlainStore8: return store<uint8_t>(s);
+      case kPlainStore16: return store<uint16_t>(s);
+      case kPlainStore32: return store<uint32_t>(s);
+      case kPlainStore64: return store<uint64_t>(s);
+      case kLoadPacketField: return load_packet_field(s);
+      case kLoadPointer: return load_pointer(s);
+      case kStorePointer: return store_pointer(s);
+      case kFill: return fill(s);
+      case kSpill: return spill(s);
+      case kAtomic: return access_atomically(s);
+      case kFar: return access_far(s);
+      case kLoadPacket: return load_packet(s);
 
-  [[gnu::always_inline]] Arguments pass_arguments() {
-    const auto& p = provenance_;
-    if (kChecked) machine_.argument_provenances = {p[1], p[2], p[3], p[4], p[5]};
-    return {r_[1], r_[2], r_[3], r_[4], r_[5]};
-  }
-
-  template <bool kFromRegister>
-  std::uint64_t operand(const Step* step) const {
-    return kFromRegister ? r_[step->src] : step->imm;
-  }
-
-  template <AluOp kOp, typename T, bool kFromRegister>
-  const Step* alu(const Step* step) {
-    r_[step->dst] = compute<kOp, T>(r_[step->dst], operand<kFromRegister>(step), step->offset);
-    return step + 1;
-  }
-
-  const Step* convert(const Step* step, bool swaps) {
-    const std::uint64_t value = r_[step->dst];
-    r_[step->dst] = swaps ? swap_bytes(value, step->imm) : value & low_bits(step->imm);
-    return step + 1;
-  }
-
-  // Every loop has a jump backwards, which pays for the instructions that it passes over.
-  [[gnu::always_inline]] const Step* jump(const Step* step) {
-    if (!kChecked || step->offset > 0) return step + step->offset;
-    machine_.steps_left += step->offset - 1;
-    if (machine_.steps_left < 0) [[unlikely]] {
-      machine_.site = step->site;
-      machine_.fault_endless();
-      return &kStop;
+      case kCallHelper: return call(s);
+      case kCallRegister: return call_register(s);
+      case kCallFunction: return call_function(s);
+      case kLookUpArray: return look_up<true>(s);
+      case kLookUpHash: return look_up<false>(s);
+      case kTailCall: return tail_call(s);
+      case kEnter: return enter_program();
+      case kShow: return show(s);
+      case kExit: break;
     }
-    return step + step->offset;
+    return Then::kLeave;
   }
 
-  const Step* may_jump(const Step* step) {
-    return --machine_.loop_rounds_left < 0 ? jump(step) : step + 1;
+  // Performs one step or two. `step` is left at the last that it came to.
+  template <unsigned kHandler>
+  [[gnu::always_inline]] Then handle(const Step*& step) {
+    if constexpr (kHandler < kFirstPair) {
+      return perform<static_cast<StepKind>(kHandler)>(*step);
+    } else {
+      const Then then = handle<(kHandler - kFirstPair) / kCommonKinds>(step);
+      return then == Then::kNext ? handle<(kHandler - kFirstPair) % kCommonKinds>(++step) : then;
+    }
   }
 
-  const Step* load_wide(const Step* step) {
-    r_[step->dst] = step->imm;
-    return step + 2;
+  [[gnu::always_inline]] std::uint64_t y(const Step& s) const { return r_[s.b] + s.imm; }
+  [[gnu::always_inline]] std::uint64_t place_of(const Step& s) const { return r_[s.a] + s.offset; }
+  [[gnu::always_inline]] static Then jump_if(bool holds) {
+    return holds ? Then::kJump : Then::kNext;
   }
 
-  template <JumpOp kOp, typename T, bool kFromRegister>
-  const Step* branch(const Step* step) {
-    return holds<kOp, T>(r_[step->dst], operand<kFromRegister>(step)) ? jump(step) : step + 1;
+  [[gnu::always_inline]] Then set(const Step& s, std::uint64_t value) {
+    r_[s.dst] = value;
+    return Then::kNext;
   }
 
-  Window& window_of(const Step* step) const {
-    return *pointer_to<Window>(address_of(static_cast<RunState*>(&machine_)) + step->window);
-  }
-
-  [[gnu::always_inline]] bool may_access(const Step* step, std::uint8_t base, std::uint32_t bytes,
-                                         Access access) {
-    if (!kChecked) return true;
-    const Window& window = window_of(step);
-    if (window.provenance == provenance_[base] && window.holds(r_[base] + step->offset, bytes))
-        [[likely]]
-      return true;
-    return look_further(step, base, bytes, access);
-  }
-
-  [[gnu::noinline]] bool look_further(const Step* step, std::uint8_t base, std::uint32_t bytes,
-                                      Access access) {
-    const Address address{r_[base] + step->offset, provenance_[base]};
-    if (machine_.packet.admits(address, bytes)) return true;
-    machine_.site = step->site;
-    Window& window = window_of(step);
-    return machine_.check_access(address, bytes, access,
-                                 &window == &machine_.packet ? nullptr : &window);
-  }
-
-  template <typename T, bool kNeedsCheck>
-  const Step* load(const Step* step) {
-    if (kNeedsCheck && !may_access(step, step->src, sizeof(T), Access::kRead)) return &kStop;
-    const auto value =
-        read_unaligned<std::make_unsigned_t<T>>(pointer_to(r_[step->src] + step->offset));
-    r_[step->dst] = std::is_signed_v<T> ? sign_extend(value, sizeof(T) * 8) : value;
-    return step + 1;
-  }
-
-  template <typename T, bool kFromRegister, bool kNeedsCheck>
-  const Step* store(const Step* step) {
-    if (kNeedsCheck && !may_access(step, step->dst, sizeof(T), Access::kWrite)) return &kStop;
-    write_unaligned<T>(pointer_to(r_[step->dst] + step->offset), operand<kFromRegister>(step));
-    return step + 1;
-  }
-
-  // Each of the next four returns whether to go on to the instruction's own work.
-  bool give(const Step* step, Provenance provenance) {
-    provenance_[step->dst] = provenance;
-    return true;
-  }
-
-  [[gnu::always_inline]] bool load_packet_field(const Step* step) {
-    if (!may_access(step, step->src, 4, Access::kRead)) return false;
-    const auto offset = static_cast<std::int64_t>(r_[step->src] + step->offset - machine_.context);
-    return give(step,
-                is_packet_field(machine_.context_kind(), offset) ? kFromPacket : kNoProvenance);
-  }
-
-  bool load_pointer(const Step* step) {
-    if (!may_access(step, step->src, 8, Access::kRead)) return false;
-    const std::uint64_t place = r_[step->src] + step->offset;
-    if (step->imm == 0 && !machine_.is_in_stack(place)) return give(step, kNoProvenance);
-    return give(step, machine_.recall(place, read_unaligned<std::uint64_t>(pointer_to(place))));
-  }
-
-  bool store_pointer(const Step* step) {
-    if (!may_access(step, step->dst, 8, Access::kWrite)) return false;
-    const std::uint64_t place = r_[step->dst] + step->offset;
-    if (step->imm != 0 || machine_.is_in_stack(place))
-      machine_.remember(place, {r_[step->src], provenance_[step->src]});
-    return true;
-  }
-
-  const Step* move_pointer(const Step* step) {
-    r_[step->dst] = r_[step->src];
-    provenance_[step->dst] = provenance_[step->src];
-    return step + 1;
-  }
-
-  const Step* fill(const Step* step) {
-    const std::uint64_t place = r_[kFrameRegister] + step->offset;
-    const std::uint64_t value = r_[step->dst] = read_unaligned<std::uint64_t>(pointer_to(place));
-    provenance_[step->dst] = Machine::recall_in_stack(place, value);
-    return step + 1;
-  }
-
-  const Step* spill(const Step* step) {
-    Machine::remember_in_stack(r_[kFrameRegister] + step->offset,
-                               {r_[step->src], provenance_[step->src]});
-    return store<std::uint64_t, true, false>(step);
-  }
-
-  const Step* enter_program(const Step* step) {
-    provenance_ = {kNoProvenance, kFromContext};
-    provenance_[kFrameRegister] = r_[kFrameRegister];
-    return step + 1;
+  [[gnu::always_inline]] Then set(const Step& s, std::uint64_t value, Provenance provenance) {
+    p_[s.dst] = provenance;
+    return set(s, value);
   }
 
   template <typename T>
-  const Step* atomic(const Step* step) {
-    const auto op = static_cast<AtomicOp>(step->imm);
-    const bool loads = op == AtomicOp::kLoadAcquire;
-    const std::uint8_t base = loads ? step->src : step->dst;
-    const std::uint64_t address = r_[base] + step->offset;
-    if (!may_access(step, base, sizeof(T), loads ? Access::kRead : Access::kWrite)) return &kStop;
-    if (address % sizeof(T) != 0) {
-      machine_.site = step->site;
-      machine_.fault_misaligned(sizeof(T));
-      return &kStop;
-    }
-    std::uint8_t fetched = step->dst;
-    if (loads) {
-      r_[fetched] = std::atomic_ref(*pointer_to<T>(address)).load(std::memory_order_acquire);
-    } else {
-      apply_atomic<T>(op, address, r_[step->src], r_[0]);
-      if (!fetches(op)) return step + 1;
-      fetched = op == AtomicOp::kCompareExchange ? 0 : step->src;
-    }
-    const bool recalls = (step->imm & kFetchesPointer) != 0 && machine_.is_in_stack(address);
-    provenance_[fetched] = recalls ? Machine::recall_in_stack(address, r_[fetched]) : kNoProvenance;
-    return step + 1;
+  [[gnu::always_inline]] T compute_any(const Step& s) const {
+    return compute<T>(static_cast<AluOp>(s.detail), r_[s.a], y(s), s.offset);
   }
 
-  [[gnu::noinline]] const Step* access_far(const Step* step) {
-    const auto instruction = std::bit_cast<Instruction>(step->imm);
+  template <typename T>
+  [[gnu::always_inline]] bool test_any(const Step& s) const {
+    return holds<T>(static_cast<JumpOp>(s.detail), r_[s.a], y(s));
+  }
+
+  // Any window may be cached in any place, since each says whose it is.
+  [[gnu::always_inline]] Window& cache_for(Provenance provenance, Access access) const {
+    constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+    constexpr int kShift = std::countl_zero(kRecentWindows - 1);
+    return machine_.recent[static_cast<std::size_t>(access)][provenance * kGoldenRatio >> kShift];
+  }
+
+  [[gnu::always_inline]] bool is_known(Address address, std::uint32_t bytes, Access access) const {
+    const Window* cached = &cache_for(address.provenance, access);
+    return (address.provenance == kFromPacket ? &machine_.packet : cached)->admits(address, bytes);
+  }
+
+  // Faults, unless the access is allowed.
+  [[gnu::noinline]] bool search(const Step& s, Address address, std::uint32_t bytes,
+                                Access access) {
+    if (!machine_.checked()) return true;
+    machine_.site = s.site;
+    return machine_.check_access(address, bytes, access, &cache_for(address.provenance, access));
+  }
+
+  [[gnu::always_inline]] bool may_access(const Step& s, Access access) {
+    const Address address{place_of(s), p_[s.a]};
+    return is_known(address, s.size, access) || search(s, address, s.size, access);
+  }
+
+  template <typename T>
+  [[gnu::always_inline]] Then load(const Step& s) {
+    return set(s, read_unaligned<T>(pointer_to(place_of(s))));
+  }
+
+  template <typename T>
+  [[gnu::always_inline]] Then store(const Step& s) {
+    write_unaligned<T>(pointer_to(place_of(s)), y(s));
+    return Then::kNext;
+  }
+
+  template <typename T>
+  [[gnu::always_inline]] Then load_if_known(const Step& s) {
+    if (!is_known({place_of(s), p_[s.a]}, sizeof(T), Access::kRead)) [[unlikely]]
+      return Then::kSearch;
+    return load<T>(s);
+  }
+
+  template <typename T>
+  [[gnu::always_inline]] Then store_if_known(const Step& s) {
+    if (!is_known({place_of(s), p_[s.a]}, sizeof(T), Access::kWrite)) [[unlikely]]
+      return Then::kSearch;
+    return store<T>(s);
+  }
+
+  // For a step that ended in Then::kSearch.
+  [[gnu::noinline]] Then search_and_access(const Step& s) {
+    const bool loads = s.kind >= StepKind::kLoad8 && s.kind <= StepKind::kLoad64;
+    if (!search(s, {place_of(s), p_[s.a]}, s.size, loads ? Access::kRead : Access::kWrite))
+      return Then::kLeave;
+    return with_size(s.size, [&]<typename T>(T) { return loads ? load<T>(s) : store<T>(s); });
+  }
+
+  [[gnu::always_inline]] Then load_packet_field(const Step& s) {
+    if (!may_access(s, Access::kRead)) return Then::kLeave;
+    const auto offset = static_cast<std::int64_t>(place_of(s) - machine_.context);
+    p_[s.dst] = is_packet_field(machine_.context_kind(), offset) ? kFromPacket : kNoProvenance;
+    return load<std::uint32_t>(s);
+  }
+
+  Then load_pointer(const Step& s) {
+    if (!may_access(s, Access::kRead)) return Then::kLeave;
+    const std::uint64_t place = place_of(s);
+    if (machine_.is_in_stack(place)) return fill(s);
+    const auto value = read_unaligned<std::uint64_t>(pointer_to(place));
+    return set(s, value, s.detail != 0 ? machine_.recall(place, value) : kNoProvenance);
+  }
+
+  Then store_pointer(const Step& s) {
+    if (!may_access(s, Access::kWrite)) return Then::kLeave;
+    const std::uint64_t place = place_of(s);
+    if (machine_.is_in_stack(place)) return spill(s);
+    if (s.detail != 0) machine_.remember(place, {r_[s.b], p_[s.b]});
+    return store<std::uint64_t>(s);
+  }
+
+  [[gnu::always_inline]] Then fill(const Step& s) {
+    const auto value = read_unaligned<std::uint64_t>(pointer_to(place_of(s)));
+    return set(s, value, Machine::recall_in_stack(place_of(s), value));
+  }
+
+  [[gnu::always_inline]] Then spill(const Step& s) {
+    Machine::remember_in_stack(place_of(s), {r_[s.b], p_[s.b]});
+    return store<std::uint64_t>(s);
+  }
+
+  [[gnu::noinline]] Then access_atomically(const Step& s) {
+    const auto op = static_cast<AtomicOp>(s.imm);
+    const bool loads = op == AtomicOp::kLoadAcquire;
+    const std::uint64_t place = place_of(s);
+    if (machine_.checked() && !may_access(s, loads ? Access::kRead : Access::kWrite))
+      return Then::kLeave;
+    if ((place & (s.size - 1)) != 0) {
+      machine_.site = s.site;
+      machine_.fault_misaligned(s.size);
+      return Then::kLeave;
+    }
+    with_size(s.size, [&]<typename T>(T) {
+      if (!loads) return apply_atomic<T>(op, place, r_[s.b], r_[0]);
+      r_[s.dst] = std::atomic_ref(*pointer_to<T>(place)).load(std::memory_order_acquire);
+    });
+    if (!loads && !fetches(op)) return Then::kNext;
+    const std::uint8_t operand = op == AtomicOp::kCompareExchange ? 0 : s.b;
+    const std::uint8_t fetched = loads ? s.dst : operand;
+    const bool recalls = s.detail != 0 && machine_.is_in_stack(place);
+    p_[fetched] = recalls ? Machine::recall_in_stack(place, r_[fetched]) : kNoProvenance;
+    return Then::kNext;
+  }
+
+  [[gnu::noinline]] Then access_far(const Step& s) {
+    const auto instruction = std::bit_cast<Instruction>(s.imm);
     const unsigned base = base_of(instruction);
-    machine_.site = step->site;
-    machine_.argument_provenances = {provenance_[base], provenance_[step->src]};
+    machine_.site = s.site;
+    if (machine_.checked()) machine_.argument_provenances = {p_[base], p_[instruction.src]};
     const std::uint64_t result =
-        call_helper(machine_, *pointer_to<const Helper>(step[step->offset].imm),
-                    {r_[base], r_[step->src], r_[0], std::uint64_t(step->imm), step->window});
+        call_helper(machine_, *pointer_to<const Helper>(s.mask),
+                    {r_[base], r_[instruction.src], r_[0], s.imm, s.detail});
     if (const std::optional<std::uint8_t> target = far_result_of(instruction)) {
       r_[*target] = result;
-      provenance_[*target] = machine_.result_provenance;
+      p_[*target] = machine_.result_provenance;
     }
-    return machine_.faulted ? &kStop : step + 1;
+    return machine_.faulted ? Then::kLeave : Then::kNext;
   }
 
-  const Step* load_packet(const Step* step, std::uint32_t bytes, bool indirect) {
-    const std::uint64_t offset = step->imm + (indirect ? r_[step->src] : 0);
-    const std::int64_t value = load_from_packet(machine_, static_cast<std::int32_t>(offset), bytes);
-    machine_.result_provenance = kNoProvenance;
-    const Step* next = returned(step, std::max<std::int64_t>(value, 0));
-    return value < 0 ? &kStop : next;
+  [[gnu::noinline]] Then load_packet(const Step& s) {
+    const std::int64_t value = load_from_packet(machine_, static_cast<std::int32_t>(y(s)), s.size);
+    returned({value < 0 ? 0 : static_cast<std::uint64_t>(value)});
+    return value < 0 ? Then::kLeave : Then::kNext;
   }
 
-  const Step* returned(const Step* step, std::uint64_t result) {
-    r_[0] = result;
-    std::fill_n(&r_[1], kArgumentCount, 0);
-    if (kChecked) {
-      provenance_[0] = machine_.result_provenance;
-      std::fill_n(&provenance_[1], kArgumentCount, kNoProvenance);
+  [[gnu::always_inline]] Then returned(Address result) {
+    r_[0] = result.value;
+    p_[0] = result.provenance;
+#pragma GCC unroll 5
+    for (std::size_t i = 1; i <= kArgumentCount; ++i) r_[i] = p_[i] = 0;
+    return machine_.faulted ? Then::kLeave : Then::kNext;
+  }
+
+  [[gnu::always_inline]] Arguments pass_arguments(const Step& s) {
+    machine_.site = s.site;
+    if (machine_.checked()) machine_.argument_provenances = {p_[1], p_[2], p_[3], p_[4], p_[5]};
+    return {r_[1], r_[2], r_[3], r_[4], r_[5]};
+  }
+
+  [[gnu::noinline]] Then call(const Step& s) {
+    const std::uint64_t result =
+        call_helper(machine_, *pointer_to<const Helper>(s.imm), pass_arguments(s));
+    return returned({result, machine_.result_provenance});
+  }
+
+  [[gnu::noinline]] Then call_register(const Step& s) {
+    const std::uint64_t result = call_helper_by_number(machine_, r_[s.dst], pass_arguments(s));
+    return returned({result, machine_.result_provenance});
+  }
+
+  // False, after a fault, if a checked run has done too much.
+  [[gnu::always_inline]] bool charge(Site site, std::int64_t steps) {
+    machine_.steps_left -= steps;
+    return machine_.steps_left >= 0 || run_out(site);
+  }
+
+  [[gnu::noinline]] bool run_out(Site site) {
+    if (machine_.checked()) {
+      machine_.site = site;
+      machine_.fault_endless();
+      return false;
     }
-    return machine_.faulted ? &kStop : step + 1;
+    machine_.steps_left = INT64_MAX;
+    return true;
   }
 
-  std::uint64_t call_helper_of(const Step* step) {
-    machine_.site = step->site;
-    return call_helper(machine_, *pointer_to<const Helper>(step->imm), pass_arguments());
+  [[gnu::always_inline]] void plan_pause() {
+    if (next_tier_ != nullptr)
+      pause_at_ = std::max<std::int64_t>(machine_.steps_left - next_tier_->patience, 0);
   }
 
-  const Step* call_register(const Step* step) {
-    machine_.site = step->site;
-    return returned(step, call_helper_by_number(machine_, r_[step->dst], pass_arguments()));
+  // At a jump, once the steps left are below `pause_at_`. Returns whether to go on interpreting.
+  [[gnu::noinline]] bool pause(const Step* jump) {
+    if (!charge(jump->site, 0)) return false;
+    if (next_tier_ == nullptr) return true;
+    Pause paused{.site = target_of(jump)->site};
+    for (std::size_t i = 0; i < paused.registers.size(); ++i) paused.registers[i] = {r_[i], p_[i]};
+    const std::optional<std::uint64_t> result = next_tier_->resume(machine_, paused);
+    if (result) returned({*result, machine_.result_provenance});
+    plan_pause();
+    return !result;
   }
 
-  const Step* call_function(const Step* step) {
-    machine_.site = step->site;
-    if (machine_.frame - kFrameStride < machine_.lowest_frame) machine_.fault_too_deep();
-    if (!machine_.charge(step->imm)) return &kStop;
+  [[gnu::always_inline]] Then call_function(const Step& s) {
+    if (machine_.frame - kFrameStride < machine_.lowest_frame) [[unlikely]] {
+      machine_.site = s.site;
+      machine_.fault_too_deep();
+      return Then::kLeave;
+    }
+    if (!charge(s.site, static_cast<std::int64_t>(s.imm))) return Then::kLeave;
     machine_.frame -= kFrameStride;
-    const std::uint64_t result = Activation(machine_, pass_arguments()).run(step + step->offset);
+    Activation callee(machine_, next_tier_, &r_[1], &p_[1]);
+    callee.run(target_of(&s));
     machine_.frame += kFrameStride;
-    return returned(step, result);
+    return returned(callee.result());
+  }
+
+  // The value's window is cached at once, since the program is about to use it.
+  template <bool kIsArray>
+  [[gnu::always_inline]] Then look_up(const Step& s) {
+    const KnownMap& known = *pointer_to<const KnownMap>(s.mask);
+    if (r_[1] != known.reference) return call(s);
+    const Address key{r_[2], p_[2]};
+    if (!is_known(key, known.key_bytes, Access::kRead) && machine_.checked() &&
+        !search(s, key, known.key_bytes, Access::kRead))
+      return Then::kLeave;
+    if (!charge(s.site, known.steps)) return Then::kLeave;
+    const std::uint64_t cpu = known.is_per_cpu ? machine_.cpu : 0;
+    const Region& values = known.values;
+    std::uint64_t value = 0;
+    if (!kIsArray) {
+      value = known.find(*known.map, pointer_to(key.value), cpu);
+    } else if (const auto index = read_unaligned<std::uint32_t>(pointer_to(key.value));
+               index < known.max_entries) {
+      value = values.begin + (cpu * known.max_entries + index) * values.stride;
+    }
+    if (value != 0) {
+      const Window window{value, value + values.piece_bytes, value};
+      if (values.readable) cache_for(value, Access::kRead) = window;
+      if (values.writable) cache_for(value, Access::kWrite) = window;
+    }
+    return returned({value, value});
   }
 
   // The target takes over this activation, and so returns to this function's caller.
-  const Step* tail_call(const Step* step) {
-    const std::uint64_t target = call_helper_of(step);
-    if (target == 0) return returned(step, 0);
-    enter(machine_.entry_arguments());
-    return pointer_to<const Step>(target);
+  [[gnu::always_inline]] Then tail_call(const Step& s) {
+    const auto& helper = *pointer_to<const Helper>(s.imm);
+    const auto* known = pointer_to<const KnownMap>(s.mask);
+    std::uint64_t code = 0;
+    if (known == nullptr || r_[1] != machine_.context || r_[2] != known->reference) {
+      code = call_helper(machine_, helper, pass_arguments(s));
+    } else if (charge(s.site, known->steps)) {
+      code = helper.function(r_[1], r_[2], r_[3], 0, 0, machine_);
+    }
+    if (code == 0) return returned({});
+    if (next_tier_ == nullptr) {
+      tail_callee_ = pointer_to<const Step>(code);
+      return Then::kRestart;
+    }
+    returned({machine_.go_on_in(pointer_to(code), machine_.entry_arguments())});
+    return Then::kLeave;
   }
 
+  [[gnu::always_inline]] Then enter_program() {
+#pragma GCC unroll 10
+    for (std::size_t i = 0; i < kFrameRegister; ++i) r_[i] = p_[i] = 0;
+    r_[1] = machine_.context;
+    p_[1] = kFromContext;
+    r_[2] = machine_.bare_context_bytes;
+    return Then::kNext;
+  }
+
+  [[gnu::noinline]] Then show(const Step& s) {
+    const auto [first, program] = machine_.registry().find_owner(s.site);
+    std::array<std::uint64_t, kRegisterCount> shown{};
+    std::copy_n(r_.begin(), shown.size(), shown.begin());
+    machine_.engine().on_step({*program, s.site - first, shown,
+                               [this](std::uint64_t address) { return machine_.locate(address); }});
+    return Then::kNext;
+  }
+
+  std::array<std::uint64_t, kZeroRegister + 1> r_;
+  std::array<Provenance, kZeroRegister + 1> p_;
   Machine& machine_;
-  std::array<std::uint64_t, kRegisterCount> r_{};
-  std::array<Provenance, kRegisterCount> provenance_{};  // Right only where the plan needs it.
+  NextTier* next_tier_;
+  std::int64_t pause_at_ = 0;
+  const Step* tail_callee_ = nullptr;
 };
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are names, not expressions.
 
-// Each kind of step as X(label, code, the step to take next).
-#define SKEP_FOUR_FORMS(X, method, Op, op, narrow, wide)                                         \
-  X(op##_32, opcode_of(narrow, Op::op), method<Op::op, std::uint32_t, false>(step))              \
-  X(op##_64, opcode_of(wide, Op::op), method<Op::op, std::uint64_t, false>(step))                \
-  X(op##_32x, opcode_of(narrow, Op::op, kRegisterSource), method<Op::op, std::uint32_t, true>(step)) \
-  X(op##_64x, opcode_of(wide, Op::op, kRegisterSource), method<Op::op, std::uint64_t, true>(step))
-#define SKEP_ALU(X, op) SKEP_FOUR_FORMS(X, alu, AluOp, op, kAlu32, kAlu64)
-#define SKEP_BRANCH(X, op) SKEP_FOUR_FORMS(X, branch, JumpOp, op, kJmp32, kJmp)
-#define SKEP_PLAIN_ACCESSES(X, n, name, more)                                                    \
-  X(name##_load_##n, more + access_of(kLdx, kMemory, n), load<std::uint##n##_t, more == 0>(step)) \
-  X(name##_signed_##n, more + access_of(kLdx, kSignExtend, n), load<std::int##n##_t, more == 0>(step)) \
-  X(name##_store_##n, more + access_of(kSt, kMemory, n), store<std::uint##n##_t, false, more == 0>(step)) \
-  X(name##_store_##n##x, more + access_of(kStx, kMemory, n), store<std::uint##n##_t, true, more == 0>(step))
-#define SKEP_MEMORY(X, n)                                                                        \
-  SKEP_PLAIN_ACCESSES(X, n, checked, 0) SKEP_PLAIN_ACCESSES(X, n, unchecked, kUnchecked)         \
-  X(atomic_##n, access_of(kStx, kAtomic, n), atomic<std::uint##n##_t>(step))                     \
-  X(packet_##n, access_of(kLd, kAbsolute, n), load_packet(step, (n) / 8, false))                 \
-  X(packet_##n##x, access_of(kLd, kIndirect, n), load_packet(step, (n) / 8, true))
-#define SKEP_STEPS(X)                                                                            \
-  SKEP_ALU(X, kAdd) SKEP_ALU(X, kSub) SKEP_ALU(X, kMul) SKEP_ALU(X, kDiv) SKEP_ALU(X, kMod)      \
-  SKEP_ALU(X, kOr) SKEP_ALU(X, kAnd) SKEP_ALU(X, kXor) SKEP_ALU(X, kNeg) SKEP_ALU(X, kMov)       \
-  SKEP_ALU(X, kLsh) SKEP_ALU(X, kRsh) SKEP_ALU(X, kArsh)                                         \
-  SKEP_BRANCH(X, kEq) SKEP_BRANCH(X, kNe) SKEP_BRANCH(X, kSet)                                   \
-  SKEP_BRANCH(X, kGt) SKEP_BRANCH(X, kGe) SKEP_BRANCH(X, kLt) SKEP_BRANCH(X, kLe)                \
-  SKEP_BRANCH(X, kSgt) SKEP_BRANCH(X, kSge) SKEP_BRANCH(X, kSlt) SKEP_BRANCH(X, kSle)            \
-  SKEP_MEMORY(X, 8) SKEP_MEMORY(X, 16) SKEP_MEMORY(X, 32) SKEP_MEMORY(X, 64)                     \
-  X(to_little, opcode_of(kAlu32, AluOp::kEnd), convert(step, false))                             \
-  X(to_big, opcode_of(kAlu32, AluOp::kEnd, kRegisterSource), convert(step, true))                \
-  X(swap, opcode_of(kAlu64, AluOp::kEnd), convert(step, true))                                   \
-  X(near_jump, opcode_of(kJmp, JumpOp::kAlways), jump(step))                                     \
-  X(far_jump, opcode_of(kJmp32, JumpOp::kAlways), jump(step))                                    \
-  X(may_jump, opcode_of(kJmp, JumpOp::kMayGoto), may_jump(step))                                 \
-  X(wide, kWideLoadOpcode, load_wide(step))                                                      \
-  X(helper, kCallOpcode, returned(step, call_helper_of(step)))                                   \
-  X(numbered_helper, kCallRegisterOpcode, call_register(step))                                   \
-  X(function, kLocalCallStep, call_function(step))                                               \
-  X(tail, kTailCallStep, tail_call(step))                                                        \
-  X(move_pointer, kMovePointerStep, move_pointer(step))                                          \
-  X(fill, kFillStep, fill(step))                                                                 \
-  X(spill, kSpillStep, spill(step))                                                              \
-  X(far, kFarStep, access_far(step))                                                             \
-  X(entry, kEntryStep, enter_program(step))
+// Every handler's number, as a row and a column.
+#define SKEP_ROW(X, r)                                                                       \
+  X(r, 0) X(r, 1) X(r, 2) X(r, 3) X(r, 4) X(r, 5) X(r, 6) X(r, 7) X(r, 8) X(r, 9) X(r, 10)   \
+  X(r, 11) X(r, 12) X(r, 13) X(r, 14) X(r, 15) X(r, 16) X(r, 17) X(r, 18) X(r, 19)
+#define SKEP_HANDLERS(X)                                                                     \
+  SKEP_ROW(X, 0) SKEP_ROW(X, 1) SKEP_ROW(X, 2) SKEP_ROW(X, 3) SKEP_ROW(X, 4) SKEP_ROW(X, 5)  \
+  SKEP_ROW(X, 6) SKEP_ROW(X, 7) SKEP_ROW(X, 8) SKEP_ROW(X, 9) SKEP_ROW(X, 10)                \
+  SKEP_ROW(X, 11) SKEP_ROW(X, 12) SKEP_ROW(X, 13) SKEP_ROW(X, 14) SKEP_ROW(X, 15)            \
+  SKEP_ROW(X, 16) SKEP_ROW(X, 17) SKEP_ROW(X, 18) SKEP_ROW(X, 19) SKEP_ROW(X, 20)            \
+  SKEP_ROW(X, 21) SKEP_ROW(X, 22)
 
-// Each kind that comes before an instruction's own work, as X(label, code, whether to go on).
-#define SKEP_PREFIXES(X)                                                                         \
-  X(clear, kClearStep, give(step, kNoProvenance))                                                \
-  X(copy, kCopyStep, give(step, provenance_[step->src]))                                         \
-  X(either, kEitherStep, provenance_[step->dst] != 0 || give(step, provenance_[step->src]))      \
-  X(difference, kDifferenceStep, provenance_[step->src] == 0 || give(step, kNoProvenance))       \
-  X(global, kGlobalStep, give(step, step->imm - static_cast<std::uint32_t>(step->offset)))       \
-  X(load_number, kLoadNumberStep,                                                                \
-    may_access(step, step->src, step->imm, Access::kRead) && give(step, kNoProvenance))          \
-  X(load_packet_field, kLoadPacketFieldStep, load_packet_field(step))                            \
-  X(load_pointer, kLoadPointerStep, load_pointer(step))                                          \
-  X(store_pointer, kStorePointerStep, store_pointer(step))
+#define SKEP_LABEL(row, column) &&handler_##row##_##column,
+#define SKEP_HANDLER(row, column)                                                            \
+  handler_##row##_##column:                                                                  \
+  then = handle<row * kCommonKinds + column>(step);                                          \
+  if (then == Then::kNext) goto *kHandlers[(++step)->handler];                               \
+  if (then == Then::kJump) goto jump;                                                        \
+  goto other;
 
-#define SKEP_LIST(label, code, ...) Handler{code, &&label},
-#define SKEP_HANDLE(label, _, ...) label: step = show(__VA_ARGS__); goto *handlers[step->code];
-#define SKEP_PRECEDE(label, _, ...) label: if (!(__VA_ARGS__)) goto done; goto *handlers[step->then];
+// Every handler ends in a jump of its own, which a processor predicts far better than a switch. g++
+// would join the handlers' ends again, and would copy registers with loads too wide to be forwarded
+// from the stores before them.
+#ifndef __clang__
+[[gnu::optimize("no-crossjumping", "no-tree-tail-merge", "no-gcse", "no-tree-slp-vectorize")]]
+#endif
+void Activation::run(const Step* step) {
+  static const void* const kHandlers[] = {SKEP_HANDLERS(SKEP_LABEL)};  // NOLINT(*-avoid-c-arrays)
+  static_assert(std::size(kHandlers) == pair_handler(kCommonKinds, 0));
+  Then then{};
+  goto *kHandlers[step->handler];
+  SKEP_HANDLERS(SKEP_HANDLER)
 
-// Every handler ends in a jump of its own, which a processor predicts far better than a switch.
-template <bool kChecked, bool kWatched>
-std::uint64_t Activation<kChecked, kWatched>::run(const Step* step) {
-  using enum MemoryMode;
-  static const std::array listed{SKEP_STEPS(SKEP_LIST) SKEP_PREFIXES(SKEP_LIST)
-                                 Handler{kExitOpcode, &&done}};
-  static const std::array<void*, kStepCodes> handlers = arrange(listed);
-  goto *handlers[show(step)->code];
-  SKEP_STEPS(SKEP_HANDLE)
-  SKEP_PREFIXES(SKEP_PRECEDE)
-done:
-  if (kChecked) machine_.result_provenance = provenance_[0];
-  return r_[0];
+jump: {
+  const Step* from = std::exchange(step, target_of(step));
+  machine_.steps_left -= std::max<std::int64_t>(std::int64_t{from->site} + 1 - step->site, 0);
+  if (machine_.steps_left < pause_at_ && !pause(from)) [[unlikely]] return;
+  goto *kHandlers[step->handler];
+}
+
+other:
+  if (then == Then::kLeave || (then == Then::kSearch && search_and_access(*step) == Then::kLeave))
+    return;
+  step = then == Then::kRestart ? tail_callee_ : step + 1;
+  goto *kHandlers[step->handler];
 }
 
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
-template <bool kChecked, bool kWatched = false>
-std::uint64_t interpret(RunState& state, const void* code, const Arguments& arguments) noexcept {
-  return Activation<kChecked, kWatched>(static_cast<Machine&>(state), arguments)
-      .run(static_cast<const Step*>(code));
-}
-
 struct DecodedProgram final : Translation {
-  std::vector<Step> steps;
+  Steps steps;
 };
 
 class Interpreter final : public Backend {
  public:
   explicit Interpreter(const EngineOptions& options)
-      : executor_(options.checked ? interpret<true> : interpret<false>), checked_(options.checked) {
-    if (options.on_step) executor_ = interpret<true, true>;
-  }
+      : checked_(options.checked), is_observed_(options.on_step != nullptr) {}
 
-  Executor executor() const override { return executor_; }
+  Executor executor() const override {
+    return [](RunState& state, const void* code, const Arguments& arguments) noexcept {
+      return interpret(static_cast<Machine&>(state), static_cast<const Step*>(code), arguments,
+                       nullptr);
+    };
+  }
 
   std::unique_ptr<Translation> translate(const BoundProgram& bound) override {
     auto decoded = std::make_unique<DecodedProgram>();
-    decoded->steps = decode_steps(bound, checked_);
-    for (const Subprogram& function : bound.program().functions) {
-      decoded->entries.push_back(&decoded->steps[1 + function.first_slot]);
-    }
-    if (!bound.is_replacement()) decoded->entries.front() = decoded->steps.data();
+    decoded->steps = decode_steps(bound, checked_, is_observed_);
+    for (std::size_t function = 0; function < bound.program().functions.size(); ++function)
+      decoded->entries.push_back(entry_of(decoded->steps, bound, function));
     return decoded;
   }
 
  private:
-  Executor executor_;
   bool checked_;
+  bool is_observed_;
 };
 
 }  // namespace
+
+const Step* entry_of(const Steps& steps, const BoundProgram& bound, std::size_t function) {
+  return &steps.list[function == 0 && !bound.is_replacement() ? 0 : steps.functions[function]];
+}
+
+std::uint64_t interpret(Machine& machine, const Step* entry, const Arguments& arguments,
+                        NextTier* next_tier) noexcept {
+  Activation activation(machine, next_tier, arguments.data(), machine.argument_provenances.data());
+  activation.run(entry);
+  machine.result_provenance = activation.result().provenance;
+  return activation.result().value;
+}
 
 std::unique_ptr<Backend> make_interpreter(const EngineOptions& options) {
   return std::make_unique<Interpreter>(options);

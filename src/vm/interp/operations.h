@@ -9,9 +9,9 @@
 // What instructions compute. T is uint32_t or uint64_t, or for atomics any unsigned type.
 namespace skep::vm {
 
-template <AluOp kOp, std::unsigned_integral T>
-constexpr T compute(T a, T b, std::int32_t offset) {
-  switch (kOp) {
+template <std::unsigned_integral T>
+[[gnu::always_inline]] constexpr T compute(AluOp op, T a, T b, std::int32_t offset) {
+  switch (op) {
     case AluOp::kAdd: return a + b;
     case AluOp::kSub: return a - b;
     case AluOp::kMul: return a * b;
@@ -28,9 +28,9 @@ constexpr T compute(T a, T b, std::int32_t offset) {
   }
 }
 
-template <JumpOp kOp, std::unsigned_integral T>
-constexpr bool holds(T a, T b) {
-  switch (kOp) {
+template <std::unsigned_integral T>
+[[gnu::always_inline]] constexpr bool holds(JumpOp op, T a, T b) {
+  switch (op) {
     case JumpOp::kEq: return a == b;
     case JumpOp::kNe: return a != b;
     case JumpOp::kGt: return a > b;
@@ -42,6 +42,16 @@ constexpr bool holds(T a, T b) {
     case JumpOp::kSlt: return as_signed(a) < as_signed(b);
     case JumpOp::kSle: return as_signed(a) <= as_signed(b);
     default: return (a & b) != 0;
+  }
+}
+
+// Calls `visit` with a zero of the unsigned type that has so many bytes.
+auto with_size(unsigned bytes, const auto& visit) {
+  switch (bytes) {
+    case 1: return visit(std::uint8_t{});
+    case 2: return visit(std::uint16_t{});
+    case 4: return visit(std::uint32_t{});
+    default: return visit(std::uint64_t{});
   }
 }
 

@@ -25,7 +25,24 @@ class Compilation final : asmjit::ErrorHandler, Pinned {
     add_symbol("skep_enter_bpf", [&] { return generator_->emit_executor(); });
   }
 
-  void add_program(Unit& unit) {
+  // Returns where each one starts.
+  std::vector<std::size_t> add_gates(vm::Executor target, std::span<Gate* const> gates) {
+    const Label entry = generator_->assembler().newLabel();
+    std::vector<std::size_t> offsets;
+    add_symbol("skep_interpret_bpf", [&] {
+      for (const Gate* gate : gates) {
+        offsets.push_back(code_.textSection()->buffer().size());
+        generator_->emit_gate(gate, entry);
+      }
+      generator_->assembler().bind(entry);
+      return generator_->emit_gate_entry(target);
+    });
+    add_symbol("skep_check_bpf", [&] { return generator_->emit_stubs(); });
+    return offsets;
+  }
+
+  // With a pause, only the rest of that function and what it calls.
+  void add_program(Unit& unit, const vm::Pause* pause = nullptr) {
     const FindCallee require = [&](std::size_t function) {
       const auto [place, is_new] = labels_.try_emplace(function);
       if (is_new) {
@@ -34,14 +51,22 @@ class Compilation final : asmjit::ErrorHandler, Pinned {
       }
       return place->second;
     };
-    // The entry point goes first, to have first call on the budget for inlining.
-    require(unit.bound().is_replacement() ? 0 : kEntryPoint);
     const std::vector<Subprogram>& sources = unit.program().functions;
-    for (std::size_t function = 1; function < sources.size(); ++function) {
-      if (unit.is_callback(function)) require(function);
+    if (pause != nullptr) {
+      const std::size_t slot = pause->site - unit.bound().site_of(0);
+      Function function = lift_rest(unit, slot, pause->registers);
+      optimise(function, unit);
+      add_symbol(sources[unit.program().function_at(slot)].name,
+                 [&] { return generator_->emit_function(function, require); });
+    } else {
+      // The entry point goes first, to have first call on the budget for inlining.
+      require(unit.bound().is_replacement() ? 0 : kEntryPoint);
+      for (std::size_t function = 1; function < sources.size(); ++function) {
+        if (unit.bound().is_callback(function)) require(function);
+      }
     }
-    while (symbols_.size() < waiting_.size()) {
-      const std::size_t index = waiting_[symbols_.size()];
+    for (std::size_t done = 0; done < waiting_.size();) {
+      const std::size_t index = waiting_[done++];
       Function function = lift(unit, index);
       optimise(function, unit);
       add_symbol(sources[index == kEntryPoint ? 0 : index].name, [&] {
@@ -97,7 +122,10 @@ class Compilation final : asmjit::ErrorHandler, Pinned {
 
 struct CompiledProgram final : vm::Translation {
   explicit CompiledProgram(Image given) : image(std::move(given)) {}
+  std::vector<ByteView> machine_code() override { return functions; }
+
   Image image;
+  std::vector<ByteView> functions;
 };
 
 }  // namespace
@@ -109,10 +137,18 @@ std::unique_ptr<vm::Translation> compile(Unit& unit) {
   const std::uint8_t* code = compiled->image.code();
   compiled->entries.push_back(code);
   for (std::size_t function = 1; function < unit.program().functions.size(); ++function)
-    compiled->entries.push_back(unit.is_callback(function) ? code + compilation.offset_of(function)
-                                                           : nullptr);
+    compiled->entries.push_back(
+        unit.bound().is_callback(function) ? code + compilation.offset_of(function) : nullptr);
   for (std::size_t function = 0; function < unit.program().functions.size(); ++function)
-    compiled->machine_code.push_back(compilation.code_of(function, code));
+    compiled->functions.push_back(compilation.code_of(function, code));
+  return compiled;
+}
+
+std::unique_ptr<vm::Translation> compile_rest(Unit& unit, const vm::Pause& pause) {
+  Compilation compilation;
+  compilation.add_program(unit, &pause);
+  auto compiled = std::make_unique<CompiledProgram>(compilation.seal(unit.options()));
+  compiled->entries.push_back(compiled->image.code());
   return compiled;
 }
 
@@ -143,6 +179,14 @@ Image make_executor(const EngineOptions& options) {
   Compilation compilation;
   compilation.add_executor();
   return compilation.seal(options);
+}
+
+Image make_gates(vm::Executor target, std::span<Gate* const> gates) {
+  Compilation compilation;
+  const std::vector<std::size_t> offsets = compilation.add_gates(target, gates);
+  Image image = compilation.seal({});
+  for (std::size_t i = 0; i < gates.size(); ++i) gates[i]->code = image.code() + offsets[i];
+  return image;
 }
 
 }  // namespace skep::jit

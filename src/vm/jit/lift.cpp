@@ -15,6 +15,7 @@
 #include <optional>
 
 #include "isa/structure.h"
+#include "vm/jit/runtime_calls.h"
 
 namespace skep::jit {
 namespace {
@@ -98,16 +99,34 @@ class FrameLifter {
     for (std::uint8_t r = 0; r < kFrameRegister; ++r) {
       set(r, r >= 1 && r <= kArgumentCount ? arguments[r - 1] : f_.constant(0));
     }
+    lift_from(source_.first_slot);
+  }
+
+  // The helper is given r10 because the frame is in use already, and any register may point into
+  // it. So to the passes it has escaped.
+  void lift_rest(std::size_t slot, std::span<const vm::Address> registers) {
+    const unsigned pointers = unit_.checked() ? unit_.provenance().live[slot] : 0;
+    for (std::uint8_t r = 0; r < kFrameRegister; ++r) {
+      set(r, add({.op = Op::kCallHelper,
+                  .inputs = {f_.constant(address_of(&registers[r])), get(kFrameRegister)},
+                  .imm = imm_for(&kRestoreHelper),
+                  .trusted = true,
+                  .tracks = (pointers >> r & 1) != 0}));
+    }
+    lift_from(static_cast<std::int64_t>(slot));
+  }
+
+ private:
+  void lift_from(std::int64_t slot) {
     starts_ = find_block_starts(unit_.program().code_of(source_));
     first_block_ = f_.blocks.size();
     f_.blocks.resize(first_block_ + starts_.size());
     if (caller_ != nullptr) after_ = f_.add_block();
-    jump(first_block_);
+    jump(block_at(slot));
     for (std::size_t i = 0; i < starts_.size(); ++i) lift_block(i);
     if (caller_ != nullptr) begin(after_);
   }
 
- private:
   void begin(BlockId block) {
     cursor_.block = block;
     f_.layout.push_back(block);
@@ -464,6 +483,13 @@ Function lift(Unit& unit, std::size_t function) {
       arguments[1] = f.state(state::kContextBytes);
   }
   FrameLifter(unit, cursor, index, nullptr).lift(arguments);
+  return std::move(cursor.function);
+}
+
+Function lift_rest(Unit& unit, std::size_t slot, std::span<const vm::Address> registers) {
+  Cursor cursor{.site = unit.bound().site_of(slot)};
+  cursor.function.layout.push_back(cursor.function.add_block());
+  FrameLifter(unit, cursor, unit.program().function_at(slot), nullptr).lift_rest(slot, registers);
   return std::move(cursor.function);
 }
 

@@ -19,10 +19,21 @@ std::uint64_t recall(std::uint64_t place, std::uint64_t value, std::uint64_t /*r
   return machine_of(state).recall(place, value);
 }
 
+std::uint64_t restore(std::uint64_t saved, std::uint64_t /*frame*/, std::uint64_t /*r3*/,
+                      std::uint64_t /*r4*/, std::uint64_t /*r5*/, vm::RunState& state) noexcept {
+  const vm::Address& address = *pointer_to<const vm::Address>(saved);
+  state.result_provenance = address.provenance;
+  return address.value;
+}
+
 }  // namespace
 
 const vm::Helper kRememberHelper{.function = remember, .traits = {.steps = 5}};
 const vm::Helper kRecallHelper{.function = recall, .traits = {.steps = 5}};
+const vm::Helper kRestoreHelper{.function = restore,
+                                .roles = {vm::Role::kNumber, vm::Role::kAddress},
+                                .traits = {.steps = 0},
+                                .returns = vm::Returns::kAnything};
 
 std::uint64_t call_untrusted_helper(std::uint64_t r1, std::uint64_t r2, std::uint64_t r3,
                                     std::uint64_t r4, std::uint64_t r5,

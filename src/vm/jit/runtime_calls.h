@@ -21,6 +21,9 @@ std::uint64_t call_numbered_helper(std::uint64_t r1, std::uint64_t r2, std::uint
 extern const vm::Helper kRememberHelper;
 extern const vm::Helper kRecallHelper;
 
+// Gives the value and provenance of the vm::Address that r1 points to, and ignores r2.
+extern const vm::Helper kRestoreHelper;
+
 // Set in an access's size if it writes.
 inline constexpr std::uint32_t kWritesFlag = 1U << 31;
 

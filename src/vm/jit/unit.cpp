@@ -17,12 +17,9 @@ Unit::Unit(const vm::BoundProgram& bound, const EngineOptions& options, Processo
       functions_(program().functions.size()),
       inlining_budget_(2 * program().code.size() + 4000) {
   const Code& code = program().code;
-  if (program().exception_callback) functions_[*program().exception_callback].is_callback = true;
   for (std::size_t slot = 0; slot < code.size(); slot += code[slot].slots()) {
     if (code[slot].names_function()) {
-      Summary& callee = functions_[bound.callee_at(slot)];
-      ++callee.references;
-      callee.is_callback |= code[slot].is_wide();
+      ++functions_[bound.callee_at(slot)].references;
     } else if (bound.calls_runtime_at(slot)) {
       const vm::Helper& helper = bound.helper_at(slot);
       const bool is_tail_call = helper.id == helper_id("tail_call");

@@ -28,15 +28,12 @@ class Unit {
   // Whether calling a function of this program may move the packet.
   bool calls_move_packet() const { return calls_move_packet_; }
 
-  bool is_callback(std::size_t function) const { return functions_[function].is_callback; }
-
   // Whether to inline one call of a function. Saying yes uses up some of the program's budget.
   bool take_for_inlining(std::size_t function);
 
  private:
   struct Summary {
     std::uint32_t references = 0;
-    bool is_callback = false;
     bool makes_tail_call = false;
   };
 

@@ -34,6 +34,14 @@ class Arm64Generator final : public Generator {
     arm64::emit_executor(a_);
     return {};
   }
+  void emit_gate(const void* gate, const Label& entry) override {
+    a_.mov(kSecond, address_of(gate));
+    a_.b(entry);
+  }
+  CfiRows emit_gate_entry(vm::Executor target) override {
+    stubs_.emit_gate_entry(a_, target);
+    return {};
+  }
 
  private:
   as::Assembler a_;

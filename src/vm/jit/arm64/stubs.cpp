@@ -66,6 +66,22 @@ void Stubs::emit(as::Assembler& a) const {
   a.ret(x30);
 }
 
+void Stubs::emit_gate_entry(as::Assembler& a, vm::Executor target) const {
+  constexpr std::int32_t kBytes = round_up<std::size_t>(sizeof(vm::Arguments), 16);
+  push_all(a, x29.id(), 2);
+  a.sub(sp, sp, kBytes);
+  for (std::int32_t i = 0; i < kArgumentCount; ++i) a.str(as::x(i), as::ptr(sp, i * 8));
+  a.mov(x0, kState);
+  a.mov(x1, kSecond);
+  a.mov(x2, sp);
+  call_address(a, reinterpret_cast<std::uintptr_t>(target));
+  a.add(sp, sp, kBytes);
+  pop_all(a, x29.id(), 2);
+  a.ldrb(kFirst.w(), field::kFaulted);
+  a.cbnz(kFirst.w(), unwind);
+  a.ret(x30);
+}
+
 void emit_executor(as::Assembler& a) {
   constexpr std::uint32_t kSaved = 12;  // Up to the frame pointer and the return address.
   const Label back = a.newLabel();

@@ -11,6 +11,9 @@ struct Stubs {
 
   void emit(as::Assembler& a) const;
 
+  // Is entered as a function is, with the Gate in kSecond.
+  void emit_gate_entry(as::Assembler& a, vm::Executor target) const;
+
   Label unwind;  // Returns from the innermost executor.
   Label trap;    // Reports the Trap in w1, with its size in w2, and unwinds.
 

@@ -31,6 +31,10 @@ class Generator : Pinned {
 
   // A vm::Executor.
   virtual CfiRows emit_executor() = 0;
+
+  // A gate goes on at `entry`, which calls `target` with that gate and the function's arguments.
+  virtual void emit_gate(const void* gate, const Label& entry) = 0;
+  virtual CfiRows emit_gate_entry(vm::Executor target) = 0;
 };
 
 namespace x86 {

@@ -32,6 +32,13 @@ class X86Generator final : public Generator {
   }
   CfiRows emit_stubs() override { return stubs_.emit(a_); }
   CfiRows emit_executor() override { return x86::emit_executor(a_); }
+  void emit_gate(const void* gate, const Label& entry) override {
+    a_.mov(rax, Imm(address_of(gate)));
+    a_.jmp(entry);
+  }
+  CfiRows emit_gate_entry(vm::Executor target) override {
+    return stubs_.emit_gate_entry(a_, target);
+  }
 
  private:
   as::Assembler a_;

@@ -97,6 +97,25 @@ CfiRows Stubs::emit(as::Assembler& a) const {
   return stack.take_rows();
 }
 
+CfiRows Stubs::emit_gate_entry(as::Assembler& a, vm::Executor target) const {
+  constexpr std::int32_t kBytes = sizeof(vm::Arguments);
+  static_assert(kBytes % 16 == 8, "this aligns the stack for the call");
+  Stack stack(a);
+  a.sub(rsp, kBytes);
+  stack.note(kBytes);
+  for (std::int32_t i = 0; i < kArgumentCount; ++i) a.mov(as::ptr(rsp, i * 8), kArguments.at(i));
+  a.mov(rdi, kState);
+  a.mov(rsi, rax);
+  a.mov(rdx, rsp);
+  call_native(a, target);
+  a.add(rsp, kBytes);
+  stack.note(-kBytes);
+  a.cmp(field::kFaulted, 0);
+  a.jne(unwind);
+  a.ret();
+  return stack.take_rows();
+}
+
 CfiRows emit_executor(as::Assembler& a) {
   Stack stack(a);
   stack.push_all(kKeptByC);

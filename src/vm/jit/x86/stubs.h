@@ -11,6 +11,9 @@ struct Stubs {
 
   CfiRows emit(as::Assembler& a) const;
 
+  // Is entered as a function is, with the Gate in rax.
+  CfiRows emit_gate_entry(as::Assembler& a, vm::Executor target) const;
+
   Label unwind;  // Returns from the innermost executor.
   Label trap;    // Reports the Trap in esi, with its size in edx, and unwinds.
 
