@@ -49,7 +49,7 @@ void refill(BatchItem& item, ByteView left) {
     fail("the program left {}, and there is room for {}", count_of(left.size(), "byte"),
          item.capacity);
   }
-  std::ranges::copy(left, item.data);
+  std::copy_n(left.data(), left.size(), item.data);
   item.size = left.size();
 }
 

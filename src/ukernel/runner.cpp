@@ -104,6 +104,7 @@ class UserRunner final : public Runner {
       if (thread_.network != nullptr) thread_.network->begin();
       kSetUp(thread_, {item->data, item->size});
       const std::uint64_t value = run_once();
+      if (has_timers()) fire_timers();
       if (thread_.faulted) [[unlikely]]
         break;
       item->value = value;
