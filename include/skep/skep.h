@@ -265,6 +265,21 @@ skep_status skep_runner_open(skep_program* program, const skep_runner_options* o
                              skep_runner** runner);
 skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* result);
 
+/* One run of a batch: a packet or, for a program that takes none, a context. */
+typedef struct skep_batch_item {
+  void* data;
+  size_t size;
+  size_t capacity; /* Unless it is 0, `data` and `size` get the packet or context that is left. */
+  uint64_t value;  /* Gets the result. */
+} skep_batch_item;
+
+/* Runs an array of `*count` in order, as skep_run would but faster, and notes no effects. Each
+ * packet gets `context`. It stops at the first failure, and leaves in `*count` how many came before
+ * that one. An item whose output exceeds its capacity has run, and fails with its data unchanged.
+ */
+skep_status skep_run_batch(skep_runner* runner, skep_batch_item* items, size_t* count,
+                           const void* context, size_t context_size);
+
 /* Makes a packet from a test file's layers, such as "ipv4 dst=10.0.0.1 / tcp dport=443". The bytes
  * last until this thread's next such call. */
 skep_status skep_packet(const char* layers, const uint8_t** bytes, size_t* size);

@@ -355,6 +355,16 @@ class Runner : public detail::Owner<skep_runner, skep_runner_close> {
         result.value, {result.packet, result.packet_size}, {result.context, result.context_size}};
   }
 
+  // If it throws, `*done` is how many items came before the one that failed.
+  void run_batch(std::span<skep_batch_item> items, std::span<const std::uint8_t> context = {},
+                 std::size_t* done = nullptr) {
+    std::size_t count = items.size();
+    const skep_status status =
+        skep_run_batch(get(), items.data(), &count, context.data(), context.size());
+    if (done != nullptr) *done = count;
+    detail::check(status);
+  }
+
   void describe(const std::string& statements) {
     detail::check(skep_runner_describe(get(), statements.c_str()));
   }

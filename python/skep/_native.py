@@ -133,6 +133,10 @@ class skep_result(Sized):
     )
 
 
+class skep_batch_item(ctypes.Structure):
+    _fields_ = fields(data=c_char_p, size=c_size_t, capacity=c_size_t, value=c_uint64)
+
+
 class skep_test_options(Sized):
     _fields_ = fields(
         size=c_size_t,

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, SupportsBytes
 
@@ -66,12 +67,7 @@ class Runner(c.Closable):
         found = c.skep_result()
         with self._lock:
             handle = self._handle
-            self._printed.clear()
-            try:
-                c.do("run", handle, given, found)
-            except Fault as fault:
-                cause = vars(raised).pop("error", None)
-                raise fault if cause is None or isinstance(cause, Fault) else cause
+            self._do("run", handle, given, found)
             effects: list[str] = []
             while effect := c.call("runner_effect", handle, len(effects), returns=ctypes.c_char_p):
                 effects.append(c.decode(effect))
@@ -82,6 +78,24 @@ class Runner(c.Closable):
                 list(self._printed),
                 effects,
             )
+
+    def run_batch(self, inputs: Iterable[Data], context: Data = b"") -> list[int]:
+        """Runs packets, or contexts if the program takes no packet, and gives only their values.
+        It is much faster than `run`. A failure ends it, and names the item."""
+        held, context = list(map(to_bytes, inputs)), to_bytes(context)
+        items = (c.skep_batch_item * len(held))(*((each, len(each)) for each in held))
+        count = ctypes.c_size_t(len(held))
+        with self._lock:
+            self._do("run_batch", self._handle, items, ctypes.byref(count), context, len(context))
+        return [item.value for item in items]
+
+    def _do(self, name: str, *arguments: Any) -> None:
+        self._printed.clear()
+        try:
+            c.do(name, *arguments)
+        except Fault as fault:
+            cause = vars(raised).pop("error", None)
+            raise fault if cause is None or isinstance(cause, Fault) else cause
 
 
 class Program(Pinnable):
@@ -111,6 +125,10 @@ class Program(Pinnable):
     def run(self, packet: Data = b"", context: Data = b"") -> Result:
         """As Runner.run, with a runner that the instance keeps."""
         return self._runner().run(packet, context)
+
+    def run_batch(self, inputs: Iterable[Data], context: Data = b"") -> list[int]:
+        """As Runner.run_batch."""
+        return self._runner().run_batch(inputs, context)
 
     def describe(self, statements: str) -> None:
         """As Runner.describe."""

@@ -1,5 +1,9 @@
 // Running.
 
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
 #include "api/handles.h"
 #include "testing/stage.h"
 #include "ukernel/world/world.h"
@@ -48,6 +52,38 @@ skep_status skep_run(skep_runner* runner, const skep_input* input, skep_result* 
     write_sized(*result, {0, run.value, run.packet.data(), run.packet.size(), run.context.data(),
                           run.context.size()});
     return run.fault ? report_message(SKEP_FAULT, run.fault->message) : SKEP_OK;
+  });
+}
+
+// The engine works on the caller's own array.
+static_assert(sizeof(skep_batch_item) == sizeof(BatchItem) &&
+              offsetof(skep_batch_item, data) == offsetof(BatchItem, data) &&
+              offsetof(skep_batch_item, size) == offsetof(BatchItem, size) &&
+              offsetof(skep_batch_item, capacity) == offsetof(BatchItem, capacity) &&
+              offsetof(skep_batch_item, value) == offsetof(BatchItem, value));
+
+skep_status skep_run_batch(skep_runner* runner, skep_batch_item* items, size_t* count,
+                           const void* context, size_t context_size) {
+  return guard([&] {
+    const std::size_t wanted = std::exchange(require(count, "count"), 0);
+    require(runner, "runner").effects = {};
+    const std::span all = list_of(items, wanted, "items");
+    const ByteView given = view_of(context, context_size, "context");
+    const auto lacks_data = [](const skep_batch_item& item) {
+      return item.data == nullptr && (item.size != 0 || item.capacity != 0);
+    };
+    const std::size_t usable = std::ranges::find_if(all, lacks_data) - all.begin();
+    const auto place = [&] { return fmt::format("item {}", *count); };
+    try {
+      const std::optional<Fault> fault =
+          runner->runner->run_batch({reinterpret_cast<BatchItem*>(items), usable},
+                                    given.empty() ? runner->usual_context : given, *count);
+      if (fault) return report_message(SKEP_FAULT, place() + ": " + fault->message);
+      if (usable != wanted) fail("`data` is NULL");
+    } catch (const Error& cause) {
+      throw cause.at(place());
+    }
+    return SKEP_OK;
   });
 }
 

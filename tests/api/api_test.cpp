@@ -170,6 +170,70 @@ TEST_P(Api, ThreadsShareMapsAndRingsWhileTracersComeAndGo) {
   EXPECT_EQ(std::set(records.begin(), records.end()).size(), records.size());
 }
 
+TEST_P(Api, ABatchRunsUpToItsFirstFailure) {
+  Runner runner(Instance(Engine(host_), open("embedded")).program("fill"));
+  std::array<std::array<std::uint64_t, 2>, 4> contexts{{{1}, {2}, {0}, {3}}};
+  std::vector<skep_batch_item> items;
+  items.reserve(contexts.size());
+  for (auto& context : contexts) items.push_back({context.data(), sizeof context, sizeof context});
+  items[0].capacity = 0;
+  std::size_t done = 0;
+  EXPECT_FAILS(runner.run_batch(items, {}, &done), SKEP_FAULT, "item 2: ");
+  EXPECT_EQ(done, 2);
+  EXPECT_EQ((std::array{items[0].value, items[1].value, items[2].value, items[3].value}),
+            (std::array<std::uint64_t, 4>{7, 7, 0, 0}));
+  EXPECT_EQ((std::array{contexts[0][1], contexts[1][1], contexts[3][1]}),
+            (std::array<std::uint64_t, 3>{0, 0xabab, 0}));
+
+  contexts[2][0] = 1;
+  items[3].capacity = 15;
+  EXPECT_FAILS(runner.run_batch(items, {}, &done), SKEP_FAILED,
+               "item 3: the program left 16 bytes, and there is room for 15");
+  EXPECT_EQ(contexts[3][1], 0);
+  items[3].capacity = 16;
+  runner.run_batch(items, {}, &done);
+  EXPECT_EQ(done, 4);
+  EXPECT_EQ(contexts[3][1], 0xababab);
+}
+
+TEST_P(Api, ABatchChecksItsArguments) {
+  Runner runner(instance_.program("count"));
+  std::vector packet = kPacket;
+  std::vector<skep_batch_item> items(3, {packet.data(), packet.size()});
+  const auto failure = [](skep_runner* given, skep_batch_item* first, std::size_t count,
+                          std::size_t context_size = 0) {
+    const skep_status status = skep_run_batch(given, first, &count, nullptr, context_size);
+    return std::to_string(count) + " " + (status == SKEP_OK ? "done" : skep_last_error());
+  };
+  EXPECT_EQ(failure(runner.get(), nullptr, 0), "0 done");
+  EXPECT_EQ(failure(nullptr, items.data(), 3), "0 `runner` is NULL");
+  EXPECT_EQ(failure(runner.get(), nullptr, 3), "0 `items` is NULL");
+  EXPECT_EQ(failure(runner.get(), items.data(), 3, 8), "0 `context` is NULL");
+  EXPECT_EQ(skep_run_batch(runner.get(), items.data(), nullptr, nullptr, 0), SKEP_FAILED);
+  EXPECT_EQ(instance_.global<std::uint64_t>("sent"), 0);
+  for (const skep_batch_item bad : {skep_batch_item{nullptr, 64}, {nullptr, 0, 64}}) {
+    items[2] = bad;
+    EXPECT_EQ(failure(runner.get(), items.data(), 3), "2 item 2: `data` is NULL");
+  }
+  items[2] = {};
+  EXPECT_EQ(failure(runner.get(), items.data(), 3),
+            "2 item 2: the packet has 0 bytes, which is less than an Ethernet header");
+  EXPECT_EQ(instance_.global<std::uint64_t>("sent"), 6);
+}
+
+TEST_P(Api, ABatchLeavesNoEffects) {
+  const Instance instance(engine_, open("batches"));
+  Runner runner(instance.program("forward"));
+  std::vector packet = kPacket;
+  std::vector<skep_batch_item> items(9, {packet.data(), packet.size()});
+  runner.run(packet);
+  EXPECT_EQ(runner.effects().size(), 1);
+  runner.run_batch(items);
+  EXPECT_TRUE(runner.effects().empty());
+  runner.run(packet);
+  EXPECT_EQ(runner.effects(), std::vector<std::string>{"redirect 3"});
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, Api, ::testing::Values(SKEP_JIT, SKEP_INTERPRETER));
 
 TEST(ApiObjects, AreLinkedAndVerified) {

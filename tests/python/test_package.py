@@ -89,6 +89,18 @@ def test_maps_take_python_values_or_bytes(compiled: skep.Object) -> None:
     assert instance.map("stack").pop() == 4
 
 
+def test_a_batch_gives_each_value_or_names_what_failed(compiled: skep.Object) -> None:
+    instance = compiled.load(skep.Engine(skip_verification=True))
+    reckless = instance.program("reckless")
+    assert reckless.run_batch(bytes(99) + bytes([n]) for n in range(100)) == list(range(100))
+    assert reckless.run_batch([]) == []
+    with pytest.raises(skep.Fault, match="^item 2: "):
+        reckless.run_batch([bytes(100), bytearray(100), bytes(99)])
+    with pytest.raises(skep.Error, match="^item 0: .*metadata"):
+        instance.program("count").run_batch([PACKET], context=b"\3")
+    assert instance.globals["total"] == 0
+
+
 def test_events_are_waited_for_and_decoded(compiled: skep.Object) -> None:
     compiled.set("step", 5)
     instance = compiled.load()
