@@ -1,7 +1,5 @@
 #include "isa/structure.h"
 
-#include <algorithm>
-
 #include "isa/forms.h"
 
 namespace skep {
@@ -66,16 +64,16 @@ std::optional<Flaw> find_flaw_in_shape(CodeView function) {
 }
 
 std::vector<std::uint32_t> find_block_starts(CodeView function) {
-  std::vector<std::uint32_t> starts{0};
+  std::vector<std::uint8_t> is_start(function.size() + 1);
   for (std::size_t slot = 0; slot < function.size(); slot += function[slot].slots()) {
     const Instruction instruction = function[slot];
-    if (instruction.is_jump()) starts.push_back(instruction.target(slot));
-    if ((instruction.is_jump() || instruction.is_exit()) && slot + 1 < function.size()) {
-      starts.push_back(slot + 1);
-    }
+    if (instruction.is_jump()) is_start.at(instruction.target(slot)) = 1;
+    if (instruction.is_jump() || instruction.is_exit()) is_start[slot + 1] = 1;
   }
-  std::ranges::sort(starts);
-  starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+  std::vector<std::uint32_t> starts{0};
+  for (std::uint32_t slot = 1; slot < function.size(); ++slot) {
+    if (is_start[slot] != 0) starts.push_back(slot);
+  }
   return starts;
 }
 

@@ -7,7 +7,8 @@
 
 #include "vm/provenance.h"
 
-#include <queue>
+#include <algorithm>
+#include <bit>
 
 #include "isa/structure.h"
 
@@ -43,12 +44,20 @@ using Registers = std::uint16_t;
 constexpr Registers bit(unsigned r) { return 1U << r; }
 constexpr Registers kArgumentRegisters = 0b111110;
 
+constexpr std::uint32_t kNoEdge = ~0U;
+
+// A call of a subprogram ends one too, so that news of its result does not repeat what went before.
+// An edge's number is twice that of the block that it leaves, plus 0 or 1.
 struct Block {
   std::uint32_t begin = 0;
   std::uint32_t end = 0;
   std::uint32_t function = 0;
-  std::vector<std::uint32_t> successors;
-  std::vector<std::uint32_t> predecessors;
+  std::uint32_t successor_count = 0;
+  std::array<std::uint32_t, 2> targets{};
+  std::uint32_t first_edge_in = kNoEdge;
+  std::array<std::uint32_t, 2> next_edges_in{};  // Of the same targets.
+
+  std::span<const std::uint32_t> successors() const { return {targets.data(), successor_count}; }
 };
 
 struct Graph {
@@ -63,7 +72,23 @@ struct Graph {
     functions.front().is_entered_by_runtime = meets_other_programs = bound.is_replacement();
     if (const std::optional<std::size_t> callback = bound.program().exception_callback)
       functions[*callback].is_entered_by_runtime = true;
-    for (std::uint32_t function = 0; function < functions.size(); ++function) add(bound, function);
+    std::vector<std::uint32_t> block_at(bound.program().code.size());
+    blocks.reserve(block_at.size());
+    for (std::uint32_t function = 0; function < functions.size(); ++function)
+      add_blocks(bound.program(), function, block_at);
+    for (std::uint32_t block = 0; block < blocks.size(); ++block) {
+      const std::size_t last = note_calls(bound, block);
+      const Instruction instruction = bound.program().code[last];
+      if (instruction.is_exit()) functions[blocks[block].function].exits.push_back(block);
+      if (!instruction.is_exit() && !instruction.is_goto()) connect(block, block + 1);
+      if (instruction.is_jump()) connect(block, block_at[instruction.target(last)]);
+    }
+  }
+
+  void for_each_predecessor(std::uint32_t block, const auto& visit) const {
+    for (std::uint32_t edge = blocks[block].first_edge_in; edge != kNoEdge;
+         edge = blocks[edge / 2].next_edges_in[edge % 2])
+      visit(edge / 2);
   }
 
   std::vector<Block> blocks;
@@ -72,25 +97,21 @@ struct Graph {
   bool calls_back_with_kernel = false;
 
  private:
-  void add(const BoundProgram& bound, std::uint32_t function) {
-    const Subprogram& source = bound.program().functions[function];
-    const std::vector<std::uint32_t> starts = find_block_starts(bound.program().code_of(source));
-    const std::uint32_t first = functions[function].first_block = blocks.size();
-    blocks.resize(first + starts.size());
-    for (std::uint32_t i = 0; i < starts.size(); ++i) {
-      Block& block = blocks[first + i];
-      block.begin = source.first_slot + starts[i];
-      block.end = source.first_slot + (i + 1 < starts.size() ? starts[i + 1] : source.slot_count);
-      block.function = function;
-      const std::size_t last = note_calls(bound, first + i);
-      const Instruction instruction = bound.program().code[last];
-      if (instruction.is_exit()) functions[function].exits.push_back(first + i);
-      if (!instruction.is_exit() && !instruction.is_goto()) connect(first + i, first + i + 1);
-      if (instruction.is_jump()) {
-        const auto target =
-            std::ranges::lower_bound(starts, instruction.target(last) - source.first_slot);
-        connect(first + i, first + (target - starts.begin()));
+  void add_blocks(const Program& program, std::uint32_t function,
+                  std::vector<std::uint32_t>& block_at) {
+    const Subprogram& source = program.functions[function];
+    const std::vector<std::uint32_t> starts = find_block_starts(program.code_of(source));
+    functions[function].first_block = blocks.size();
+    auto next = starts.begin();
+    for (std::uint32_t place = 0; place < source.slot_count; ++place) {
+      const std::uint32_t slot = source.first_slot + place;
+      const bool is_start = next != starts.end() && *next == place;
+      if (is_start) ++next;
+      if (is_start || program.code[slot - 1].is_call(CallKind::kSubprogram)) {
+        block_at[slot] = blocks.size();
+        blocks.push_back({.begin = slot, .function = function});
       }
+      blocks.back().end = slot + 1;
     }
   }
 
@@ -114,40 +135,51 @@ struct Graph {
   }
 
   void connect(std::uint32_t from, std::uint32_t to) {
-    blocks[from].successors.push_back(to);
-    blocks[to].predecessors.push_back(from);
+    const std::uint32_t which = blocks[from].successor_count++;
+    blocks[from].targets[which] = to;
+    blocks[from].next_edges_in[which] = std::exchange(blocks[to].first_edge_in, 2 * from + which);
   }
 };
 
-// Blocks to visit again: the last in the code first, or with std::greater the earliest.
-template <typename Order>
+// Blocks to visit again: the earliest in the code first, or else the last.
+template <bool kGoesForwards>
 class Worklist {
  public:
-  explicit Worklist(std::size_t blocks) : waits_(blocks) {}
+  explicit Worklist(std::size_t blocks) : blocks_(blocks), waits_(blocks / 64 + 1) {}
 
   void add(std::uint32_t block) {
-    if (!waits_[block]) queue_.push(block);
-    waits_[block] = true;
+    const std::uint32_t turn = mirror(block);
+    waits_[turn / 64] |= std::uint64_t{1} << turn % 64;
+    first_word_ = std::min(first_word_, turn / 64);
   }
   void add(std::span<const std::uint32_t> blocks) {
     for (const std::uint32_t block : blocks) add(block);
   }
   void add_all() {
-    for (std::uint32_t block = 0; block < waits_.size(); ++block) add(block);
+    std::ranges::fill(waits_, ~std::uint64_t{0});
+    waits_.back() = low_bits(blocks_ % 64);
+    first_word_ = 0;
   }
 
   void drain(const auto& visit) {
-    while (!queue_.empty()) {
-      const std::uint32_t block = queue_.top();
-      queue_.pop();
-      waits_[block] = false;
-      visit(block);
+    while (first_word_ < waits_.size()) {
+      std::uint64_t& word = waits_[first_word_];
+      if (word == 0) {
+        ++first_word_;
+      } else {
+        visit(mirror(first_word_ * 64 + std::countr_zero(std::exchange(word, word & (word - 1)))));
+      }
     }
   }
 
  private:
-  std::priority_queue<std::uint32_t, std::vector<std::uint32_t>, Order> queue_;
-  std::vector<bool> waits_;
+  std::uint32_t mirror(std::uint32_t index) const {
+    return kGoesForwards ? index : blocks_ - 1 - index;
+  }
+
+  std::uint32_t blocks_;
+  std::vector<std::uint64_t> waits_;
+  std::uint32_t first_word_ = 0;
 };
 
 // Returns whether that added anything.
@@ -179,6 +211,7 @@ class KindAnalysis {
         graph_(graph),
         plan_(plan),
         entries_(graph.blocks.size()),
+        loads_outside_(graph.blocks.size()),
         results_(graph.functions.size()),
         worklist_(graph.blocks.size()),
         stack_holds_pointers_(graph.meets_other_programs),
@@ -200,13 +233,18 @@ class KindAnalysis {
       if (!graph_.meets_other_programs && !graph_.calls_back_with_kernel) continue;
       for (unsigned r = 1; r <= kArgumentCount; ++r) entry.registers[r] |= from_kernel_;
     }
+    worklist_.add_all();
     settle();
     // Whether a sum's operand is an index is known only now, and with it what is left of kLoaded.
     loaded_ = kLoaded | kNumber;
+    for (std::uint32_t block = 0; block < loads_outside_.size(); ++block) {
+      if (loads_outside_[block]) worklist_.add(block);
+    }
     settle();
     if (!needs_all_memory_ && !(may_store_outside_ && may_follow_loaded_)) return;
     plan_.tracks_all_memory = true;
     loaded_ = kAnything;
+    worklist_.add_all();
     settle();
   }
 
@@ -215,31 +253,34 @@ class KindAnalysis {
   }
 
  private:
-  struct State {
-    std::array<Kinds, kRegisterCount> registers{};
+  struct alignas(16) State {
     std::array<Kinds, kFrameBytes / 8> slots{};
+    std::array<Kinds, 16> registers{};
   };
+
+  // Returns whether that added anything.
+  static bool join(State& known, const State& arriving) {
+    using Lanes = std::uint64_t __attribute__((vector_size(16), may_alias));
+    auto* to = reinterpret_cast<Lanes*>(&known);
+    const auto* from = reinterpret_cast<const Lanes*>(&arriving);
+    Lanes news{};
+#pragma GCC unroll 10
+    for (std::size_t i = 0; i < sizeof(State) / sizeof(Lanes); ++i) {
+      news |= from[i] & ~to[i];
+      to[i] |= from[i];
+    }
+    return (news[0] | news[1]) != 0;
+  }
 
   // A block's last visit sees its final state, so that visit's notes in the plan are right.
   void settle() {
-    worklist_.add_all();
     worklist_.drain([&](std::uint32_t index) {
-      const Block& block = graph_.blocks[index];
+      const Block& block = graph_.blocks[block_ = index];
       state_ = entries_[index];
       for (std::size_t slot = block.begin; slot < block.end; slot += code_[slot].slots())
         plan_.tracking[slot] = step(block, slot);
-      for (const std::uint32_t next : block.successors) {
-        State& entry = entries_[next];
-        Kinds news = 0;
-        const auto join = [&](auto& known, const auto& arriving) {
-          for (std::size_t i = 0; i < known.size(); ++i) {
-            news |= arriving[i] & ~known[i];
-            known[i] |= arriving[i];
-          }
-        };
-        join(entry.registers, state_.registers);
-        join(entry.slots, state_.slots);
-        if (news != 0) worklist_.add(next);
+      for (const std::uint32_t next : block.successors()) {
+        if (join(entries_[next], state_)) worklist_.add(next);
       }
     });
   }
@@ -381,7 +422,10 @@ class KindAnalysis {
       // A read-only context holds no pointers of this program's.
       const Kinds writable = bound_.context() == ContextKind::kRecord ? kObject : kOutsideStack;
       if ((base & (kStack | kAnyPointer)) != 0 && stack_holds_pointers_) kinds |= kAnyPointer;
-      if ((base & writable) != 0 || (plan_.tracks_all_memory && may_point(base))) kinds |= loaded_;
+      if ((base & writable) != 0 || (plan_.tracks_all_memory && may_point(base))) {
+        kinds |= loaded_;
+        loads_outside_[block_] = true;
+      }
     }
     return define(instruction.dst, kinds, Tracking::kRecall);
   }
@@ -440,10 +484,12 @@ class KindAnalysis {
   const Code& code_;
   const Graph& graph_;
   ProvenancePlan& plan_;
-  std::vector<State> entries_;  // By block.
-  std::vector<Kinds> results_;  // By function.
-  Worklist<std::greater<>> worklist_;
+  std::vector<State> entries_;       // By block.
+  std::vector<bool> loads_outside_;  // By block: whether it depends on `loaded_`.
+  std::vector<Kinds> results_;       // By function.
+  Worklist<true> worklist_;
   State state_;
+  std::uint32_t block_ = 0;
   Kinds loaded_ = kNumber;  // What a load from outside the stack gives.
   bool stack_holds_pointers_;
   bool slots_are_aliased_;  // Whether a pointer is stored in a frame by way of another.
@@ -479,14 +525,14 @@ class Liveness {
     worklist_.drain([&](std::uint32_t index) {
       const Block& block = graph_.blocks[index];
       live_ = 0;
-      for (const std::uint32_t next : block.successors) live_ |= entries_[next];
+      for (const std::uint32_t next : block.successors()) live_ |= entries_[next];
       for (std::size_t slot = block.end; slot-- > block.begin;) {
         if (slot > block.begin && code[slot - 1].is_wide()) --slot;
         plan_.tracking[slot] = is_needed(block, slot) ? wanted_[slot] : Tracking::kNone;
       }
       plan_.live[block.begin] = live_;
       if (!grow(entries_[index], live_)) return;
-      worklist_.add(block.predecessors);
+      graph_.for_each_predecessor(index, [&](std::uint32_t from) { worklist_.add(from); });
       const Graph::Function& function = graph_.functions[block.function];
       if (index == function.first_block) worklist_.add(function.callers);
     });
@@ -550,7 +596,7 @@ class Liveness {
   std::vector<Tracking> wanted_;
   std::vector<Registers> entries_;  // By block.
   std::vector<Registers> results_;  // By function.
-  Worklist<std::less<>> worklist_;
+  Worklist<false> worklist_;
   Registers live_ = 0;
 };
 

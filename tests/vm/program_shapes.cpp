@@ -11,7 +11,7 @@ namespace {
 
 // "leap" is a "goto" that may be too long for 16 bits. Tests for equality seldom hold.
 constexpr auto kShapes = std::to_array<Shape>({
-    {.name = "one block", .rising = "r{r} += r9; r9 ^= r{r}; r9 *= 77; r{r} >>= 3"},
+    {.name = "one block", .rising = "r{r} += r9; r9 *= 77; r9 ^= r8; r{r} ^= {i}"},
     {.name = "one block of byte copies",
      .rising = "r1 = *(u8 *)(r7 + {byte}); *(u8 *)(r7 + {byte}) = r2; r2 <<= 8; r2 |= r1"},
     {.name = "divisions", .rising = "r{r} /= 7; r{r} += r9; r9 %= 1001; r9 ^= r{r}"},
@@ -64,6 +64,30 @@ constexpr auto kShapes = std::to_array<Shape>({
      .before = "r1 = 0; top:",
      .rising = "r2 = *(u64 *)(r10 - {word}); *(u64 *)(r10 - {word}) = r1; r1 = r2; r1 += 1",
      .middle = "r8 += r1; if r8 == 77 leap top"},
+    {.name = "loops that pass a pointer along",
+     .rising = "l{i}:; *(u64 *)(r10 - 8) = r7",
+     .falling = "r1 = *(u64 *)(r10 - {word}); *(u64 *)(r10 - {next_word}) = r1; r1 = 0;"
+                "if r8 == 77 leap l{i}"},
+    {.name = "a chain of fields",
+     .rising = "r2 = *(u8 *)(r7 + {byte}); r2 <<= 8; r1 |= r2; r3 = r1; r3 &= 255; r0 += r3"},
+    {.name = "a row of branches on one test",
+     .rising = "r1 = *(u8 *)(r7 + {byte}); r2 = r9; r3 = r9; r4 = r9; if r8 == 5 goto +3; r2 = 1;"
+               "r3 = 2; r4 = r8; r0 += r2; r0 ^= r3; r0 += r4"},
+    {.name = "threaded values that live long",
+     .rising = "r1 = 0; if r9 & 2 goto +2; r1 = 1; *(u32 *)(r7 + 0) = r9; r2 = r8; r2 *= {i};"
+               "r9 += r2; if r1 == 0 goto +1; *(u32 *)(r7 + 4) = r8",
+     .falling = "r2 = r8; r2 *= {i}; r0 ^= r2"},
+    {.name = "a tested result with many registers",
+     .rising = "r{r} += r9; r1 = {i}; if r8 == {i} leap out",
+     .middle = "out:; if r1 > 9 goto +1; *(u32 *)(r7 + 0) = r9"},
+    {.name = "values that live across calls",
+     .rising = "r1 = r8; r1 *= {i}; r9 += r1; call 5; r0 = 0",
+     .falling = "r1 = r8; r1 *= {i}; r0 ^= r1"},
+    {.name = "loops with many streams",
+     .rising = "r1 = r7; r3 = r7; r3 += 100; l{i}:; r2 = *(u8 *)(r1 + 0); *(u8 *)(r1 + 64) = r2;"
+               "*(u8 *)(r1 + 128) = r2; *(u8 *)(r1 + 192) = r2; *(u8 *)(r1 + 256) = r2;"
+               "*(u8 *)(r1 + 320) = r2; r1 += 1; if r1 != r3 goto l{i}",
+     .middle = "r1 = 0; r3 = 0"},
     {.name = "irreducible ladder",
      .rising = "if r8 & 1 goto b{i}; a{i}:; r8 += r9; b{i}:; r9 ^= r8; if r9 == 77 goto a{i}"},
     {.name = "two-way chain",
@@ -146,7 +170,8 @@ class ShapeWriter {
         fmt::format(fmt::runtime(part), fmt::arg("i", i), fmt::arg("next", i + 1),
                     fmt::arg("n", count_), fmt::arg("any", (i * i * 7919 + i * 104'729) % count_),
                     fmt::arg("r", kFreeRegisters.at(i % kFreeRegisters.size())),
-                    fmt::arg("word", 8 + i % 63 * 8), fmt::arg("byte", 1 + i % 255));
+                    fmt::arg("word", 8 + i % 63 * 8), fmt::arg("next_word", 16 + i % 63 * 8),
+                    fmt::arg("byte", 1 + i % 255));
     for (const std::string_view line : split(lines, ';')) add_line(std::string(trim(line)));
   }
 

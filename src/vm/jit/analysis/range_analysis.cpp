@@ -36,28 +36,37 @@ RangeAnalysis::RangeAnalysis(const Function& function, const Cfg& cfg, const Loo
       context_(context),
       known_bits_(function, cfg),
       facts_(function.size(), Fact::unreached()),
-      arriving_(facts_),
-      carried_(facts_),
-      is_cyclic_(function.blocks.size()) {
+      phi_numbers_(function.size()) {
   for (const BlockId block : cfg.order()) {
-    for (const BlockId from : function.blocks[block].predecessors) {
-      if (cfg.retreats(from, block)) is_cyclic_[block] = true;
-    }
     for (const Value value : function.blocks[block].nodes) {
-      if (is_cyclic_[block] && function[value].is(Op::kPhi)) cyclic_phis_.push_back(value);
+      if (!function[value].is(Op::kPhi)) break;
+      add_phi(value);
     }
   }
   if (cyclic_phis_.empty()) return;
-
-  constexpr int kMostRounds = 24;
-  changed_ = true;
-  for (int round = 0; changed_; ++round) {
-    if (round == kMostRounds) phase_ = Phase::kGiveUp;
+  int round = 0;
+  do {
     run_round();
+  } while (widen_phis(round++));
+  if (narrow_phis()) {
+    run_round();
+    narrow_phis();
   }
-  phase_ = Phase::kNarrow;
-  run_round();
-  run_round();
+}
+
+void RangeAnalysis::add_phi(Value value) {
+  phi_numbers_[value] = phis_.size();
+  Phi& phi = phis_.emplace_back();
+  const BlockId block = function_[value].block;
+  if (!cfg_.is_header(block)) return;
+  cyclic_phis_.push_back(value);
+  const Loop* loop = loops_.around(block);
+  if (loop == nullptr || !loop->max_trip_count) return;
+  if (const std::optional<Induction> induction = loops_.induction(value)) {
+    phi.start = induction->start;
+    phi.bits = induction->bits;
+    phi.travel = induction->step * static_cast<std::int64_t>(*loop->max_trip_count - 1);
+  }
 }
 
 void RangeAnalysis::visit(NodeVisitor on_node, EdgeVisitor on_edge) {
@@ -77,23 +86,36 @@ void RangeAnalysis::run_round() {
         undo_to(marks.back());
         marks.pop_back();
       });
-  settle_phis();
 }
 
-// At the end of a round, a cyclic phi's `arriving_` holds what came back to it.
-void RangeAnalysis::settle_phis() {
-  changed_ = false;
-  for (const Value phi : cyclic_phis_) {
-    const Fact back = std::exchange(arriving_[phi], Fact::unreached());
-    if (phase_ == Phase::kNarrow) {
-      carried_[phi] = back;
-      continue;
-    }
-    const Fact grown = phase_ == Phase::kGiveUp ? Fact{} : join(carried_[phi], back);
-    if (grown == carried_[phi]) continue;
-    carried_[phi] = widen(carried_[phi], grown);
-    changed_ = true;
+// At the end of a round, a cyclic phi's `arriving` holds what came back to it. Returns whether that
+// was more than the round assumed, for any of them; if not, nothing is changed.
+bool RangeAnalysis::widen_phis(int round) {
+  const auto has_grown = [&](Value value) {
+    const Phi& phi = phi_of(value);
+    return !phi.is_counted && join(facts_[value], phi.arriving) != facts_[value];
+  };
+  if (std::ranges::none_of(cyclic_phis_, has_grown)) return false;
+  constexpr int kPatientRounds = 8;
+  constexpr int kMostRounds = 11;
+  for (const Value value : cyclic_phis_) {
+    Phi& phi = phi_of(value);
+    const bool gives_up = round >= kMostRounds || (round >= kPatientRounds && has_grown(value));
+    const Fact back = std::exchange(phi.arriving, Fact::unreached());
+    phi.carried = gives_up ? Fact{} : widen(phi.carried, join(phi.carried, back));
   }
+  return true;
+}
+
+// Returns whether another round might find more.
+bool RangeAnalysis::narrow_phis() {
+  bool changed = false;
+  for (const Value value : cyclic_phis_) {
+    Phi& phi = phi_of(value);
+    phi.carried = std::exchange(phi.arriving, Fact::unreached());
+    changed |= !phi.is_counted && join(phi.entering, phi.carried) != facts_[value];
+  }
+  return changed;
 }
 
 void RangeAnalysis::enter(BlockId block) {
@@ -101,10 +123,11 @@ void RangeAnalysis::enter(BlockId block) {
   if (here.predecessors.size() == 1) assume_edge(here.predecessors[0], block);
   for (const Value value : here.nodes) {
     if (function_[value].is(Op::kPhi)) {
-      const Fact entering = std::exchange(arriving_[value], Fact::unreached());
-      const Fact counted = counted_fact(value);
-      facts_[value] =
-          counted.origin != Origin::kUnreached ? counted : join(entering, carried_[value]);
+      Phi& phi = phi_of(value);
+      phi.entering = std::exchange(phi.arriving, Fact::unreached());
+      const Fact counted = counted_fact(phi);
+      phi.is_counted = counted.origin != Origin::kUnreached;
+      facts_[value] = phi.is_counted ? counted : join(phi.entering, phi.carried);
       continue;
     }
     if (on_node_) on_node_(value);
@@ -114,17 +137,13 @@ void RangeAnalysis::enter(BlockId block) {
 }
 
 // Of a phi that steps through a loop with a known number of rounds; else unreached.
-Fact RangeAnalysis::counted_fact(Value phi) const {
-  if (!is_cyclic_[function_[phi].block]) return Fact::unreached();
-  const std::optional<Induction> induction = loops_.induction(phi);
-  if (!induction) return Fact::unreached();
-  const std::optional<std::uint64_t> rounds = loops_.around(function_[phi].block)->max_trip_count;
-  const Fact start = of(induction->start);
+Fact RangeAnalysis::counted_fact(const Phi& phi) const {
+  if (phi.start == 0) return Fact::unreached();
+  const Fact start = of(phi.start);
   // The tests on a packet pointer say more than the count of rounds does.
-  if (!rounds || start.origin == Origin::kPacket) return Fact::unreached();
-  const std::int64_t travel = induction->step * static_cast<std::int64_t>(*rounds - 1);
-  const Fact fact = start.plus(Range::of(0).joined(Range::of(travel)));
-  const bool never_wraps = induction->bits == 64 || fact.as_number().within(Range::of_bits(32));
+  if (start.origin == Origin::kPacket) return Fact::unreached();
+  const Fact fact = start.plus(Range::of(0).joined(Range::of(phi.travel)));
+  const bool never_wraps = phi.bits == 64 || fact.as_number().within(Range::of_bits(32));
   return never_wraps ? fact : Fact::unreached();
 }
 
@@ -138,7 +157,8 @@ void RangeAnalysis::pass_edges(BlockId block) {
     const std::size_t input = cfg_.edge_index(block, i);
     for (auto phi = nodes.begin(); function_[*phi].is(Op::kPhi); ++phi) {
       if (on_edge_) on_edge_(*phi, input);
-      arriving_[*phi] = join(arriving_[*phi], of(function_[*phi].inputs[input]));
+      Fact& arriving = phi_of(*phi).arriving;
+      if (arriving != Fact{}) arriving = join(arriving, of(function_[*phi].inputs[input]));
     }
     undo_to(mark);
   }
@@ -274,7 +294,7 @@ void RangeAnalysis::assume_comparison(Condition condition, unsigned bits, Value 
 }
 
 void RangeAnalysis::sharpen(Value value, const Fact& fact) {
-  if (function_[value].is(Op::kConstant)) return;
+  if (function_[value].is(Op::kConstant) || facts_[value] == fact) return;
   undo_log_.emplace_back(value, std::exchange(facts_[value], fact));
 }
 

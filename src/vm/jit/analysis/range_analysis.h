@@ -29,13 +29,25 @@ class RangeAnalysis {
   std::optional<bool> decide(const Node& comparison) const;
 
  private:
-  enum class Phase : std::uint8_t { kWiden, kGiveUp, kNarrow };
+  // What is known of a phi besides its fact.
+  struct Phi {
+    Fact arriving = Fact::unreached();  // The join of its inputs in this round so far.
+    Fact carried = Fact::unreached();   // What comes back to it round a cycle.
+    Fact entering;                      // What came to it from before the cycle.
+    bool is_counted = false;            // Whether its fact came from the loop's trip count.
+    Value start = 0;                    // If it steps through a loop with a known trip count.
+    std::uint8_t bits = 64;
+    std::int64_t travel = 0;
+  };
 
+  void add_phi(Value value);
+  Phi& phi_of(Value value) { return phis_[phi_numbers_[value]]; }
   void run_round();
   void enter(BlockId block);
   void pass_edges(BlockId block);
-  void settle_phis();
-  Fact counted_fact(Value phi) const;
+  bool widen_phis(int round);
+  bool narrow_phis();
+  Fact counted_fact(const Phi& phi) const;
   Fact derive(Value value) const;
   Fact derive_arithmetic(const Node& node) const;
   Fact derive_load(const Node& node) const;
@@ -52,13 +64,10 @@ class RangeAnalysis {
   KnownBits known_bits_;
 
   std::vector<Fact> facts_;
-  std::vector<Fact> arriving_;  // By phi: the join of its inputs in this round so far.
-  std::vector<Fact> carried_;   // By phi: what comes back to it round a cycle.
+  std::vector<Phi> phis_;
+  std::vector<std::uint32_t> phi_numbers_;  // By value.
   std::vector<Value> cyclic_phis_;
-  std::vector<bool> is_cyclic_;  // By block: whether an edge retreats to it.
   std::vector<std::pair<Value, Fact>> undo_log_;
-  Phase phase_ = Phase::kWiden;
-  bool changed_ = false;
   NodeVisitor on_node_;
   EdgeVisitor on_edge_;
 };

@@ -1,9 +1,38 @@
 #include "vm/jit/ir/copy_blocks.h"
 
-#include <unordered_map>
+#include <bit>
 
 namespace skep::jit {
 namespace {
+
+// From the numbers of originals to those of their copies. Any other number stays as it is.
+class Renaming {
+ public:
+  explicit Renaming(std::size_t most) : entries_(std::bit_ceil(2 * most + 1)) {
+    std::ranges::fill(entries_, Entry{});
+  }
+
+  void add(std::uint32_t original, std::uint32_t copy) { find(original) = {original, copy}; }
+  std::uint32_t operator[](std::uint32_t original) {
+    const Entry entry = find(original);
+    return entry.copy == 0 ? original : entry.copy;
+  }
+
+ private:
+  struct Entry {
+    std::uint32_t original = 0;
+    std::uint32_t copy = 0;
+  };
+
+  Entry& find(std::uint32_t original) {
+    for (std::size_t place = original * 0x9e37'79b1ULL >> 16;; ++place) {
+      Entry& entry = entries_[place & (entries_.size() - 1)];
+      if (entry.copy == 0 || entry.original == original) return entry;
+    }
+  }
+
+  SmallVector<Entry, 32> entries_;
+};
 
 void make_variables_of_phis(Function& f, BlockId block) {
   // By index, since a block may be its own predecessor.
@@ -30,60 +59,52 @@ void isolate(Function& function, std::span<const BlockGroup> groups) {
       for (const BlockId next : f.blocks[block].successors) make_variables_of_phis(f, next);
     }
   }
-  std::unordered_map<Value, std::int64_t> variables;
+  std::vector<std::uint32_t> variables(f.size());  // Counted from 1.
   std::vector<Value> leaving;
+  const auto leaves = [&](Value value, BlockId user) {
+    const BlockId home = f[value].block;
+    return home != kNoBlock && group_of[home] != nullptr && group_of[home] != group_of[user];
+  };
+  const auto get = [&](Value value) -> Node {
+    if (variables[value] == 0) variables[leaving.emplace_back(value)] = ++f.variable_count;
+    return {.op = Op::kGet, .imm = variables[value] - 1};
+  };
   for (const BlockId block : f.layout) {
-    std::vector<std::pair<Value, std::size_t>> phi_inputs;
-    const auto variable_for = [&](Value value, BlockId user) -> std::optional<std::int64_t> {
-      const BlockId home = f[value].block;
-      if (home == kNoBlock || group_of[home] == nullptr || group_of[home] == group_of[user])
-        return std::nullopt;
-      const auto [entry, is_new] = variables.try_emplace(value, f.variable_count);
-      if (is_new) {
-        ++f.variable_count;
-        leaving.push_back(value);
-      }
-      return entry->second;
-    };
     BlockEditor editor(f, block);
     for (const Value value : editor.old_nodes()) {
-      Node& node = f[value];
-      for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-        if (node.is(Op::kPhi)) {
-          phi_inputs.emplace_back(value, i);
-        } else if (const auto variable = variable_for(node.inputs[i], block)) {
-          node.inputs[i] = editor.add({.op = Op::kGet, .imm = *variable});
-        }
+      for (Value& input : f[value].inputs) {
+        if (!f[value].is(Op::kPhi) && leaves(input, block)) input = editor.add(get(input));
       }
       editor.keep(value);
     }
-    for (const auto& [phi, i] : phi_inputs) {
-      const BlockId from = f.blocks[block].predecessors[i];
-      if (const auto variable = variable_for(f[phi].inputs[i], from))
-        f[phi].inputs[i] = f.insert_last(from, {.op = Op::kGet, .imm = *variable});
+    // By index, since a block may be its own predecessor.
+    for (std::size_t place = 0; f[f.blocks[block].nodes[place]].is(Op::kPhi); ++place) {
+      Inputs& inputs = f[f.blocks[block].nodes[place]].inputs;
+      for (std::size_t i = 0; i < inputs.size(); ++i) {
+        const BlockId from = f.blocks[block].predecessors[i];
+        if (leaves(inputs[i], from)) inputs[i] = f.insert_last(from, get(inputs[i]));
+      }
     }
   }
   for (const Value value : leaving)
-    f.insert_last(f[value].block, {.op = Op::kSet, .inputs = {value}, .imm = variables[value]});
+    f.insert_last(f[value].block, {.op = Op::kSet, .inputs = {value}, .imm = variables[value] - 1});
 }
 
 BlockGroup copy_blocks(Function& function, const BlockGroup& group) {
-  std::unordered_map<BlockId, BlockId> blocks;
-  std::unordered_map<Value, Value> values;
-  const auto copy_of = [](const auto& copies, std::uint32_t original) {
-    const auto found = copies.find(original);
-    return found == copies.end() ? original : found->second;
-  };
+  std::size_t size = 0;
+  for (const BlockId block : group) size += function.blocks[block].nodes.size();
+  Renaming blocks(group.size());
+  Renaming values(size);
   BlockGroup copy;
-  for (const BlockId block : group) blocks[block] = copy.emplace_back(function.add_block());
+  for (const BlockId block : group) blocks.add(block, copy.emplace_back(function.add_block()));
   for (const BlockId block : group) {
     for (const Value value : function.blocks[block].nodes) {
       Node node = function[value];
-      for (Value& input : node.inputs) input = copy_of(values, input);
-      values[value] = function.append(blocks[block], std::move(node));
+      for (Value& input : node.inputs) input = values[input];
+      values.add(value, function.append(blocks[block], std::move(node)));
     }
     for (const BlockId next : function.blocks[block].successors)
-      function.connect(blocks[block], copy_of(blocks, next));
+      function.connect(blocks[block], blocks[next]);
   }
   return copy;
 }

@@ -5,7 +5,10 @@
 
 namespace skep::jit {
 
-Value Function::add(Node node) { return nodes_.add(std::move(node)); }
+void NodeStore::add_chunk() {
+  chunks_.emplace_back().reserve(kChunk);
+  starts_.push_back(chunks_.back().data());
+}
 
 Value Function::append(BlockId block, Node node) {
   node.block = block;
@@ -105,7 +108,7 @@ Value Function::follow_aliases(Value value) {
 void Function::compact() {
   std::size_t live = constants_.size();
   for (const BlockId block : layout) live += blocks[block].nodes.size();
-  if (size() < live * 2 + 4000) return;
+  if (size() < live * 3 / 2 + 200) return;
   const NodeStore old = std::exchange(nodes_, {});
   std::vector<Value> numbers(old.size());
   const auto renumber = [&](Value& value) {

@@ -100,20 +100,23 @@ struct Displaced {
 class NodeStore {
  public:
   [[gnu::always_inline]] Node& operator[](Value value) const {
-    return chunks_[value / kChunk]->at(value % kChunk);
+    return starts_[value / kChunk][value % kChunk];
   }
   std::size_t size() const { return size_; }
 
-  Value add(Node&& node) {
-    if (size_ % kChunk == 0) chunks_.push_back(std::make_unique<std::array<Node, kChunk>>());
-    (*this)[size_] = std::move(node);
+  [[gnu::always_inline]] Value add(Node&& node) {
+    if (size_ % kChunk == 0) add_chunk();
+    chunks_.back().push_back(std::move(node));
     return size_++;
   }
 
  private:
-  static constexpr std::size_t kChunk = 128;
-  std::vector<std::unique_ptr<std::array<Node, kChunk>>> chunks_;
-  Value size_ = 0;
+  static constexpr std::size_t kChunk = 256;
+  void add_chunk();
+
+  std::vector<Node*> starts_;
+  std::vector<std::vector<Node>> chunks_;
+  std::size_t size_ = 0;
 };
 
 struct GraphShape;
@@ -129,7 +132,7 @@ class Function {
   std::size_t size() const { return nodes_.size(); }
 
   // Adds a node that lies in no block yet.
-  Value add(Node node);
+  Value add(Node node) { return nodes_.add(std::move(node)); }
   Value append(BlockId block, Node node);
   Value constant(std::uint64_t number);
 

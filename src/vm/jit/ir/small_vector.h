@@ -25,7 +25,7 @@ class SmallVector {
   [[gnu::always_inline]] SmallVector(std::initializer_list<T> items) { append(items); }
   explicit SmallVector(std::size_t count) { resize(count); }
   SmallVector(const SmallVector& other) { append(other); }
-  SmallVector(SmallVector&& other) noexcept
+  [[gnu::always_inline]] SmallVector(SmallVector&& other) noexcept
       : state_(std::exchange(other.state_, 0)), inside_(other.inside_) {}
   [[gnu::always_inline]] ~SmallVector() { release(); }
 
@@ -50,15 +50,17 @@ class SmallVector {
   [[gnu::always_inline]] T& operator[](std::size_t index) { return begin()[index]; }
   [[gnu::always_inline]] const T& operator[](std::size_t index) const { return begin()[index]; }
   const T& front() const { return *begin(); }
-  T& back() { return end()[-1]; }
-  const T& back() const { return end()[-1]; }
+  [[gnu::always_inline]] T& back() { return end()[-1]; }
+  [[gnu::always_inline]] const T& back() const { return end()[-1]; }
   bool operator==(const SmallVector& other) const {
     return std::equal(begin(), end(), other.begin(), other.end(), std::equal_to());
   }
 
   [[gnu::always_inline]] T& emplace_back(T item) {
-    resize(size() + 1);
-    return back() = item;
+    const std::size_t place = size();
+    if (place == capacity()) grow(place + 1);
+    state_ += kOne;
+    return begin()[place] = item;
   }
   [[gnu::always_inline]] void push_back(T item) { emplace_back(item); }
   void pop_back() { state_ -= kOne; }
@@ -112,7 +114,7 @@ class SmallVector {
   [[gnu::noinline]] void grow(std::size_t count) {
     const auto room = static_cast<std::uint32_t>(std::max<std::size_t>(count, 3 * size()));
     void* items = std::allocator<T>().allocate(room);
-    std::memcpy(items, begin(), size() * sizeof(T));
+    std::uninitialized_copy(begin(), end(), static_cast<T*>(items));
     release();
     auto* fields = reinterpret_cast<char*>(&inside_);
     std::memcpy(fields, static_cast<const void*>(&items), sizeof items);

@@ -64,8 +64,8 @@ class PhiDropper {
       }
     }
     if (doubtful_.empty()) return false;
-    guesses_.resize(f_.size(), kCertain);
-    for (const Value phi : doubtful_) guesses_[phi] = 0;
+    guesses_ = std::vector<Value>(f_.size());
+    for (const Value phi : doubtful_) guesses_[phi] = kUnknown;
     std::erase_if(doubtful_, [&](Value phi) { return settle(phi); });
 
     constexpr int kMostRounds = 8;
@@ -76,13 +76,14 @@ class PhiDropper {
       for (const Value phi : doubtful_) changed |= guess(phi);
     }
     for (const Value phi : doubtful_) {
-      if (guesses_[phi] != phi && guesses_[phi] != 0) drop(phi, guesses_[phi]);
+      if (guesses_[phi] != phi && guesses_[phi] != kUnknown) drop(phi, guesses_[phi]);
     }
     return dropped_;
   }
 
  private:
-  static constexpr Value kCertain = ~0U;
+  static constexpr Value kCertain = 0;
+  static constexpr Value kUnknown = ~0U;
 
   void drop(Value phi, Value same) {
     f_.replace(phi, same);
@@ -111,12 +112,12 @@ class PhiDropper {
 
   // Returns whether the guess changed.
   bool guess(Value phi) {
-    Value only = 0;
+    Value only = kUnknown;
     for (Value input : f_[phi].inputs) {
       input = f_.resolve(input);
       const Value source = guesses_[input] == kCertain ? input : guesses_[input];
-      if (source == 0 || source == phi || input == phi || source == only) continue;
-      if (std::exchange(only, source) == 0) continue;
+      if (source == kUnknown || source == phi || input == phi || source == only) continue;
+      if (std::exchange(only, source) == kUnknown) continue;
       only = phi;
       break;
     }
@@ -125,7 +126,7 @@ class PhiDropper {
 
   Function& f_;
   std::vector<Value> doubtful_;
-  std::vector<Value> guesses_;  // By value: what it seems to be the same as, or 0.
+  std::vector<Value> guesses_;  // By value: what it seems to be the same as.
   bool dropped_ = false;
 };
 

@@ -8,12 +8,16 @@
 // Escape analysis goes by the byte. A helper whose argument has a known size exposes only those
 // bytes. Any other use of a pointer into a frame exposes the whole frame, since the pointer may be
 // moved to anywhere in it.
+//
+// Many slots that change on many paths would need more phis than the function has nodes, and every
+// later pass would pay. So there is a budget, and the slots past it stay in memory.
 
 #include <algorithm>
-#include <map>
+#include <ranges>
 #include <utility>
 
 #include "vm/jit/analysis/frames.h"
+#include "vm/jit/analysis/phi_placer.h"
 #include "vm/jit/passes/helper_calls.h"
 #include "vm/jit/passes/passes.h"
 #include "vm/map_base.h"
@@ -22,6 +26,8 @@ namespace skep::jit {
 namespace {
 
 constexpr std::int64_t kStackBytes = std::int64_t{vm::kSpareFrames} * vm::kFrameStride;
+
+constexpr std::int64_t kPhiInputsPerNode = 1;
 
 // How code that we do not rewrite uses a byte of the stack.
 enum Exposure : std::uint8_t { kPrivate, kRead, kWritten };
@@ -40,12 +46,18 @@ class Mem2Reg {
   // Returns whether anything changed.
   bool run() {
     f_.for_each_node([&](Value value, const Node& node) { survey(value, node); });
+    if (accesses_.empty()) return false;
     make_slots();
-    for (const BlockId block : f_.layout) {
-      BlockEditor editor(f_, block);
-      for (const Slot& slot : std::span(slots_).first(block == 0 ? slots_.size() : 0))
-        editor.add({.op = Op::kSet, .inputs = {f_.constant(0)}, .imm = slot.variable});
+    BlockId last = kNoBlock;
+    for (const Value access : accesses_) {
+      if (f_[access].block == last || f_[access].block == kNoBlock) continue;
+      BlockEditor editor(f_, last = f_[access].block);
       for (const Value value : editor.old_nodes()) rewrite(editor, value);
+    }
+    for (const Slot& slot : slots_) {
+      const Value zero =
+          f_.add({.op = Op::kSet, .inputs = {f_.constant(0)}, .imm = slot.variable, .block = 0});
+      f_.blocks[0].nodes.insert(f_.blocks[0].nodes.begin(), zero);
     }
     return changed_;
   }
@@ -83,13 +95,15 @@ class Mem2Reg {
   std::uint32_t bytes_used_by_call(const Node& call, std::size_t argument, Exposure& how) const;
 
   void survey(Value value, const Node& node) {
+    allowance_ += node.is(Op::kPhi) ? -std::ssize(node.inputs) : kPhiInputsPerNode;
     if (f_.displaced(value).root != value || node.is(Op::kInlinedFrame)) return;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const auto [root, offset] = f_.displaced(node.inputs[i]);
       if (!f_.frame_depth(root)) continue;
       if (i == 0 && is_direct(node)) {
         const std::int64_t place = place_of(node);
-        if (node.is(Op::kLoad)) loads_[place] = std::max(loads_[place], node.bytes);
+        accesses_.push_back(value);
+        if (node.is(Op::kLoad)) loads_.push_back({place, place + node.bytes});
         if (node.is(Op::kAtomic)) expose(place, place + node.bytes, kWritten);
         continue;
       }
@@ -105,19 +119,61 @@ class Mem2Reg {
 
   void make_slots() {
     std::vector<Slot> joined;
-    for (const auto& [begin, bytes] : loads_) {
-      const std::int64_t end = begin + bytes;
-      if (joined.empty() || joined.back().end <= begin) joined.push_back({begin, end});
-      joined.back().end = std::max(joined.back().end, end);
+    std::ranges::sort(loads_, {}, &Slot::begin);
+    for (const Slot& load : loads_) {
+      if (joined.empty() || joined.back().end <= load.begin) joined.push_back(load);
+      joined.back().end = std::max(joined.back().end, load.end);
     }
-    for (Slot slot : joined) {
+    for (const Slot& slot : joined) {
       if (slot.end - slot.begin > 8 || exposure_of(slot.begin, slot.end) == kWritten) {
         expose(slot.begin, slot.end, kRead);
       } else {
-        slot.variable = f_.variable_count++;
         slots_.push_back(slot);
       }
     }
+    for (const std::size_t count = count_affordable(); slots_.size() > count; slots_.pop_back())
+      expose(slots_.back().begin, slots_.back().end, kRead);
+    for (Slot& slot : slots_) slot.variable = f_.variable_count++;
+  }
+
+  std::span<const Slot> slots_under(const Node& access) const {
+    const std::int64_t begin = place_of(access);
+    const auto first = std::ranges::upper_bound(slots_, begin, {}, &Slot::end);
+    return {first, std::find_if(first, slots_.end(), [&](const Slot& slot) {
+              return slot.begin >= begin + access.bytes;
+            })};
+  }
+
+  // How many of the slots, from the first, the budget has phis for.
+  std::size_t count_affordable() {
+    if (slots_.empty()) return 0;
+    const Cfg cfg(f_);
+    // A join has at least twice as many edges as it has beyond the first.
+    const auto most_for_one = 2 * std::int64_t(cfg.edge_count() + 1 - cfg.order().size());
+    if (most_for_one * std::ssize(slots_) <= allowance_) return slots_.size();
+    Lists<Value> accesses(slots_.size());
+    for (const Value access : std::views::reverse(accesses_)) {
+      if (f_[access].is(Op::kCheck)) continue;
+      for (const Slot& slot : slots_under(f_[access])) accesses.add(&slot - slots_.data(), access);
+    }
+    PhiPlacer placer(f_, cfg);
+    for (std::size_t i = 0; i < slots_.size(); ++i) {
+      writers_ = {0};
+      readers_.clear();
+      for (const Value value : accesses[i]) note_access(f_[value], slots_[i]);
+      for (const BlockId join : placer.place(writers_, readers_))
+        allowance_ -= std::ssize(f_.blocks[join].predecessors);
+      if (allowance_ < 0) return i;
+    }
+    return slots_.size();
+  }
+
+  void note_access(const Node& access, const Slot& slot) {
+    if (access.block == 0 || access.block == writers_.back()) return;
+    const bool covers =
+        place_of(access) <= slot.begin && place_of(access) + access.bytes >= slot.end;
+    if (!access.is(Op::kStore) || !covers) readers_.push_back(access.block);
+    if (access.is(Op::kStore)) writers_.push_back(access.block);
   }
 
   void rewrite(BlockEditor& editor, Value value) {
@@ -128,14 +184,14 @@ class Mem2Reg {
     }
     const std::int64_t begin = place_of(node);
     const std::int64_t end = begin + node.bytes;
-    auto slot = std::ranges::upper_bound(slots_, begin, {}, &Slot::end);
-    const auto overlaps = [&] { return slot != slots_.end() && slot->begin < end; };
     bool stays = !node.is(Op::kCheck);
-    if (node.is(Op::kLoad) && overlaps()) {
-      f_.replace(value, extract(editor, node, *slot));
-      changed_ = true;
+    if (node.is(Op::kLoad)) {
+      for (const Slot& slot : slots_under(node)) {
+        f_.replace(value, extract(editor, node, slot));
+        changed_ = true;
+      }
     } else if (node.is(Op::kStore)) {
-      for (; overlaps(); ++slot) insert(editor, node, *slot);
+      for (const Slot& slot : slots_under(node)) insert(editor, node, slot);
       stays = exposure_of(begin, end) != kPrivate;
     }
     if (stays) editor.keep(value);
@@ -144,6 +200,7 @@ class Mem2Reg {
 
   Value extract(BlockEditor& editor, const Node& load, const Slot& slot) const {
     const Value whole = editor.add({.op = Op::kGet, .imm = slot.variable});
+    if (load.bytes == 8) return whole;
     const Value part =
         editor.add_with_constant(Op::kShiftRight, whole, (place_of(load) - slot.begin) * 8);
     const std::uint32_t bits = load.bytes * 8;
@@ -154,6 +211,10 @@ class Mem2Reg {
 
   void insert(BlockEditor& editor, const Node& store, const Slot& slot) const {
     const std::int64_t place = place_of(store);
+    if (place == slot.begin && store.bytes == 8 && slot.end - slot.begin == 8) {
+      editor.add({.op = Op::kSet, .inputs = {store.inputs[1]}, .imm = slot.variable});
+      return;
+    }
     const std::int64_t begin = std::max(place, slot.begin);
     const std::int64_t end = std::min(place + store.bytes, slot.end);
     const std::uint64_t mask = low_bits((end - begin) * 8);
@@ -172,8 +233,12 @@ class Mem2Reg {
   const Unit& unit_;
   std::vector<Exposure> exposure_;
   std::array<bool, vm::kSpareFrames> escaped_{};
-  std::map<std::int64_t, std::uint32_t> loads_;  // By offset: the bytes of the longest.
+  std::vector<Value> accesses_;  // The direct ones, block by block.
+  std::vector<Slot> loads_;
   std::vector<Slot> slots_;
+  std::int64_t allowance_ = 300;  // Of phi inputs.
+  std::vector<BlockId> writers_;
+  std::vector<BlockId> readers_;
   bool changed_ = false;
 };
 

@@ -95,17 +95,14 @@ std::vector<bool> find_narrow_values(const Function& f) {
                        f.constant_of(bound).value_or(~0ULL) <= kLowHalf;
   }
   constexpr int kMostRounds = 8;
-  bool changed = true;
-  for (int round = 0; std::exchange(changed, false); ++round) {
-    for (const Value phi : phis) {
+  for (int round = 0;; ++round) {
+    const auto is_wide = [&](Value phi) {
       const auto fits = [&](Value input) -> bool { return is_narrow[input]; };
-      if (!is_narrow[phi] || (round < kMostRounds && std::ranges::all_of(f[phi].inputs, fits)))
-        continue;
-      is_narrow[phi] = false;
-      changed = true;
-    }
+      is_narrow[phi] = round < kMostRounds && std::ranges::all_of(f[phi].inputs, fits);
+      return !is_narrow[phi];
+    };
+    if (std::erase_if(phis, is_wide) == 0) return is_narrow;
   }
-  return is_narrow;
 }
 
 class GreedyAllocator {
@@ -336,15 +333,17 @@ class GreedyAllocator {
       --budget_;
     }
     // The best first, and equals in the file's order.
-    SmallVector<Register, 32> candidates;
+    std::array<Register, 32> sorted{};
+    Register* end = sorted.data();
     for (const Register which : file_.usable) {
       const float cost = (file_.kept_by_helpers >> which & 1) != 0 ? kept_cost : other_cost;
       if (cost >= bundle.weight) continue;
-      const float gain = gains.at(which) -= cost;
-      Register* place = &candidates.emplace_back(which);
-      for (; place != candidates.begin() && gains.at(place[-1]) < gain; --place) *place = place[-1];
+      const float gain = gains[which] -= cost;
+      Register* place = end++;
+      for (; place != sorted.data() && gains[place[-1]] < gain; --place) *place = place[-1];
       *place = which;
     }
+    const std::span candidates(sorted.data(), end);
     for (const Register which : candidates) {
       if (is_free(value, which)) return assign(value, which);
     }
@@ -387,8 +386,9 @@ class GreedyAllocator {
     if (spilled.empty()) return;
     std::ranges::sort(spilled);
     std::vector<bool> is_narrow = find_narrow_values(f_);
-    for (Value value = 0; value < f_.size(); ++value)
-      is_narrow[leader(value)] = is_narrow[leader(value)] && is_narrow[value];
+    for (Value value = 0; value < f_.size(); ++value) {
+      if (leaders_[value] != value && !is_narrow[value]) is_narrow[leader(value)] = false;
+    }
     using FreeFrom = std::pair<Position, std::uint32_t>;
     std::array<std::priority_queue<FreeFrom, std::vector<FreeFrom>, std::greater<>>, 2> pools;
     for (const auto& [begin, value] : spilled) {
