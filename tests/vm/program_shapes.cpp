@@ -91,10 +91,18 @@ constexpr auto kShapes = std::to_array<Shape>({
     {.name = "irreducible ladder",
      .rising = "if r8 & 1 goto b{i}; a{i}:; r8 += r9; b{i}:; r9 ^= r8; if r9 == 77 goto a{i}"},
     {.name = "two-way chain",
-     .before = "if r8 == 77 leap l{n}",
+     .before = "if r8 == 77 leap l{n}; l0_:",
      .rising = "l{i}:; r8 += r9; l{next}_:; if r8 == 77 goto l{i}_",
-     .middle = "l{n}:; if r9 == 78 goto l{n}_; l0_:"},
+     .middle = "l{n}:; if r9 == 78 leap l{n}_"},
     {.name = "jumps to anywhere", .rising = "l{i}:; r{r} += r9; if r{r} == {i} leap l{any}"},
+    {.name = "jumps to anywhere that are taken",
+     .before = "r6 = 900",
+     .rising = "l{i}:; r{r} += r9; r9 ^= r8; r8 *= 3; r6 -= 1; if r6 == 0 leap end;"
+               "if r{r} > r9 leap l{any}"},
+    {.name = "values that live through many loops",
+     .rising = "r1 = r8; r1 *= {i}; r9 += r1; r6 = r9; r6 &= 3; l{i}:; r2 = r9; r2 >>= 3; r9 += r2;"
+               "r6 -= 1; if r6 s> 0 goto l{i}",
+     .falling = "r1 = r8; r1 *= {i}; r0 ^= r1"},
     {.name = "live stack slots",
      .rising = "r1 = *(u64 *)(r10 - {word}); r9 += r1; if r9 & 1 goto +1;"
                "*(u64 *)(r10 - {word}) = r9"},
@@ -148,6 +156,11 @@ class ShapeWriter {
     add("r6 = r1; r7 = map_value(4, 0)");
     for (std::size_t i = 0; i < kFreeRegisters.size(); ++i)
       add(fmt::format("r{{r}} = *(u64 *)(r7 + {})", 256 + 8 * i), i);
+    // What a stack holds before it is written differs between engines.
+    if (fmt::format("{}{}", shape.rising, shape.falling).find("(r10 - {") != std::string::npos) {
+      for (int offset = 8; offset <= kFrameBytes; offset += 8)
+        add(fmt::format("*(u64 *)(r10 - {}) = r8", offset));
+    }
     add(shape.before);
     for (std::size_t i = 0; i < count_; ++i) add(shape.rising, i);
     add(shape.middle);

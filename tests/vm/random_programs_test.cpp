@@ -3,6 +3,7 @@
 #include "sys/host_kernel.h"
 #include "vm/observe.h"
 #include "vm/program_generator.h"
+#include "vm/program_shapes.h"
 
 namespace skep::test {
 namespace {
@@ -61,6 +62,19 @@ TEST(RandomPrograms, CheckedEnginesFaultOnTheSameRuns) {
     }
   }
   EXPECT_GT(faults, seeds / 50);
+}
+
+// The longer ones use up the budgets of the JIT's passes.
+TEST(ShapedPrograms, OurEnginesAgree) {
+  for (const Shape& shape : program_shapes()) {
+    for (const std::size_t slots : {150, 4000}) {
+      const Code code = make_shaped_program(shape, slots);
+      const std::string expected = observe(kInterpreter, code, slots);
+      EXPECT_FALSE(expected.ends_with("fault\n")) << shape.name << ", " << slots;
+      for (const Variant& variant : {kJit, kUncheckedJit})
+        EXPECT_EQ(observe(variant, code, slots), expected) << shape.name << ", " << slots;
+    }
+  }
 }
 
 TEST(RandomPrograms, TheKernelAgrees) {

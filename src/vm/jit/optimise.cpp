@@ -21,6 +21,8 @@ void plain(Function& function, const Unit& /*unit*/) {
   kRun(function);
 }
 
+constexpr bool kOptional = true;
+
 constexpr auto kPasses = std::to_array<Pass>({
     {"build_ssa", plain<build_ssa>},
     {"gvn", plain<gvn>},
@@ -28,46 +30,58 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Each exposes work for the others: an inlined lookup frees its key's slot, an unrolled loop
     // names each slot of an array, and a slot may have held the map, the context or a counter.
     {"lower_helpers", lower_helpers},
-    {"mem2reg", mem2reg},
-    {"unroll_short_loops", plain<unroll_short_loops>},
+    {"mem2reg", mem2reg, kOptional},
+    {"unroll_short_loops", plain<unroll_short_loops>, kOptional},
     {"lower_helpers", lower_helpers},
-    {"mem2reg", mem2reg},
+    {"mem2reg", mem2reg, kOptional},
 
     {"pin_packet", pin_packet},
-    {"merge_phis", plain<merge_phis>},
-    {"narrow", plain<narrow>},
-    {"thread_jumps", plain<thread_jumps>},
-    {"propagate_ranges", propagate_ranges},
+    {"merge_phis", plain<merge_phis>, kOptional},
+    {"narrow", plain<narrow>, kOptional},
+    {"thread_jumps", plain<thread_jumps>, kOptional},
+    {"propagate_ranges", propagate_ranges, kOptional},
     {"track_provenance", track_provenance},
-    {"merge_accesses", plain<merge_accesses>},
+    {"merge_accesses", plain<merge_accesses>, kOptional},
     {"meter", meter},
-    {"if_convert", plain<if_convert>},
-    {"merge_branches", plain<merge_branches>},
-    {"licm", plain<licm>},
-    {"vectorise", vectorise},
-    {"unroll", plain<unroll>},
+    {"if_convert", plain<if_convert>, kOptional},
+    {"merge_branches", plain<merge_branches>, kOptional},
+    {"licm", plain<licm>, kOptional},
+    {"vectorise", vectorise, kOptional},
+    {"unroll", plain<unroll>, kOptional},
 
     // From here on, addresses are only numbers.
     {"inline_hash_lookups", plain<inline_hash_lookups>},
     {"reduce_strength", plain<reduce_strength>},
     {"gvn", plain<gvn>},
     {"select_addresses", plain<select_addresses>},
-    {"licm_with_constants", plain<licm_with_constants>},
-    {"sink", plain<sink>},
+    {"licm_with_constants", plain<licm_with_constants>, kOptional},
+    {"sink", plain<sink>, kOptional},
     {"pass_tail_count", plain<pass_tail_count>},
-    {"schedule", plain<schedule>},
+    {"schedule", plain<schedule>, kOptional},
     {"place_blocks", plain<place_blocks>},
     {"fuse_loads", fuse_loads},
 });
+
+// Compilers' output has far fewer phis than other nodes. Bytecode that jumps about can have several
+// for each instruction, and each costs a pass as much as an instruction does.
+bool is_dense_in_phis(const Function& function) {
+  std::int64_t balance = 200;
+  function.for_each_node([&](Value, const Node& node) { balance += node.is(Op::kPhi) ? -2 : 1; });
+  return balance < 0;
+}
 
 }  // namespace
 
 std::span<const Pass> passes() { return kPasses; }
 
 void optimise(Function& function, const Unit& unit) {
+  std::optional<bool> is_dense;
   for (const Pass& pass : kPasses) {
+    if (pass.is_optional && !is_dense) is_dense = is_dense_in_phis(function);
+    if (pass.is_optional && *is_dense) continue;
+    const std::size_t old_size = function.size();
     pass.run(function, unit);
-    function.compact();
+    if (function.size() > old_size) function.compact();
   }
 }
 

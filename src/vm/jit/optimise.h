@@ -11,6 +11,7 @@ namespace skep::jit {
 struct Pass {
   std::string_view name;
   void (*run)(Function& function, const Unit& unit);
+  bool is_optional = false;  // It is skipped for a function that is dense in phis.
 };
 
 // In the order in which they run.

@@ -10,8 +10,8 @@ bool gives_up(const Function& function, BlockId block) {
   const Block& here = function.blocks[block];
   const bool only_jumps = here.nodes.size() == 1 && here.successors.size() == 1;
   const Block& last = only_jumps ? function.blocks[here.successors[0]] : here;
-  const auto is_work = [&](Value value) { return !function[value].is(Op::kPhi); };
-  return last.successors.empty() && std::ranges::count_if(last.nodes, is_work) <= 2;
+  return last.successors.empty() &&
+         (last.nodes.size() <= 2 || function[last.nodes.end()[-3]].is(Op::kPhi));
 }
 
 }  // namespace

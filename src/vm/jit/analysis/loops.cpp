@@ -38,7 +38,7 @@ std::optional<std::uint64_t> count_passes(Condition stays, unsigned bits, std::u
 
 }  // namespace
 
-Loops::Loops(const Function& function, const Cfg& cfg)
+Loops::Loops(const Function& function, const Cfg& cfg, TripCounts trip_counts)
     : function_(function), cfg_(cfg), innermost_(function.blocks.size()) {
   if (cfg.header_count() == 0) return;
   outermost_.resize(function.blocks.size());
@@ -59,6 +59,7 @@ Loops::Loops(const Function& function, const Cfg& cfg)
     claim_blocks(loops_.back(), pending);
   }
   number_nest();
+  if (trip_counts == TripCounts::kSkip) return;
   for (Loop& loop : loops_) count_rounds(loop);
 }
 

@@ -35,7 +35,8 @@ struct Induction {
 
 class Loops : Pinned {
  public:
-  Loops(const Function& function, const Cfg& cfg);
+  enum class TripCounts : std::uint8_t { kFind, kSkip };
+  Loops(const Function& function, const Cfg& cfg, TripCounts trip_counts = TripCounts::kFind);
 
   // Inner loops come before those around them.
   const std::vector<Loop>& all() const { return loops_; }

@@ -105,10 +105,10 @@ Value Function::follow_aliases(Value value) {
   return end;
 }
 
-void Function::compact() {
+void Function::compact(std::size_t strays) {
   std::size_t live = constants_.size();
   for (const BlockId block : layout) live += blocks[block].nodes.size();
-  if (size() < live * 3 / 2 + 200) return;
+  if (size() + strays < live * 3 / 2 + 200) return;
   const NodeStore old = std::exchange(nodes_, {});
   std::vector<Value> numbers(old.size());
   const auto renumber = [&](Value& value) {

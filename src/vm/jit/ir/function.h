@@ -215,7 +215,8 @@ class Function {
   std::vector<std::uint32_t> count_uses() const;
 
   // If many nodes are dead, numbers the others afresh, so that later passes touch less memory.
-  void compact();
+  // `strays` are live nodes whose numbers are far from their neighbours', and count as dead.
+  void compact(std::size_t strays = 0);
 
   std::vector<Block> blocks;
   std::vector<BlockId> layout;  // The live blocks, in the order of their code.

@@ -108,9 +108,10 @@ class SsaBuilder {
 
 void build_ssa(Function& function) {
   simplify_cfg(function);
+  const std::size_t old_size = function.size();
   SsaBuilder(function).run();
   dce(function);
-  function.compact();
+  function.compact(function.size() - old_size);
 }
 
 }  // namespace skep::jit

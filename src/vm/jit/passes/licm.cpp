@@ -19,7 +19,7 @@ namespace {
 bool add_preheaders(Function& f) {
   const Cfg cfg(f);
   if (cfg.header_count() == 0) return false;
-  const Loops loops(f, cfg);
+  const Loops loops(f, cfg, Loops::TripCounts::kSkip);
   std::vector<std::vector<BlockId>> follows(f.blocks.size());
   for (const Loop& loop : loops.all()) {
     const BlockId from = cfg.idom(loop.header);
@@ -36,7 +36,10 @@ bool add_preheaders(Function& f) {
 class Licm {
  public:
   Licm(Function& function, bool takes_constants)
-      : f_(function), cfg_(function), loops_(function, cfg_), takes_constants_(takes_constants) {}
+      : f_(function),
+        cfg_(function),
+        loops_(function, cfg_, Loops::TripCounts::kSkip),
+        takes_constants_(takes_constants) {}
 
   void run() {
     for (const BlockId block : cfg_.order()) {

@@ -45,6 +45,10 @@ class Mem2Reg {
 
   // Returns whether anything changed.
   bool run() {
+    // Every frame's r10 is in the entry block.
+    if (std::ranges::none_of(f_.blocks[0].nodes,
+                             [&](Value value) { return f_.frame_depth(value).has_value(); }))
+      return false;
     f_.for_each_node([&](Value value, const Node& node) { survey(value, node); });
     if (accesses_.empty()) return false;
     make_slots();

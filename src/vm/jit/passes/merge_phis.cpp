@@ -45,18 +45,18 @@ void merge_phis(Function& function) {
         const std::optional<std::int64_t> distance =
             function[*other].is(Op::kPhi) ? distance_from(function, *other, *phi) : std::nullopt;
         if (!distance) continue;
-        sums.push_back(function.add(
-            {.op = Op::kAdd, .inputs = {*other, function.constant(*distance)}, .block = block}));
-        function.replace(*phi, sums.back());
+        if (*distance != 0) {
+          sums.push_back(function.add(
+              {.op = Op::kAdd, .inputs = {*other, function.constant(*distance)}, .block = block}));
+        }
+        function.replace(*phi, *distance == 0 ? *other : sums.back());
         changed = true;
         break;
       }
     }
     nodes.insert(end, sums.begin(), sums.end());
   }
-  if (!changed) return;
-  dce(function);
-  gvn(function);
+  if (changed) dce(function);
 }
 
 }  // namespace skep::jit

@@ -21,32 +21,33 @@ bool works_in_low_half(const Function& f, const Node& node) {
   }
 }
 
-// Whether a node reads an input's high half, even if nothing reads its own.
-bool always_reads_high_half(const Function& f, const Node& node, std::size_t input) {
-  if (node.is(Op::kPhi) || works_in_low_half(f, node)) return false;
+// Of any other node but a phi.
+bool reads_high_half(const Node& node, std::size_t input) {
   if (node.is(Op::kStore) && input == 1) return node.bytes == 8;
   if (node.is(Op::kSignExtend) || node.is(Op::kSwapBytes)) return node.imm == 64;
   return node.bits == 64 || (node.is(Op::kSelect) && input >= 2);
 }
 
-std::vector<bool> find_high_halves_needed(const Function& f) {
-  std::vector<bool> needed(f.size());
+std::vector<std::uint8_t> find_high_halves_needed(const Function& f) {
+  std::vector<std::uint8_t> needed(f.size());
   std::vector<Value> pending;
+  const auto need = [&](Value value) {
+    if (std::exchange(needed[value], 1) == 0) pending.push_back(value);
+  };
   f.for_each_node([&](Value, const Node& node) {
+    if (node.is(Op::kPhi) || works_in_low_half(f, node)) return;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (always_reads_high_half(f, node, i)) pending.push_back(node.inputs[i]);
+      if (reads_high_half(node, i)) need(node.inputs[i]);
     }
   });
   while (!pending.empty()) {
     const Value value = pending.back();
     pending.pop_back();
-    if (needed[value]) continue;
-    needed[value] = true;
     const Node& node = f[value];
     const bool clears =
         node.is(Op::kAnd) && f.constant_of(node.inputs[1]).value_or(~0ULL) <= kLowHalf;
     if (node.bits == 64 && !clears && (node.is(Op::kPhi) || works_in_low_half(f, node))) {
-      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+      std::ranges::for_each(node.inputs, need);
     }
   }
   return needed;
@@ -56,16 +57,17 @@ std::vector<bool> find_high_halves_needed(const Function& f) {
 
 void narrow(Function& function) {
   // Shifts first: they are judged by what their inputs are now, and then need less of them.
-  const KnownBits known(function, Cfg(function));
+  std::optional<KnownBits> known;
   function.for_each_node([&](Value, Node& node) {
-    if (node.is(Op::kShiftRight) && function.constant_of(node.inputs[1]).value_or(32) < 32 &&
-        known.fits(node.inputs[0], 32)) {
-      node.bits = 32;
-    }
+    if (!node.is(Op::kShiftRight) || node.bits == 32 ||
+        function.constant_of(node.inputs[1]).value_or(32) >= 32)
+      return;
+    if (!known) known.emplace(function, Cfg(function));
+    if (known->fits(node.inputs[0], 32)) node.bits = 32;
   });
-  const std::vector<bool> needed = find_high_halves_needed(function);
+  const std::vector<std::uint8_t> needed = find_high_halves_needed(function);
   function.for_each_node([&](Value value, Node& node) {
-    if (!needed[value] && works_in_low_half(function, node)) node.bits = 32;
+    if (needed[value] == 0 && works_in_low_half(function, node)) node.bits = 32;
   });
   gvn(function);
 }

@@ -43,15 +43,18 @@ void absorb_sum(Function& f, Node& access, const std::vector<std::uint32_t>& oth
 }  // namespace
 
 void select_addresses(Function& function) {
+  std::vector<Value> accesses;
+  function.for_each_node([&](Value value, const Node& node) {
+    if (!is_plain_access(node)) return;
+    const Op base = function[node.inputs[0]].op;
+    if (base == Op::kAdd || base == Op::kShiftLeft) accesses.push_back(value);
+  });
+  if (accesses.empty()) return;
   function.constant(0);
   // A sum that is needed anyway is cheaper to keep than its two parts.
   std::vector<std::uint32_t> other_uses = function.count_uses();
-  function.for_each_node([&](Value, const Node& node) {
-    if (is_plain_access(node)) --other_uses[node.inputs[0]];
-  });
-  function.for_each_node([&](Value, Node& node) {
-    if (is_plain_access(node)) absorb_sum(function, node, other_uses);
-  });
+  for (const Value access : accesses) --other_uses[function[access].inputs[0]];
+  for (const Value access : accesses) absorb_sum(function, function[access], other_uses);
   dce(function);
 }
 

@@ -20,7 +20,7 @@ class Sinker {
   explicit Sinker(Function& function)
       : f_(function),
         cfg_(function),
-        loops_(function, cfg_),
+        loops_(function, cfg_, Loops::TripCounts::kSkip),
         states_(function.size()),
         arrivals_(function.blocks.size()) {}
 

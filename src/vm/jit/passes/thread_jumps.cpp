@@ -15,8 +15,8 @@ Value find_tested_phi(const Function& f, BlockId block) {
   constexpr std::ptrdiff_t kMostNodes = 6;
   const Node& branch = f.terminator(block);
   if (!branch.is(Op::kBranch) || !f.constant_of(branch.inputs[1])) return 0;
-  const auto is_work = [&](Value value) { return !f[value].is(Op::kPhi); };
-  if (std::ranges::count_if(f.blocks[block].nodes, is_work) > kMostNodes) return 0;
+  const NodeList& nodes = f.blocks[block].nodes;
+  if (std::ssize(nodes) > kMostNodes && !f[nodes.end()[-kMostNodes - 1]].is(Op::kPhi)) return 0;
   Value tested = branch.inputs[0];
   while (is_binary(f[tested].op) && f[tested].block == block && f.constant_of(f[tested].inputs[1]))
     tested = f[tested].inputs[0];
@@ -30,6 +30,7 @@ void thread_jumps(Function& function) {
   std::vector<BlockGroup> joins;
   std::vector<std::vector<BlockId>> sources;
   std::vector<bool> is_join(function.blocks.size());
+  std::size_t allowance = 500 + function.size() / 2;
   for (const BlockId block : cfg.order()) {
     const BlockList& predecessors = function.blocks[block].predecessors;
     const Value phi = find_tested_phi(function, block);
@@ -45,7 +46,9 @@ void thread_jumps(Function& function) {
     for (std::size_t i = 0; i < predecessors.size(); ++i) {
       if (function.constant_of(function[phi].inputs[i])) known.push_back(predecessors[i]);
     }
-    if (known.empty()) continue;
+    const std::size_t growth = known.size() * function.blocks[block].nodes.size();
+    if (known.empty() || growth > allowance) continue;
+    allowance -= growth;
     is_join[block] = true;
     joins.push_back({block});
     sources.push_back(std::move(known));

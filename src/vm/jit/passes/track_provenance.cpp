@@ -19,19 +19,21 @@ using vm::Returns;
 
 class Tracker {
  public:
-  Tracker(Function& function, const Unit& unit)
-      : f_(function), unit_(unit), may_point_(function.size()), provenances_(function.size()) {}
+  Tracker(Function& function, const Unit& unit) : f_(function), unit_(unit) {}
 
   // Returns whether anything changed.
   bool run() {
-    find_pointers();
     std::vector<Value> needed;
     f_.for_each_node([&](Value, const Node& node) {
+      if (info(node.op).effect < Effect::kVisible) return;
+      if (may_point_.empty() && node.is(Op::kStore) && node.tracks) find_pointers();
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         if (passes_on(node, i)) needed.push_back(node.inputs[i]);
       }
     });
     if (needed.empty()) return false;
+    if (may_point_.empty()) find_pointers();
+    provenances_.resize(f_.size());
     is_needed_ = spread(std::move(needed), [&](Value value) { return sources_of(f_[value]); });
     rewrite();
     return true;

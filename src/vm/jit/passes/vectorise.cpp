@@ -194,15 +194,22 @@ void vectorise(Function& function, const Unit& unit) {
   if (vector_bytes == 0 || loops.all().empty()) return;
   std::optional<KnownBits> known;
   std::vector<std::pair<StraightLoop, Lanes>> plans;
+  std::size_t allowance = 1000 + function.size() / 8;
   for (const Loop& loop : loops.all()) {
+    constexpr std::size_t kLeastGrowth = 40;
+    if (allowance < kLeastGrowth) break;
     std::optional<StraightLoop> straight = describe_straight_loop(function, loops, loop);
     if (!straight || straight->accesses.empty() || straight->counted_exits.empty()) continue;
     if (!known) known.emplace(function, cfg);
     std::optional<Lanes> lanes = plan_lanes(function, *known, *straight);
     // The last round is always left over, and the count has to be worked out.
-    if (lanes &&
-        loop.max_trip_count.value_or(~0ULL) > std::max(12U, vector_bytes / lanes->lane_bytes))
-      plans.emplace_back(std::move(*straight), std::move(*lanes));
+    if (!lanes ||
+        loop.max_trip_count.value_or(~0ULL) <= std::max(12U, vector_bytes / lanes->lane_bytes))
+      continue;
+    const std::size_t accesses = straight->accesses.size();
+    allowance -=
+        std::min(allowance, kLeastGrowth + 2 * straight->nodes.size() + 4 * accesses * accesses);
+    plans.emplace_back(std::move(*straight), std::move(*lanes));
   }
   if (plans.empty()) return;
   std::vector<std::vector<BlockId>> followers(function.blocks.size());

@@ -17,7 +17,9 @@
 namespace skep::jit {
 namespace {
 
-constexpr std::int64_t kBlocksPerNode = 24;
+// The budget is in blocks visited. A range costs more, since the allocator has to look at it.
+constexpr std::int64_t kBlocksPerNode = 32;
+constexpr std::int64_t kBlocksPerRange = 4;
 
 class LivenessFinder {
  public:
@@ -106,8 +108,10 @@ class LivenessFinder {
     for (std::uint32_t word = home / 64; word <= last_rank / 64; ++word, --budget_) {
       for (std::uint64_t left = std::exchange(is_live_[word], 0); left != 0; left &= left - 1) {
         Stretch& stretch = stretches_[word * 64 + std::countr_zero(left)];
-        if (ranges.empty() || ranges.back().end != stretch.begin)
+        if (ranges.empty() || ranges.back().end != stretch.begin) {
           ranges.push_back({std::max(made, stretch.begin)});
+          budget_ -= kBlocksPerRange;
+        }
         ranges.back().end = std::exchange(stretch.live_until, 0);
       }
     }

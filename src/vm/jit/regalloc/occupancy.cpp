@@ -24,8 +24,8 @@ Occupancy::Occupancy(std::span<const LiveRanges> ranges, std::size_t registers)
     for (const LiveRange range : ranges[value])
       holders_[numbers_.emplace_back(ended_by_[range.end]++)] = {range.begin, value};
   }
-  words_.resize((count / 64 + 1) * registers);
-  summaries_.resize((count / 4096 + 1) * registers);
+  for (std::uint32_t level = 0, bits = count; level == 0 || bits != 0; ++level)
+    levels_.at(level).resize(((bits /= 64) + 1) * registers);
   for (std::size_t which = 0; which < registers; ++which) flip_bit(which, count);
 }
 
@@ -34,19 +34,25 @@ void Occupancy::flip(std::size_t which, Value value) {
 }
 
 void Occupancy::flip_bit(std::size_t which, std::uint32_t number) {
-  const std::uint32_t word = number / 64;
-  const bool is_used = (words_[word * registers_ + which] ^= std::uint64_t{1} << number % 64) != 0;
-  std::uint64_t& summary = summaries_[word / 64 * registers_ + which];
-  const std::uint64_t bit = std::uint64_t{1} << word % 64;
-  summary = is_used ? summary | bit : summary & ~bit;
+  for (auto* level = levels_.data(); !level->empty(); ++level, number /= 64) {
+    std::uint64_t& word = (*level)[number / 64 * registers_ + which];
+    const std::uint64_t bit = std::uint64_t{1} << number % 64;
+    if (((word ^= bit) & ~bit) != 0) return;
+  }
 }
 
-std::uint32_t Occupancy::first_held(std::size_t which, std::uint32_t word) const {
-  std::uint64_t summary = 0;
-  while ((summary = summaries_[word / 64 * registers_ + which] >> word % 64) == 0)
-    word = (word | 63) + 1;
-  word += std::countr_zero(summary);
-  return word * 64 + std::countr_zero(words_[word * registers_ + which]);
+// Goes up until a word has a later bit, and then down by the first bits.
+std::uint32_t Occupancy::next_held_far(std::size_t which, std::uint32_t number) const {
+  const auto* level = levels_.data();
+  std::uint64_t later = 0;
+  while (later == 0) {
+    number /= 64;
+    later = (*++level)[number / 64 * registers_ + which] >> number % 64 & ~std::uint64_t{1};
+  }
+  number += std::countr_zero(later);
+  while (level != levels_.data())
+    number = number * 64 + std::countr_zero((*--level)[number * registers_ + which]);
+  return number;
 }
 
 }  // namespace skep::jit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -44,18 +45,20 @@ class Occupancy {
   void flip_bit(std::size_t which, std::uint32_t number);
 
   [[gnu::always_inline]] std::uint32_t next_held(std::size_t which, std::uint32_t number) const {
-    const std::uint64_t near = words_[number / 64 * registers_ + which] >> number % 64;
-    return near != 0 ? number + std::countr_zero(near) : first_held(which, number / 64 + 1);
+    const std::uint64_t near = levels_[0][number / 64 * registers_ + which] >> number % 64;
+    return near != 0 ? number + std::countr_zero(near) : next_held_far(which, number);
   }
-  std::uint32_t first_held(std::size_t which, std::uint32_t word) const;
+  std::uint32_t next_held_far(std::size_t which, std::uint32_t number) const;
 
   std::size_t registers_;
   std::vector<std::uint32_t> ended_by_;  // By position: how many ranges.
   std::vector<Holder> holders_;         // By number. The last is after everything, and always held.
   std::vector<std::uint32_t> numbers_;  // Of each value's ranges, one value after another.
   std::vector<std::uint32_t> firsts_;   // By value: where its part of those begins.
-  std::vector<std::uint64_t> words_;
-  std::vector<std::uint64_t> summaries_;  // A bit for each word that is not 0.
+
+  // The registers' words lie side by side. Each further level has a bit for each word of the one
+  // before that is not 0.
+  std::array<std::vector<std::uint64_t>, 6> levels_;
 };
 
 }  // namespace skep::jit
