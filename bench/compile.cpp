@@ -1,9 +1,12 @@
-// Times the JIT on random programs of growing size, and on all the programs of any objects:
+// Times the JIT on all the programs of any objects, on random programs of growing size, and on
+// programs whose shapes are hard on a compiler:
 //
 //   skep-bench-compile [OBJ...]
 //
-// Each figure is the least of five loads, from linked bytecode to executable memory.
+// Each figure is the least of five loads, from linked bytecode to executable memory. It takes about
+// a minute.
 
+#include <algorithm>
 #include <map>
 
 #include "base/error.h"
@@ -16,6 +19,7 @@
 #include "loader/target_files.h"
 #include "object/read_object.h"
 #include "vm/program_generator.h"
+#include "vm/program_shapes.h"
 
 namespace skep {
 namespace {
@@ -24,6 +28,9 @@ struct Total {
   std::size_t programs = 0;
   std::size_t slots = 0;
   double ms = 0;
+  double worst_rate = 0;
+
+  double rate() const { return ms * 1000 / static_cast<double>(slots); }
 };
 
 void add_load(Total& total, const Program& program, const std::vector<MapSpec>& specs) {
@@ -37,15 +44,38 @@ void add_load(Total& total, const Program& program, const std::vector<MapSpec>& 
     engine->load(program, maps, {});
     least_ns = std::min(least_ns, clock_ns() - start_ns);
   }
-  total = {total.programs + 1, total.slots + program.code.size(),
-           total.ms + static_cast<double>(least_ns) / 1e6};
+  const Total one{.slots = program.code.size(), .ms = static_cast<double>(least_ns) / 1e6};
+  total = {total.programs + 1, total.slots + one.slots, total.ms + one.ms,
+           std::max(total.worst_rate, one.rate())};
 }
 
 void write_row(std::string_view label, const Total& total) {
-  write_output(fmt::format("| {} | {} | {} | {:.2f} |\n", label, total.programs,
-                           total.slots / total.programs,
-                           total.ms * 1000 / static_cast<double>(total.slots)));
+  write_output(fmt::format("| {} | {} | {} | {:.2f} | {:.2f} |\n", label, total.programs,
+                           total.slots / total.programs, total.rate(), total.worst_rate));
   flush_output();
+}
+
+void write_shapes() {
+  constexpr std::array<std::size_t, 3> kSizes = {1000, 10'000, 100'000};
+  write_output("\n| shape: ms for 1,000, at | 1,000 | 10,000 | 100,000 |\n|---|--:|--:|--:|\n");
+  std::array<std::vector<double>, kSizes.size()> rates;
+  const auto write_rates = [&](std::string_view label, const auto& choose) {
+    write_output(fmt::format("| {} | {:.2f} | {:.2f} | {:.2f} |\n", label, choose(rates[0]),
+                             choose(rates[1]), choose(rates[2])));
+    flush_output();
+  };
+  for (const test::Shape& shape : test::program_shapes()) {
+    for (std::size_t i = 0; i < kSizes.size(); ++i) {
+      const Code code = test::make_shaped_program(shape, kSizes.at(i));
+      Total total;
+      add_load(total, make_program("shaped", ProgramType::kXdp, code), test::generated_maps());
+      rates.at(i).push_back(total.rate());
+    }
+    write_rates(shape.name, [](const auto& column) { return column.back(); });
+  }
+  for (std::vector<double>& column : rates) std::ranges::sort(column);
+  write_rates("median", [](const auto& column) { return column[column.size() / 2]; });
+  write_rates("worst", [](const auto& column) { return column.back(); });
 }
 
 // Programs that our engines refuse are left out.
@@ -68,7 +98,9 @@ void add_object(std::map<std::size_t, Total>& totals, const std::string& path, T
 }
 
 void run(std::span<char*> paths) {
-  write_output("| programs | how many | mean instructions | ms for 1,000 |\n|---|--:|--:|--:|\n");
+  write_output(
+      "| programs | how many | mean instructions | ms for 1,000 | worst "
+      "|\n|---|--:|--:|--:|--:|\n");
   Target target(find_target_files());
   std::map<std::size_t, Total> totals;
   for (const char* path : paths) add_object(totals, path, target);
@@ -83,6 +115,7 @@ void run(std::span<char*> paths) {
     }
     write_row("random", total);
   }
+  write_shapes();
 }
 
 }  // namespace
