@@ -3,7 +3,8 @@
 //
 //   skep-bench-compile [OBJ...]
 //
-// Each figure is the least of five loads, from linked bytecode to executable memory. It takes about
+// Each figure is the least of five loads, from linked bytecode to executable memory. A first run is
+// timed from that bytecode to its result, on a new engine with its usual tiers. It all takes about
 // a minute.
 
 #include <algorithm>
@@ -18,6 +19,7 @@
 #include "loader/engines.h"
 #include "loader/target_files.h"
 #include "object/read_object.h"
+#include "support/engines.h"
 #include "vm/program_generator.h"
 #include "vm/program_shapes.h"
 
@@ -33,11 +35,16 @@ struct Total {
   double rate() const { return ms * 1000 / static_cast<double>(slots); }
 };
 
-void add_load(Total& total, const Program& program, const std::vector<MapSpec>& specs) {
-  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kJit, {.compile_after_steps = 0});
+std::vector<Map*> create_maps(Engine& engine, const std::vector<MapSpec>& specs) {
   std::vector<Map*> maps;
   maps.reserve(specs.size());
-  for (const MapSpec& spec : specs) maps.push_back(&engine->create_map(spec));
+  for (const MapSpec& spec : specs) maps.push_back(&engine.create_map(spec));
+  return maps;
+}
+
+void add_load(Total& total, const Program& program, const std::vector<MapSpec>& specs) {
+  const std::unique_ptr<Engine> engine = make_engine(EngineKind::kJit, {.compile_after_steps = 0});
+  const std::vector<Map*> maps = create_maps(*engine, specs);
   std::uint64_t least_ns = UINT64_MAX;
   for (int round = 0; round < 5; ++round) {
     const std::uint64_t start_ns = clock_ns();
@@ -49,6 +56,26 @@ void add_load(Total& total, const Program& program, const std::vector<MapSpec>& 
            std::max(total.worst_rate, one.rate())};
 }
 
+// In ms for 1,000 instructions.
+double time_first_run(const Code& code) {
+  const Program program = make_program("shaped", ProgramType::kXdp, code);
+  test::Random random(code.size());
+  const Bytes packet = random.bytes(test::kGeneratedPacketBytes);
+  const Bytes buffer = random.bytes(test::kGeneratedBufferBytes);
+  std::uint64_t least_ns = UINT64_MAX;
+  for (int round = 0; round < 5; ++round) {
+    const std::unique_ptr<Engine> engine = make_engine(EngineKind::kJit);
+    const std::vector<Map*> maps = create_maps(*engine, test::generated_maps());
+    if (maps.back()->update(bytes_of(0U), buffer, 0) != 0) fail("cannot fill the buffer");
+    const std::uint64_t start_ns = clock_ns();
+    const std::unique_ptr<Runner> runner = engine->load(program, maps, {}).make_runner({});
+    if (const std::optional<Fault> fault = runner->run({.packet = packet}).fault)
+      fail(fault->message);
+    least_ns = std::min(least_ns, clock_ns() - start_ns);
+  }
+  return static_cast<double>(least_ns) / 1000 / static_cast<double>(code.size());
+}
+
 void write_row(std::string_view label, const Total& total) {
   write_output(fmt::format("| {} | {} | {} | {:.2f} | {:.2f} |\n", label, total.programs,
                            total.slots / total.programs, total.rate(), total.worst_rate));
@@ -57,11 +84,14 @@ void write_row(std::string_view label, const Total& total) {
 
 void write_shapes() {
   constexpr std::array<std::size_t, 3> kSizes = {1000, 10'000, 100'000};
-  write_output("\n| shape: ms for 1,000, at | 1,000 | 10,000 | 100,000 |\n|---|--:|--:|--:|\n");
-  std::array<std::vector<double>, kSizes.size()> rates;
+  write_output(
+      "\n| shape: ms for 1,000, at | 1,000 | 10,000 | 100,000 | first run, at 1,000 "
+      "|\n|---|--:|--:|--:|--:|\n");
+  std::array<std::vector<double>, kSizes.size() + 1> rates;
   const auto write_rates = [&](std::string_view label, const auto& choose) {
-    write_output(fmt::format("| {} | {:.2f} | {:.2f} | {:.2f} |\n", label, choose(rates[0]),
-                             choose(rates[1]), choose(rates[2])));
+    write_output(fmt::format("| {} | {:.2f} | {:.2f} | {:.2f} | {:.2f} |\n", label,
+                             choose(rates[0]), choose(rates[1]), choose(rates[2]),
+                             choose(rates[3])));
     flush_output();
   };
   for (const test::Shape& shape : test::program_shapes()) {
@@ -71,6 +101,7 @@ void write_shapes() {
       add_load(total, make_program("shaped", ProgramType::kXdp, code), test::generated_maps());
       rates.at(i).push_back(total.rate());
     }
+    rates.back().push_back(time_first_run(test::make_shaped_program(shape, kSizes.front())));
     write_rates(shape.name, [](const auto& column) { return column.back(); });
   }
   for (std::vector<double>& column : rates) std::ranges::sort(column);

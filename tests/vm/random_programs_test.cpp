@@ -69,9 +69,10 @@ TEST(ShapedPrograms, OurEnginesAgree) {
   for (const Shape& shape : program_shapes()) {
     for (const std::size_t slots : {150, 4000}) {
       const Code code = make_shaped_program(shape, slots);
-      const std::string expected = observe(kInterpreter, code, slots);
+      const std::string expected = observe(kObservedInterpreter, code, slots);
       EXPECT_FALSE(expected.ends_with("fault\n")) << shape.name << ", " << slots;
-      for (const Variant& variant : {kJit, kUncheckedJit})
+      for (const Variant& variant :
+           {kJit, kUncheckedJit, slots < 1000 ? kImpatientJit : kInterpreter})
         EXPECT_EQ(observe(variant, code, slots), expected) << shape.name << ", " << slots;
     }
   }

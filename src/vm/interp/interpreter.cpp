@@ -3,20 +3,22 @@
 // handler for each pair of common kinds, which performs one and then the other.
 //
 // A checked run keeps a provenance beside each register, but only at the instructions where the
-// plan of vm/provenance.h says that it matters. An access first tries the window that is cached for
-// its pointer's provenance, and searches for the object only when that misses.
+// plan of vm/provenance.h says that it matters. An access first tries the window that its step
+// names, and searches for the object only when that misses.
 //
 // Every loop has a jump backwards, which pays for the instructions that it passes over, and a call
 // pays for its callee. Unchecked runs are counted too, so that a next tier can take over.
 //
-// A BPF call is a C++ call with a new Activation. After a fault each returns in turn, so nothing is
-// thrown.
+// A BPF call stays in the same Activation, and saves only what its callee may change. A fault
+// leaves the Activation at once, so nothing is thrown.
 
 #include "vm/interp/interpreter.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
+#include <ranges>
 #include <utility>
 
 #include "vm/interp/operations.h"
@@ -30,34 +32,36 @@ namespace {
 enum class Then : std::uint8_t {
   kNext,
   kJump,
-  kRestart,  // Goes on at Activation::tail_callee_.
+  kRestart,  // Goes on at Activation::restart_at_.
   kSearch,   // It is an access that missed its window, and has not been made.
-  kLeave,
+  kReturn,   // From this function; or from all of them, after a fault.
 };
 
-const Step* target_of(const Step* step) {
-  return pointer_to<const Step>(address_of(step) + step->offset);
-}
+// What a call saves. It lies between the callee's frame and the caller's, where no program reaches.
+struct Caller {
+  const Step* call;
+  std::int64_t pause_at;
+  std::array<Address, 4> registers;
+};
 
+// The handlers of single steps come first.
+constexpr unsigned kFirstPair = 3 * kCommonKinds;
+static_assert(kKinds <= kFirstPair);
+
+// One entry into the interpreter, with the functions that it goes on to call.
 class Activation {
  public:
-  // Only steps that track provenance write it, so the rest of `p_` is right only as the plan says.
-  Activation(Machine& machine, NextTier* next_tier, const std::uint64_t* arguments,
-             const Provenance* provenances)
+  Activation(Machine& machine, NextTier* next_tier, const Arguments& arguments)
       : machine_(machine), next_tier_(next_tier) {
-#pragma GCC unroll 5
     for (std::size_t i = 0; i < kArgumentCount; ++i) {
       r_[i + 1] = arguments[i];
-      p_[i + 1] = provenances[i];
+      p_[i + 1] = machine.argument_provenances[i];
     }
-#pragma GCC unroll 6
-    for (const std::size_t i : {0, 6, 7, 8, 9, +kZeroRegister}) r_[i] = p_[i] = 0;
-    r_[kFrameRegister] = p_[kFrameRegister] = machine.frame;
-    plan_pause();
+    begin_function();
   }
 
-  // Leaves the result in r0.
-  void run(const Step* step);
+  // Leaves the result in r0. With no activation, it only gives the handlers.
+  static const void* const* run(Activation* activation, const Step* step);
 
   Address result() const { return {r_[0], p_[0]}; }
 
@@ -76,6 +80,7 @@ class Activation {
       case kAnd: return set(s, r_[s.a] & y(s) & s.mask);
       case kMultiply: return set(s, (r_[s.a] * y(s)) & s.mask);
       case kRotate: return set(s, std::rotl(r_[s.a], s.size) & s.mask);
+      case kRoll: return roll(s);
       case kSwap: return set(s, swap_bytes(r_[s.a], 64) >> s.size);
       case kCompute:
         return set(s, s.size == 8 ? compute_any<uint64_t>(s) : compute_any<uint32_t>(s));
@@ -113,7 +118,7 @@ class Activation {
       case kFar: return access_far(s);
       case kLoadPacket: return load_packet(s);
 
-      case kCallHelper: return call(s);
+      case kCallHelper: return call(s, *pointer_to<const Helper>(s.imm));
       case kCallRegister: return call_register(s);
       case kCallFunction: return call_function(s);
       case kLookUpArray: return look_up<true>(s);
@@ -123,18 +128,32 @@ class Activation {
       case kShow: return show(s);
       case kExit: break;
     }
-    return Then::kLeave;
+    return Then::kReturn;
   }
 
-  // Performs one step or two. `step` is left at the last that it came to.
+  // Performs one step or two. `step` is left at the last that it came to. `credit` is how far the
+  // steps left are above `pause_at_`, and the machine's count is right only where that is needed.
   template <unsigned kHandler>
-  [[gnu::always_inline]] Then handle(const Step*& step) {
-    if constexpr (kHandler < kFirstPair) {
-      return perform<static_cast<StepKind>(kHandler)>(*step);
+  [[gnu::always_inline]] Then handle(const Step*& step, std::int64_t& credit) {
+    if constexpr (kHandler >= kFirstPair) {
+      const Then then = handle<(kHandler - kFirstPair) / kCommonKinds>(step, credit);
+      if (then != Then::kNext) return then;
+      return handle<(kHandler - kFirstPair) % kCommonKinds>(++step, credit);
+    } else if constexpr (kHandler >= static_cast<unsigned>(StepKind::kCallFunction)) {
+      settle(credit);
+      const Then then = perform<static_cast<StepKind>(kHandler)>(*step);
+      credit = take_credit();
+      return then;
     } else {
-      const Then then = handle<(kHandler - kFirstPair) / kCommonKinds>(step);
-      return then == Then::kNext ? handle<(kHandler - kFirstPair) % kCommonKinds>(++step) : then;
+      return perform<static_cast<StepKind>(kHandler)>(*step);
     }
+  }
+
+  [[gnu::always_inline]] std::int64_t take_credit() const {
+    return machine_.steps_left - pause_at_;
+  }
+  [[gnu::always_inline]] void settle(std::int64_t credit) {
+    machine_.steps_left = pause_at_ + credit;
   }
 
   [[gnu::always_inline]] std::uint64_t y(const Step& s) const { return r_[s.b] + s.imm; }
@@ -153,6 +172,13 @@ class Activation {
     return set(s, value);
   }
 
+  [[gnu::always_inline]] Then roll(const Step& s) {
+    const auto half = static_cast<std::uint32_t>(r_[s.a]);
+    const std::uint32_t rolled = std::rotl(half, s.size);
+    r_[s.b] = rolled & s.mask;
+    return set(s, rolled);
+  }
+
   template <typename T>
   [[gnu::always_inline]] T compute_any(const Step& s) const {
     return compute<T>(static_cast<AluOp>(s.detail), r_[s.a], y(s), s.offset);
@@ -163,29 +189,28 @@ class Activation {
     return holds<T>(static_cast<JumpOp>(s.detail), r_[s.a], y(s));
   }
 
-  // Any window may be cached in any place, since each says whose it is.
-  [[gnu::always_inline]] Window& cache_for(Provenance provenance, Access access) const {
-    constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
-    constexpr int kShift = std::countl_zero(kRecentWindows - 1);
-    return machine_.recent[static_cast<std::size_t>(access)][provenance * kGoldenRatio >> kShift];
+  [[gnu::always_inline]] Window& window_at(std::uint64_t offset) const {
+    return *pointer_to<Window>(address_of(static_cast<RunState*>(&machine_)) + offset);
   }
 
-  [[gnu::always_inline]] bool is_known(Address address, std::uint32_t bytes, Access access) const {
-    const Window* cached = &cache_for(address.provenance, access);
-    return (address.provenance == kFromPacket ? &machine_.packet : cached)->admits(address, bytes);
+  [[gnu::always_inline]] bool is_known(const Step& s, std::uint32_t bytes) const {
+    return window_at(s.mask).admits({place_of(s), p_[s.a]}, bytes);
   }
 
-  // Faults, unless the access is allowed.
-  [[gnu::noinline]] bool search(const Step& s, Address address, std::uint32_t bytes,
-                                Access access) {
-    if (!machine_.checked()) return true;
-    machine_.site = s.site;
-    return machine_.check_access(address, bytes, access, &cache_for(address.provenance, access));
-  }
-
-  [[gnu::always_inline]] bool may_access(const Step& s, Access access) {
+  // Faults, unless the access is allowed. The machine's window on the packet is not a cache.
+  [[gnu::noinline]] bool search(const Step& s, std::uint32_t bytes, Access access) {
     const Address address{place_of(s), p_[s.a]};
-    return is_known(address, s.size, access) || search(s, address, s.size, access);
+    if (!machine_.checked() || machine_.packet.admits(address, bytes)) return true;
+    machine_.site = s.site;
+    Window* window = &window_at(s.mask);
+    return machine_.check_access(address, bytes, access,
+                                 window == &machine_.packet ? nullptr : window);
+  }
+
+  [[gnu::always_inline]] bool may_access(const Step& s, std::uint32_t bytes, Access access) {
+    if (is_known(s, bytes)) [[likely]]
+      return true;
+    return search(s, bytes, access);
   }
 
   template <typename T>
@@ -201,14 +226,14 @@ class Activation {
 
   template <typename T>
   [[gnu::always_inline]] Then load_if_known(const Step& s) {
-    if (!is_known({place_of(s), p_[s.a]}, sizeof(T), Access::kRead)) [[unlikely]]
+    if (!is_known(s, sizeof(T))) [[unlikely]]
       return Then::kSearch;
     return load<T>(s);
   }
 
   template <typename T>
   [[gnu::always_inline]] Then store_if_known(const Step& s) {
-    if (!is_known({place_of(s), p_[s.a]}, sizeof(T), Access::kWrite)) [[unlikely]]
+    if (!is_known(s, sizeof(T))) [[unlikely]]
       return Then::kSearch;
     return store<T>(s);
   }
@@ -216,20 +241,24 @@ class Activation {
   // For a step that ended in Then::kSearch.
   [[gnu::noinline]] Then search_and_access(const Step& s) {
     const bool loads = s.kind >= StepKind::kLoad8 && s.kind <= StepKind::kLoad64;
-    if (!search(s, {place_of(s), p_[s.a]}, s.size, loads ? Access::kRead : Access::kWrite))
-      return Then::kLeave;
+    if (!search(s, s.size, loads ? Access::kRead : Access::kWrite)) return Then::kReturn;
     return with_size(s.size, [&]<typename T>(T) { return loads ? load<T>(s) : store<T>(s); });
   }
 
   [[gnu::always_inline]] Then load_packet_field(const Step& s) {
-    if (!may_access(s, Access::kRead)) return Then::kLeave;
-    const auto offset = static_cast<std::int64_t>(place_of(s) - machine_.context);
-    p_[s.dst] = is_packet_field(machine_.context_kind(), offset) ? kFromPacket : kNoProvenance;
+    if (!may_access(s, 4, Access::kRead)) return Then::kReturn;
+    const bool is_field = r_[s.a] == machine_.context ? s.detail != 0 : is_moved_packet_field(s);
+    p_[s.dst] = is_field ? kFromPacket : kNoProvenance;
     return load<std::uint32_t>(s);
   }
 
+  [[gnu::cold, gnu::noinline]] bool is_moved_packet_field(const Step& s) const {
+    const auto offset = static_cast<std::int64_t>(place_of(s) - machine_.context);
+    return is_packet_field(machine_.context_kind(), offset);
+  }
+
   Then load_pointer(const Step& s) {
-    if (!may_access(s, Access::kRead)) return Then::kLeave;
+    if (!may_access(s, 8, Access::kRead)) return Then::kReturn;
     const std::uint64_t place = place_of(s);
     if (machine_.is_in_stack(place)) return fill(s);
     const auto value = read_unaligned<std::uint64_t>(pointer_to(place));
@@ -237,7 +266,7 @@ class Activation {
   }
 
   Then store_pointer(const Step& s) {
-    if (!may_access(s, Access::kWrite)) return Then::kLeave;
+    if (!may_access(s, 8, Access::kWrite)) return Then::kReturn;
     const std::uint64_t place = place_of(s);
     if (machine_.is_in_stack(place)) return spill(s);
     if (s.detail != 0) machine_.remember(place, {r_[s.b], p_[s.b]});
@@ -258,12 +287,12 @@ class Activation {
     const auto op = static_cast<AtomicOp>(s.imm);
     const bool loads = op == AtomicOp::kLoadAcquire;
     const std::uint64_t place = place_of(s);
-    if (machine_.checked() && !may_access(s, loads ? Access::kRead : Access::kWrite))
-      return Then::kLeave;
+    if (machine_.checked() && !may_access(s, s.size, loads ? Access::kRead : Access::kWrite))
+      return Then::kReturn;
     if ((place & (s.size - 1)) != 0) {
       machine_.site = s.site;
       machine_.fault_misaligned(s.size);
-      return Then::kLeave;
+      return Then::kReturn;
     }
     with_size(s.size, [&]<typename T>(T) {
       if (!loads) return apply_atomic<T>(op, place, r_[s.b], r_[0]);
@@ -289,21 +318,25 @@ class Activation {
       r_[*target] = result;
       p_[*target] = machine_.result_provenance;
     }
-    return machine_.faulted ? Then::kLeave : Then::kNext;
+    return machine_.faulted ? Then::kReturn : Then::kNext;
   }
 
   [[gnu::noinline]] Then load_packet(const Step& s) {
     const std::int64_t value = load_from_packet(machine_, static_cast<std::int32_t>(y(s)), s.size);
     returned({value < 0 ? 0 : static_cast<std::uint64_t>(value)});
-    return value < 0 ? Then::kLeave : Then::kNext;
+    return value < 0 ? Then::kReturn : Then::kNext;
+  }
+
+  [[gnu::always_inline]] void clear_arguments() {
+    std::memset(&r_[1], 0, sizeof(Arguments));
+    std::memset(&p_[1], 0, sizeof(Provenances));
   }
 
   [[gnu::always_inline]] Then returned(Address result) {
     r_[0] = result.value;
     p_[0] = result.provenance;
-#pragma GCC unroll 5
-    for (std::size_t i = 1; i <= kArgumentCount; ++i) r_[i] = p_[i] = 0;
-    return machine_.faulted ? Then::kLeave : Then::kNext;
+    clear_arguments();
+    return machine_.faulted ? Then::kReturn : Then::kNext;
   }
 
   [[gnu::always_inline]] Arguments pass_arguments(const Step& s) {
@@ -312,9 +345,8 @@ class Activation {
     return {r_[1], r_[2], r_[3], r_[4], r_[5]};
   }
 
-  [[gnu::noinline]] Then call(const Step& s) {
-    const std::uint64_t result =
-        call_helper(machine_, *pointer_to<const Helper>(s.imm), pass_arguments(s));
+  [[gnu::noinline]] Then call(const Step& s, const Helper& helper) {
+    const std::uint64_t result = call_helper(machine_, helper, pass_arguments(s));
     return returned({result, machine_.result_provenance});
   }
 
@@ -326,10 +358,12 @@ class Activation {
   // False, after a fault, if a checked run has done too much.
   [[gnu::always_inline]] bool charge(Site site, std::int64_t steps) {
     machine_.steps_left -= steps;
-    return machine_.steps_left >= 0 || run_out(site);
+    if (machine_.steps_left >= 0) [[likely]]
+      return true;
+    return run_out(site);
   }
 
-  [[gnu::noinline]] bool run_out(Site site) {
+  [[gnu::cold, gnu::noinline]] bool run_out(Site site) {
     if (machine_.checked()) {
       machine_.site = site;
       machine_.fault_endless();
@@ -344,11 +378,16 @@ class Activation {
       pause_at_ = std::max<std::int64_t>(machine_.steps_left - next_tier_->patience, 0);
   }
 
-  // At a jump, once the steps left are below `pause_at_`. Returns whether to go on interpreting.
-  [[gnu::noinline]] bool pause(const Step* jump) {
-    if (!charge(jump->site, 0)) return false;
+  [[gnu::always_inline]] void begin_function() {
+    r_[kFrameRegister] = p_[kFrameRegister] = machine_.frame;
+    plan_pause();
+  }
+
+  // At a jump that has used up the credit. Returns whether to go on interpreting this function.
+  [[gnu::noinline]] bool pause(const Step& jump) {
+    if (!charge(jump.site, 0)) return false;
     if (next_tier_ == nullptr) return true;
-    Pause paused{.site = target_of(jump)->site};
+    Pause paused{.site = jump.target->site};
     for (std::size_t i = 0; i < paused.registers.size(); ++i) paused.registers[i] = {r_[i], p_[i]};
     const std::optional<std::uint64_t> result = next_tier_->resume(machine_, paused);
     if (result) returned({*result, machine_.result_provenance});
@@ -356,69 +395,99 @@ class Activation {
     return !result;
   }
 
+  [[gnu::always_inline]] static Caller& caller_of(std::uint64_t frame) {
+    static_assert(sizeof(Caller) <= kFrameBytes / 2 && kFrameStride == 2 * kFrameBytes);
+    return *pointer_to<Caller>(frame + kFrameBytes / 2);
+  }
+
   [[gnu::always_inline]] Then call_function(const Step& s) {
-    if (machine_.frame - kFrameStride < machine_.lowest_frame) [[unlikely]] {
+    const std::uint64_t frame = machine_.frame - kFrameStride;
+    if (frame < machine_.lowest_frame) [[unlikely]] {
       machine_.site = s.site;
       machine_.fault_too_deep();
-      return Then::kLeave;
+      return Then::kReturn;
     }
-    if (!charge(s.site, static_cast<std::int64_t>(s.imm))) return Then::kLeave;
-    machine_.frame -= kFrameStride;
-    Activation callee(machine_, next_tier_, &r_[1], &p_[1]);
-    callee.run(target_of(&s));
-    machine_.frame += kFrameStride;
-    return returned(callee.result());
+    if (!charge(s.site, s.cost)) return Then::kReturn;
+    Caller& caller = caller_of(frame);
+    caller.call = &s;
+    caller.pause_at = pause_at_;
+    if (s.detail != 0) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < caller.registers.size(); ++i) {
+        caller.registers[i] = {std::exchange(r_[kFirstSavedRegister + i], 0),
+                               std::exchange(p_[kFirstSavedRegister + i], 0)};
+      }
+    }
+    r_[0] = p_[0] = 0;
+    machine_.frame = frame;
+    begin_function();
+    restart_at_ = s.target;
+    return Then::kRestart;
+  }
+
+  // Returns the step of the call.
+  [[gnu::always_inline]] const Step* return_to_caller() {
+    const Caller& caller = caller_of(machine_.frame);
+    if (caller.call->detail != 0) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < caller.registers.size(); ++i) {
+        r_[kFirstSavedRegister + i] = caller.registers[i].value;
+        p_[kFirstSavedRegister + i] = caller.registers[i].provenance;
+      }
+    }
+    clear_arguments();
+    pause_at_ = caller.pause_at;
+    r_[kFrameRegister] = p_[kFrameRegister] = machine_.frame += kFrameStride;
+    return caller.call;
   }
 
   // The value's window is cached at once, since the program is about to use it.
   template <bool kIsArray>
   [[gnu::always_inline]] Then look_up(const Step& s) {
-    const KnownMap& known = *pointer_to<const KnownMap>(s.mask);
-    if (r_[1] != known.reference) return call(s);
-    const Address key{r_[2], p_[2]};
-    if (!is_known(key, known.key_bytes, Access::kRead) && machine_.checked() &&
-        !search(s, key, known.key_bytes, Access::kRead))
-      return Then::kLeave;
-    if (!charge(s.site, known.steps)) return Then::kLeave;
-    const std::uint64_t cpu = known.is_per_cpu ? machine_.cpu : 0;
-    const Region& values = known.values;
+    const KnownCall& known = *pointer_to<const KnownCall>(s.imm);
+    if (r_[1] != known.reference) [[unlikely]]
+      return call(s, *known.helper);
+    if (!may_access(s, known.key_bytes, Access::kRead) || !charge(s.site, known.steps))
+      return Then::kReturn;
+    const std::uint64_t cpu = machine_.cpu & known.cpu_mask;
     std::uint64_t value = 0;
     if (!kIsArray) {
-      value = known.find(*known.map, pointer_to(key.value), cpu);
-    } else if (const auto index = read_unaligned<std::uint32_t>(pointer_to(key.value));
-               index < known.max_entries) {
-      value = values.begin + (cpu * known.max_entries + index) * values.stride;
+      value = known.find(*known.map, pointer_to(r_[2]), cpu);
+    } else if (const auto index = read_unaligned<std::uint32_t>(pointer_to(r_[2]));
+               index < known.max_entries) [[likely]] {
+      value = known.values + (cpu * known.max_entries + index) * known.stride;
     }
-    if (value != 0) {
-      const Window window{value, value + values.piece_bytes, value};
-      if (values.readable) cache_for(value, Access::kRead) = window;
-      if (values.writable) cache_for(value, Access::kWrite) = window;
+    if (value != 0) [[likely]] {
+      machine_.recent[0][s.detail] = {value, value + known.usable_bytes[0], value};
+      machine_.recent[1][s.detail] = {value, value + known.usable_bytes[1], value};
     }
-    return returned({value, value});
+    r_[0] = p_[0] = value;
+    clear_arguments();
+    return Then::kNext;
   }
 
   // The target takes over this activation, and so returns to this function's caller.
   [[gnu::always_inline]] Then tail_call(const Step& s) {
-    const auto& helper = *pointer_to<const Helper>(s.imm);
-    const auto* known = pointer_to<const KnownMap>(s.mask);
+    const KnownCall& known = *pointer_to<const KnownCall>(s.imm);
     std::uint64_t code = 0;
-    if (known == nullptr || r_[1] != machine_.context || r_[2] != known->reference) {
-      code = call_helper(machine_, helper, pass_arguments(s));
-    } else if (charge(s.site, known->steps)) {
-      code = helper.function(r_[1], r_[2], r_[3], 0, 0, machine_);
+    if (known.map == nullptr || r_[1] != machine_.context || r_[2] != known.reference)
+        [[unlikely]] {
+      code = call_helper(machine_, *known.helper, pass_arguments(s));
+    } else if (charge(s.site, known.steps)) {
+      code = known.helper->function(r_[1], r_[2], r_[3], 0, 0, machine_);
     }
     if (code == 0) return returned({});
     if (next_tier_ == nullptr) {
-      tail_callee_ = pointer_to<const Step>(code);
+      restart_at_ = pointer_to<const Step>(code);
       return Then::kRestart;
     }
     returned({machine_.go_on_in(pointer_to(code), machine_.entry_arguments())});
-    return Then::kLeave;
+    return Then::kReturn;
   }
 
   [[gnu::always_inline]] Then enter_program() {
-#pragma GCC unroll 10
-    for (std::size_t i = 0; i < kFrameRegister; ++i) r_[i] = p_[i] = 0;
+    std::memset(r_.data(), 0, kFrameRegister * sizeof r_[0]);
+    std::memset(p_.data(), 0, kFrameRegister * sizeof p_[0]);
     r_[1] = machine_.context;
     p_[1] = kFromContext;
     r_[2] = machine_.bare_context_bytes;
@@ -434,12 +503,13 @@ class Activation {
     return Then::kNext;
   }
 
-  std::array<std::uint64_t, kZeroRegister + 1> r_;
-  std::array<Provenance, kZeroRegister + 1> p_;
+  std::array<std::uint64_t, kZeroRegister + 1> r_{};
+  std::array<Provenance, kZeroRegister + 1> p_{};  // Right only where the plan needs it.
   Machine& machine_;
   NextTier* next_tier_;
+  std::uint64_t first_frame_ = machine_.frame;
   std::int64_t pause_at_ = 0;
-  const Step* tail_callee_ = nullptr;
+  const Step* restart_at_ = nullptr;
 };
 
 // clang-format off
@@ -459,36 +529,48 @@ class Activation {
 #define SKEP_LABEL(row, column) &&handler_##row##_##column,
 #define SKEP_HANDLER(row, column)                                                            \
   handler_##row##_##column:                                                                  \
-  then = handle<row * kCommonKinds + column>(step);                                          \
-  if (then == Then::kNext) goto *kHandlers[(++step)->handler];                               \
-  if (then == Then::kJump) goto jump;                                                        \
-  goto other;
+  switch (self.handle<row * kCommonKinds + column>(step, credit)) {                          \
+    case Then::kNext: goto *(++step)->handler;                                               \
+    case Then::kJump:                                                                        \
+      if ((credit -= step->cost) < 0) [[unlikely]] goto pause;                               \
+      goto *(step = step->target)->handler;                                                  \
+    case Then::kRestart: goto *(step = self.restart_at_)->handler;                           \
+    case Then::kSearch: goto search;                                                         \
+    case Then::kReturn: goto leave;                                                          \
+  }
 
 // Every handler ends in a jump of its own, which a processor predicts far better than a switch. g++
 // would join the handlers' ends again, and would copy registers with loads too wide to be forwarded
 // from the stores before them.
 #ifndef __clang__
-[[gnu::optimize("no-crossjumping", "no-tree-tail-merge", "no-gcse", "no-tree-slp-vectorize")]]
+[[gnu::noclone, gnu::optimize("no-crossjumping", "no-tree-tail-merge", "no-gcse", "no-tree-slp-vectorize")]]
 #endif
-void Activation::run(const Step* step) {
+const void* const* Activation::run(Activation* activation, const Step* step) {
   static const void* const kHandlers[] = {SKEP_HANDLERS(SKEP_LABEL)};  // NOLINT(*-avoid-c-arrays)
-  static_assert(std::size(kHandlers) == pair_handler(kCommonKinds, 0));
-  Then then{};
-  goto *kHandlers[step->handler];
+  static_assert(std::size(kHandlers) == kFirstPair + kCommonKinds * kCommonKinds);
+  if (activation == nullptr) return kHandlers;
+  Activation& self = *activation;
+  std::int64_t credit = self.take_credit();
+  goto *step->handler;
   SKEP_HANDLERS(SKEP_HANDLER)
 
-jump: {
-  const Step* from = std::exchange(step, target_of(step));
-  machine_.steps_left -= std::max<std::int64_t>(std::int64_t{from->site} + 1 - step->site, 0);
-  if (machine_.steps_left < pause_at_ && !pause(from)) [[unlikely]] return;
-  goto *kHandlers[step->handler];
-}
+search:
+  if (self.search_and_access(*step) == Then::kNext) goto *(++step)->handler;
 
-other:
-  if (then == Then::kLeave || (then == Then::kSearch && search_and_access(*step) == Then::kLeave))
-    return;
-  step = then == Then::kRestart ? tail_callee_ : step + 1;
-  goto *kHandlers[step->handler];
+leave:
+  self.settle(credit);
+  if (self.machine_.faulted || self.machine_.frame == self.first_frame_) return nullptr;
+  step = self.return_to_caller();
+  credit = self.take_credit();
+  goto *(++step)->handler;
+
+pause: {
+  self.settle(credit);
+  const bool goes_on = self.pause(*step);
+  credit = self.take_credit();
+  if (!goes_on) goto leave;
+  goto *(step = step->target)->handler;
+}
 }
 
 // NOLINTEND(bugprone-macro-parentheses)
@@ -512,7 +594,7 @@ class Interpreter final : public Backend {
 
   std::unique_ptr<Translation> translate(const BoundProgram& bound) override {
     auto decoded = std::make_unique<DecodedProgram>();
-    decoded->steps = decode_steps(bound, checked_, is_observed_);
+    decoded->steps = prepare_steps(bound, checked_, is_observed_);
     for (std::size_t function = 0; function < bound.program().functions.size(); ++function)
       decoded->entries.push_back(entry_of(decoded->steps, bound, function));
     return decoded;
@@ -525,14 +607,28 @@ class Interpreter final : public Backend {
 
 }  // namespace
 
+// The second of a pair keeps a handler of its own, so a jump may still lead there.
+Steps prepare_steps(const BoundProgram& bound, bool checked, bool is_observed) {
+  Steps steps = decode_steps(bound, checked, is_observed);
+  const void* const* handlers = Activation::run(nullptr, nullptr);
+  unsigned next = kKinds;
+  for (Step& step : std::views::reverse(steps.list)) {
+    const auto kind = static_cast<unsigned>(step.kind);
+    const bool is_pair = kind < kCommonKinds && next < kCommonKinds;
+    step.handler = handlers[is_pair ? kFirstPair + kind * kCommonKinds + next : kind];
+    next = kind;
+  }
+  return steps;
+}
+
 const Step* entry_of(const Steps& steps, const BoundProgram& bound, std::size_t function) {
   return &steps.list[function == 0 && !bound.is_replacement() ? 0 : steps.functions[function]];
 }
 
 std::uint64_t interpret(Machine& machine, const Step* entry, const Arguments& arguments,
                         NextTier* next_tier) noexcept {
-  Activation activation(machine, next_tier, arguments.data(), machine.argument_provenances.data());
-  activation.run(entry);
+  Activation activation(machine, next_tier, arguments);
+  Activation::run(&activation, entry);
   machine.result_provenance = activation.result().provenance;
   return activation.result().value;
 }

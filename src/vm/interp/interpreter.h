@@ -36,6 +36,9 @@ class NextTier {
   ~NextTier() = default;
 };
 
+// As decode_steps(), and ready to run.
+Steps prepare_steps(const BoundProgram& bound, bool checked, bool is_observed);
+
 // Where a function is entered through a pointer.
 const Step* entry_of(const Steps& steps, const BoundProgram& bound, std::size_t function);
 

@@ -1,19 +1,17 @@
 // Turns instructions into the interpreter's steps, in one pass and with no analysis of values.
 //
 // Each instruction has a literal step, and that is all that an observed program gets. Otherwise
-// three shortcuts apply, each of which looks at only one step or two:
+// three shortcuts apply, each of which looks at only the last few steps:
 //
 //   - Common instructions become a few general kinds, which take their width as a mask.
 //   - A step absorbs the next if that only goes on computing the same register, and no jump leads
 //     between them. So `r1 = r2; r1 >>= 4; r1 &= 15` is one step.
-//   - A step of a common kind is given the handler that also takes the next, if that is common too.
-//     The next keeps a handler of its own, so a jump may still lead there.
+//   - A lookup or a tail call expects the map that was last loaded, and checks that when it runs.
 
 #include "vm/interp/steps.h"
 
 #include <bit>
-#include <map>
-#include <ranges>
+#include <optional>
 #include <utility>
 
 #include "vm/provenance.h"
@@ -163,6 +161,10 @@ bool absorb(Step& first, const Step& second) {
     first.mask = second.mask;
   } else if (second.kind == kSum && first.kind == kPointer && second.mask == kAllBits) {
     first.imm += second.imm;
+  } else if (second.kind == kAdd && second.b != second.dst && first.a == kZeroRegister &&
+             (first.kind == kPointer || first.kind == kSum) && second.mask == kAllBits &&
+             (first.kind == kPointer || first.mask == kAllBits)) {
+    first.a = second.b;
   } else if (second.kind == kRotate && (is_move || first.kind == kRotate)) {
     first.size = ((is_move ? 0 : first.size) + second.size) % 64;
     first.mask = std::rotl(first.mask, second.size) & second.mask;
@@ -177,6 +179,49 @@ bool absorb(Step& first, const Step& second) {
   }
   return true;
 }
+
+// BPF has no rotation, so hashes and ciphers are full of `b = a >> 32 - n; a <<= n; a |= b`.
+bool make_roll(std::span<Step, 3> steps) {
+  const auto [right, left, join] = std::tie(steps[0], steps[1], steps[2]);
+  const unsigned count = left.size;
+  const std::uint64_t half = low_bits(32);
+  if (right.kind != kRotate || left.kind != kRotate || join.kind != kOr || count == 0 ||
+      count >= 32)
+    return false;
+  if (right.size != 32 + count || right.mask != low_bits(count) ||
+      left.mask != (half & half << count) || join.mask != half)
+    return false;
+  if (left.a != right.a || left.a == right.dst || left.dst == right.dst || join.a != left.dst ||
+      join.dst != left.dst || join.b != right.dst)
+    return false;
+  right.kind = kRoll;
+  right.b = std::exchange(right.dst, left.dst);
+  right.size = count;
+  return true;
+}
+
+// False for a map that does not publish how it is searched.
+bool describe_lookup(const MapBase& map, KnownCall& known) {
+  const MapLayout layout = map.layout();
+  const auto* hash = std::get_if<HashLayout>(&layout);
+  if (hash == nullptr && !std::holds_alternative<ArrayLayout>(layout)) return false;
+  const Region& values = *map.values();
+  known.key_bytes = map.spec().key_bytes;
+  known.max_entries = map.spec().max_entries;
+  known.cpu_mask = info(map.spec().type).per_cpu ? kAllBits : 0;
+  known.values = values.begin;
+  known.stride = values.stride;
+  known.usable_bytes = {values.readable ? values.piece_bytes : 0,
+                        values.writable ? values.piece_bytes : 0};
+  known.find = hash == nullptr ? nullptr : hash->find;
+  return true;
+}
+
+// What a register holds, going by the order of the code. A wrong guess costs only time.
+struct Guess {
+  MapBase* map = nullptr;
+  std::optional<std::uint8_t> window;  // Its place in RunState::recent.
+};
 
 class Decoder {
  public:
@@ -193,20 +238,30 @@ class Decoder {
     for (std::size_t slot = 0; slot < code_.size(); slot += code_[slot].slots()) {
       if (code_[slot].is_jump()) is_target_[code_[slot].target(slot)] = true;
     }
+    for (const Subprogram& function : bound_.program().functions)
+      saves_.push_back(needs_saved_registers(function));
     list_.reserve(1 + code_.size());
     add({.kind = kEnter});
-    for (; slot_ < code_.size(); slot_ += code_[slot_].slots()) {
-      starts_[slot_] = list_.size();
-      if (is_literal_) add({.kind = kShow});
-      add_instruction(code_[slot_]);
-    }
-    connect();
-    for (const Subprogram& function : bound_.program().functions)
-      steps_.functions.push_back(starts_[function.first_slot]);
+    for (const Subprogram& function : bound_.program().functions) add_function(function);
+    if (list_.size() > 1 + code_.size()) list_.shrink_to_fit();
+    for (const auto& [index, slot] : transfers_) list_[index].target = &list_[starts_[slot]];
     return std::move(steps_);
   }
 
  private:
+  void add_function(const Subprogram& function) {
+    steps_.functions.push_back(list_.size());
+    guesses_ = {};
+    const std::size_t end = function.first_slot + function.slot_count;
+    for (slot_ = function.first_slot; slot_ < end; slot_ += code_[slot_].slots()) {
+      starts_[slot_] = list_.size();
+      if (is_target_[slot_]) last_target_ = list_.size();
+      if (is_literal_) add({.kind = kShow});
+      add_instruction(code_[slot_]);
+      guess_result(code_[slot_]);
+    }
+  }
+
   Tracking tracking() const { return checked_ ? plan_.tracking[slot_] : Tracking::kNone; }
 
   void add(Step step) {
@@ -244,10 +299,14 @@ class Decoder {
     Step step = instruction.alu_op() == AluOp::kEnd ? convert_bytes(instruction)
                                                     : take_operands(kCompute, instruction);
     if (!is_literal_ && step.kind == kCompute) shorten_arithmetic(step);
-    if (!is_target_[slot_] && !is_literal_ && absorb(list_.back(), step)) return track(instruction);
-    add(step);
+    if (count_joinable() < 1 || !absorb(list_.back(), step)) add(step);
+    if (count_joinable() >= 3 && make_roll(std::span(list_).last<3>()))
+      list_.resize(list_.size() - 2);
     track(instruction);
   }
+
+  // How many of the last steps always run one after the other, and just before this instruction.
+  std::size_t count_joinable() const { return is_literal_ ? 0 : list_.size() - last_target_; }
 
   // Follows the step that computed dst.
   void track(Instruction instruction) {
@@ -276,8 +335,6 @@ class Decoder {
     if (tracking() == Tracking::kGlobal)
       give(instruction.dst, kZeroRegister, value - (wide_immediate(code_, slot_) >> 32));
     track(instruction);
-    if (instruction.wide_kind() == WideKind::kMapByIndex)
-      last_maps_.at(instruction.dst) = &bound_.map_at(slot_);
   }
 
   void add_access(Instruction instruction) {
@@ -289,14 +346,20 @@ class Decoder {
               .offset = instruction.offset,
               .imm = static_cast<std::uint64_t>(instruction.imm)};
     if (instruction.type() == InstructionClass::kStx) step.b = instruction.src;
+    const bool is_plain = !checked_ || is_within_frame(instruction);
+    const bool expects_packet = checked_ && plan_.expects_packet[slot_];
+    step.mask = likely_window(expects_packet, loads ? Access::kRead : Access::kWrite,
+                              expects_packet ? 0 : choose_window(step.a));
     if (instruction.is_atomic()) {
       step.kind = kAtomic;
       step.detail = tracking() == Tracking::kRecall ? 1 : 0;
       return add(step);
     }
-    const bool is_plain = !checked_ || is_within_frame(instruction);
     switch (tracking()) {
-      case Tracking::kPacketField: step.kind = kLoadPacketField; break;
+      case Tracking::kPacketField:
+        step.kind = kLoadPacketField;
+        step.detail = is_packet_field(bound_.context(), step.offset) ? 1 : 0;
+        break;
       case Tracking::kRecall: step.kind = is_plain ? kFill : kLoadPointer; break;
       case Tracking::kRemember: step.kind = is_plain ? kSpill : kStorePointer; break;
       default:
@@ -315,7 +378,7 @@ class Decoder {
            .b = step.dst,
            .size = 8,
            .detail = static_cast<std::uint8_t>(AluOp::kMov),
-           .offset = step.size * 8});
+           .offset = static_cast<std::int16_t>(step.size * 8)});
     }
     track(instruction);
   }
@@ -326,6 +389,9 @@ class Decoder {
       step = take_operands(kBranch, instruction);
       if (!is_literal_) (step.b == kZeroRegister ? compare_with_constant : compare_registers)(step);
     }
+    const std::int64_t passed_over =
+        static_cast<std::int64_t>(slot_) + 1 - instruction.target(slot_);
+    step.cost = static_cast<std::int32_t>(std::max<std::int64_t>(passed_over, 0));
     add_transfer(step);
   }
 
@@ -335,57 +401,75 @@ class Decoder {
   }
 
   void add_call(Instruction instruction) {
+    guesses_[0] = {};
     if (instruction.opcode == kCallRegisterOpcode)
       return add({.kind = kCallRegister, .dst = instruction.dst});
     if (instruction.is_call(CallKind::kSubprogram)) {
-      return add_transfer({.kind = kCallFunction,
-                           .imm = bound_.program().functions[bound_.callee_at(slot_)].slot_count});
+      const std::size_t callee = bound_.callee_at(slot_);
+      return add_transfer(
+          {.kind = kCallFunction,
+           .detail = saves_[callee],
+           .cost = static_cast<std::int32_t>(bound_.program().functions[callee].slot_count)});
     }
     const Helper& helper = bound_.helper_at(slot_, plan_.far_at(slot_) != 0);
-    Step step{.kind = kCallHelper, .imm = address_of(&helper), .mask = 0};
+    Step step{.kind = kCallHelper, .imm = address_of(&helper)};
     if (helper.id == helper_id("tail_call")) {
-      step.kind = kTailCall;
-      step.mask = address_of(expect_map(helper, last_maps_[2]));
+      step = {.kind = kTailCall, .imm = address_of(&expect(helper, guesses_[2].map))};
     } else if (helper.id == helper_id("map_lookup_elem")) {
-      const KnownMap* known = expect_map(helper, last_maps_[1]);
-      if (known != nullptr) step.kind = known->find == nullptr ? kLookUpArray : kLookUpHash;
-      step.mask = address_of(known);
+      if (const KnownCall& known = expect(helper, guesses_[1].map); known.map != nullptr) {
+        step = {.kind = known.find == nullptr ? kLookUpArray : kLookUpHash,
+                .a = 2,
+                .imm = address_of(&known),
+                .mask = likely_window(false, Access::kRead, choose_window(2))};
+        step.detail = choose_window(0);
+      }
     }
     add(step);
   }
 
-  // Null unless the helper is our own, and the map suits it and publishes its layout.
-  const KnownMap* expect_map(const Helper& helper, MapBase* map) {
-    if (is_literal_ || map == nullptr || helper.traits.is_hosts || helper.bound != nullptr ||
-        !helper.accepts(*map))
-      return nullptr;
-    const MapLayout layout = map->layout();
-    const bool looks_up = helper.roles[1] == Role::kKey;
-    const auto* hash = std::get_if<HashLayout>(&layout);
-    if (looks_up && hash == nullptr && !std::holds_alternative<ArrayLayout>(layout)) return nullptr;
-    const KnownMap*& known = known_maps_[{&helper, map}];
-    if (known != nullptr) return known;
-    const MapSpec& spec = map->spec();
-    return known = &steps_.maps.emplace_back(
-               KnownMap{.map = map,
-                        .reference = map->reference(),
-                        .steps = helper.traits.steps + map->extra_steps() + spec.key_bytes / 8,
-                        .key_bytes = spec.key_bytes,
-                        .max_entries = spec.max_entries,
-                        .is_per_cpu = info(spec.type).per_cpu,
-                        .values = looks_up ? *map->values() : Region{},
-                        .find = hash == nullptr ? nullptr : hash->find});
+  // It has no map unless the helper is our own, and the map suits it and publishes its layout.
+  const KnownCall& expect(const Helper& helper, MapBase* map) {
+    const auto [place, is_new] = steps_.calls.try_emplace({&helper, map});
+    KnownCall& known = place->second;
+    known.helper = &helper;
+    if (!is_new || is_literal_ || map == nullptr || helper.traits.is_hosts ||
+        helper.bound != nullptr || !helper.accepts(*map))
+      return known;
+    if (helper.roles[1] == Role::kKey && !describe_lookup(*map, known)) return known;
+    known.map = map;
+    known.reference = map->reference();
+    known.steps = helper.traits.steps + map->extra_steps() + known.key_bytes / 8;
+    return known;
   }
 
-  void connect() {
-    for (const auto& [index, target] : transfers_)
-      list_[index].offset = static_cast<std::int32_t>((starts_[target] - index) * sizeof(Step));
-    unsigned next = kKinds;
-    for (Step& step : std::views::reverse(list_)) {
-      const auto kind = static_cast<unsigned>(step.kind);
-      step.handler = kind < kCommonKinds && next < kCommonKinds ? pair_handler(kind, next) : kind;
-      next = kind;
+  // A register keeps its window until it seems to point elsewhere. Windows are given out in turn.
+  std::uint8_t choose_window(unsigned r) {
+    std::optional<std::uint8_t>& window = guesses_.at(r).window;
+    if (!window) window = turn_++ % kRecentWindows;
+    return *window;
+  }
+
+  void guess_result(Instruction instruction) {
+    Guess& guess = guesses_.at(instruction.dst);
+    if (instruction.is_wide()) {
+      const bool is_map = instruction.wide_kind() == WideKind::kMapByIndex;
+      guess = {.map = is_map ? &bound_.map_at(slot_) : nullptr};
+    } else if (instruction.is_alu() && instruction.alu_op() == AluOp::kMov) {
+      guess = instruction.has_register_source() ? guesses_.at(instruction.src) : Guess{};
+    } else if (instruction.is_load()) {
+      guess = {};
     }
+  }
+
+  // Whether a function may look at r6 to r9, or change them. Any that it calls saves them itself.
+  bool needs_saved_registers(const Subprogram& function) const {
+    const auto is_saved = [](unsigned r) { return r >= kFirstSavedRegister && r < kFrameRegister; };
+    return is_literal_ ||
+           std::ranges::any_of(bound_.program().code_of(function), [&](Instruction instruction) {
+             return is_saved(instruction.dst) || is_saved(instruction.src) ||
+                    (instruction.is_call(CallKind::kHelper) &&
+                     static_cast<HelperId>(instruction.imm) == helper_id("tail_call"));
+           });
   }
 
   const BoundProgram& bound_;
@@ -396,14 +480,17 @@ class Decoder {
   Steps steps_;
   std::vector<Step>& list_ = steps_.list;
   std::size_t slot_ = 0;
+  std::size_t last_target_ = 0;  // The last step that a jump leads to.
+
+  std::vector<bool> saves_;  // By function: needs_saved_registers().
 
   // By slot.
   std::vector<bool> is_target_;
   std::vector<std::uint32_t> starts_;
 
   std::vector<std::pair<std::size_t, std::size_t>> transfers_;  // A step, and the slot it leads to.
-  std::array<MapBase*, kRegisterCount> last_maps_{};  // By register, in the order of the code.
-  std::map<std::pair<const Helper*, const MapBase*>, const KnownMap*> known_maps_;
+  std::array<Guess, kRegisterCount> guesses_{};
+  Site turn_ = bound_.site_of(0);
 };
 
 }  // namespace

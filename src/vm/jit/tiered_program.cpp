@@ -25,7 +25,7 @@ TieredProgram::TieredProgram(Tiers& tiers, const vm::BoundProgram& bound, std::i
     : NextTier(steps),
       tiers_(tiers),
       bound_(bound),
-      steps_(vm::decode_steps(bound, tiers.options.checked, false)) {
+      steps_(vm::prepare_steps(bound, tiers.options.checked, false)) {
   std::vector<std::size_t> entered{0};
   entries.resize(bound.program().functions.size());
   for (std::size_t function = 1; function < entries.size(); ++function) {
