@@ -15,6 +15,8 @@ skep_layer(verifier USES link)
 skep_layer(engine USES link)
 skep_layer(vm USES engine LIBRARIES asmjit::asmjit)
 skep_layer(ukernel USES vm verifier)
+# Joining loads of fields that were just stored one by one makes the processor wait for the stores.
+target_compile_options(skep_ukernel PRIVATE -fno-tree-slp-vectorize)
 skep_embed_syscalls(skep_ukernel syscall_numbers.inc)
 skep_layer(sys USES engine)
 skep_layer(loader USES verifier ukernel sys)

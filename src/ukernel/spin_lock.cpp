@@ -5,6 +5,8 @@
 
 #include "ukernel/spin_lock.h"
 
+#include <sys/single_threaded.h>
+
 #include <array>
 #include <atomic>
 #include <thread>
@@ -25,9 +27,11 @@ std::atomic<std::uint32_t>& holders_of(const std::uint32_t& word) {
   return table[address_of(&word) * vm::kGoldenRatio >> (64 - kBits)].count;
 }
 
-}  // namespace
+void count_alone(std::atomic<std::uint32_t>& holders, int change) {
+  holders.store(holders.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+}
 
-bool acquire_spin_lock(std::uint32_t& word) noexcept {
+[[gnu::noinline]] bool contend_for(std::uint32_t& word) {
   constexpr int kAttempts = 1 << 23;
   // The word and the count are not read in one step, so once could be a holder that just left.
   constexpr int kSightsWithoutHolder = 64;
@@ -49,8 +53,18 @@ bool acquire_spin_lock(std::uint32_t& word) noexcept {
   return false;
 }
 
+}  // namespace
+
+bool acquire_spin_lock(std::uint32_t& word) noexcept {
+  if (__libc_single_threaded == 0 || word != 0) return contend_for(word);
+  count_alone(holders_of(word), 1);
+  word = 1;
+  return true;
+}
+
 void release_spin_lock(std::uint32_t& word) noexcept {
   std::atomic_ref(word).store(0, std::memory_order_release);
+  if (__libc_single_threaded != 0) return count_alone(holders_of(word), -1);
   --holders_of(word);
 }
 

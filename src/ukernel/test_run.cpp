@@ -8,7 +8,6 @@
 
 #include "ukernel/effects.h"
 #include "ukernel/ethernet.h"
-#include "ukernel/hooks/context.h"
 #include "ukernel/network/hook_contexts.h"
 #include "ukernel/network/routing.h"
 
@@ -39,12 +38,12 @@ void set_up_xdp(Thread& thread, ByteView packet) {
 }
 
 // The loopback device's address is all zeroes, and it has no broadcast address.
-std::uint32_t classify_destination(ByteView address, std::uint32_t device) {
-  if (all_zero(address)) return PACKET_HOST;
-  if ((address[0] & 1) == 0) return PACKET_OTHERHOST;
-  const bool all_ones =
-      std::ranges::all_of(address, [](std::uint8_t byte) { return byte == 0xff; });
-  return all_ones && device > kLoopbackIndex ? PACKET_BROADCAST : PACKET_MULTICAST;
+std::uint32_t classify_destination(ByteView packet, std::uint32_t device) {
+  constexpr std::uint64_t kAllOnes = low_bits(8 * ETH_ALEN);
+  const std::uint64_t address = read_unaligned<std::uint64_t>(packet.data()) & kAllOnes;
+  if (address == 0) return PACKET_HOST;
+  if ((address & 1) == 0) return PACKET_OTHERHOST;
+  return address == kAllOnes && device > kLoopbackIndex ? PACKET_BROADCAST : PACKET_MULTICAST;
 }
 
 // The socket that the packet belongs to is made up from its addresses.
@@ -77,30 +76,15 @@ void load_socket_buffer(Thread& thread, ByteView given, std::uint64_t link_heade
   place_headers(buffer, link_header_bytes);
 }
 
-// Only a simulated world can have chosen a socket, and in any other it costs a lock to make one.
-bool needs_socket(Thread& thread) {
-  std::optional<bool>& reads = network_run(thread).reads_socket;
-  if (!reads) {
-    reads = thread.world().is_simulated ||
-            (thread.program != nullptr &&
-             std::ranges::any_of(thread.program->code, [](Instruction load) {
-               return load.type() == InstructionClass::kLdx && load.access_bytes() == 8 &&
-                      load.offset == offsetof(SkbContext, sk);
-             }));
-  }
-  return *reads;
+void hide_link_header(vm::PacketBuffer& buffer, ByteView packet) {
+  std::memcpy(buffer.hidden_header.data(), packet.data(), ETH_HLEN);
+  buffer.meta = buffer.data = buffer.network_header;
 }
 
 // Fills in what follows from the packet, but for its socket.
-[[gnu::always_inline]] inline void describe_packet(Thread& thread, ByteView packet) {
-  vm::PacketBuffer& buffer = thread.buffer();
-  SkbContext& skb = thread.skb();
-  skb.pkt_type = classify_destination(packet.first(ETH_ALEN), skb.ifindex);
+void describe_packet(SkbContext& skb, const vm::PacketBuffer& buffer, ByteView packet) {
+  skb.pkt_type = classify_destination(packet, skb.ifindex);
   skb.protocol = classify_protocol(packet);
-  if (!sees_link_header(thread.type())) {
-    std::ranges::copy(packet.first(ETH_HLEN), buffer.hidden_header.begin());
-    buffer.meta = buffer.data = buffer.network_header;
-  }
   if (skb.ifindex == 0) skb.ifindex = kLoopbackIndex;
   if (skb.wire_len == 0) skb.wire_len = buffer.size();
   skb.sk = 0;
@@ -109,8 +93,9 @@ bool needs_socket(Thread& thread) {
 void set_up_socket_buffer(Thread& thread, ByteView given) {
   load_socket_buffer(thread, given, ETH_HLEN);
   const ByteView packet = thread.buffer().bytes();
-  describe_packet(thread, packet);
+  if (!sees_link_header(thread.type())) hide_link_header(thread.buffer(), packet);
   SkbContext& skb = thread.skb();
+  describe_packet(skb, thread.buffer(), packet);
   if (!needs_socket(thread)) return set_up_socket(skb, packet.subspan(ETH_HLEN));
   const std::scoped_lock lock(thread.world().mutex);
   if (sockets_of(thread).chosen == nullptr) set_up_socket(skb, packet.subspan(ETH_HLEN));
@@ -200,6 +185,20 @@ void finish_packet(Thread& thread, RunResult& result) {
 
 }  // namespace
 
+// Only a simulated world can have chosen a socket, and in any other it costs a lock to make one.
+bool needs_socket(Thread& thread) {
+  std::optional<bool>& reads = network_run(thread).reads_socket;
+  if (!reads) {
+    reads = thread.world().is_simulated ||
+            (thread.program != nullptr &&
+             std::ranges::any_of(thread.program->code, [](Instruction load) {
+               return load.type() == InstructionClass::kLdx && load.access_bytes() == 8 &&
+                      load.offset == offsetof(SkbContext, sk);
+             }));
+  }
+  return *reads;
+}
+
 void set_up_run(Thread& thread, const RunInput& input) {
   const ContextKind kind = thread.context_kind();
   if (thread.network != nullptr) thread.network->begin();
@@ -230,30 +229,33 @@ void set_up_run(Thread& thread, const RunInput& input) {
   thread.publish_packet();
 }
 
-Shortcut find_shortcut(Thread& thread, ByteView context) {
-  const ProgramType type = thread.type();
-  const auto up_to = [&](std::int64_t linear_bytes, std::uint64_t most_growth) {
-    return static_cast<std::size_t>(
-        std::clamp<std::int64_t>(thread.buffer().room(most_growth), 0, linear_bytes) + 1);
-  };
-  if (takes_arguments(type)) return {1, limits::kContextBytes + 1};
-  if (!context.empty() || !has_packet(thread.context_kind())) return {};
-  if (type == ProgramType::kXdp)
-    return {kEthernetHeaderBytes, up_to(kXdpFrameBytes, vm::kXdpFragmentBytes)};
-  if (type == ProgramType::kSkSkb || type == ProgramType::kFlowDissector || needs_socket(thread))
-    return {};
-  return {kEthernetHeaderBytes, up_to(kSkbLinearBytes, vm::kLongestSkbBytes)};
+std::size_t longest_plain_packet(Thread& thread) {
+  const bool is_xdp = thread.context_kind() == ContextKind::kXdp;
+  return std::clamp<std::int64_t>(
+      thread.buffer().room(is_xdp ? vm::kXdpFragmentBytes : vm::kLongestSkbBytes), 0,
+      is_xdp ? kXdpFrameBytes : kSkbLinearBytes);
 }
 
-void set_up_plain_socket_buffer(Thread& thread, ByteView packet) {
+void clear_plain_context(Thread& thread) {
+  thread.resize_context(layout_of(thread.context_kind()).bytes);
+  if (thread.context_kind() == ContextKind::kXdp)
+    thread.xdp() = {.ingress_ifindex = kLoopbackIndex};
+}
+
+[[gnu::flatten]] const void* set_up_plain_socket_buffer(Thread& thread, ByteView packet) noexcept {
   SkbContext& skb = thread.skb();
+  vm::PacketBuffer& buffer = thread.buffer();
+  const ProgramType type = thread.type();
   static constexpr SkbContext kEmpty{};
-  std::memcpy(&skb, &kEmpty, sizeof skb);
-  thread.buffer().reset_linear(packet);
-  place_headers(thread.buffer(), ETH_HLEN);
-  describe_packet(thread, packet);
+  buffer.rewind(packet.size());
+  std::uint8_t* const start = pointer_to(buffer.data);
+  place_headers(buffer, ETH_HLEN);
+  if (!sees_link_header(type)) hide_link_header(buffer, packet);
+  std::memcpy(&skb, &kEmpty, sizeof skb);  // An assignment becomes `rep stos`, which is slow.
+  describe_packet(skb, buffer, packet);
   set_up_socket(skb, packet.subspan(ETH_HLEN));
   thread.publish_packet_in(skb);
+  return std::memmove(start, packet.data(), packet.size());
 }
 
 void finish_run(Thread& thread, RunResult& result) {

@@ -11,26 +11,16 @@ void set_up_run(Thread& thread, const RunInput& input);
 // Fills in the result's packet and context.
 void finish_run(Thread& thread, RunResult& result);
 
-// The sizes of input that the functions below can set up, with less work than set_up_run(). That
-// must have set up the run before, with the same context.
-struct Shortcut {
-  std::size_t shortest = 0;
-  std::size_t too_long = 0;
+// Whether a socket buffer must be given a socket, which takes the world's lock.
+bool needs_socket(Thread& thread);
 
-  bool takes(std::size_t bytes) const { return bytes >= shortest && bytes < too_long; }
-};
-Shortcut find_shortcut(Thread& thread, ByteView context);
+// The longest packet that is linear, and for which the thread's buffer has room already.
+std::size_t longest_plain_packet(Thread& thread);
 
-inline void set_up_plain_frame(Thread& thread, ByteView packet) {
-  thread.buffer().reset_linear(packet);
-  thread.publish_packet_in(thread.xdp());
-}
+// As set_up_run() with no context, but for what depends on the packet.
+void clear_plain_context(Thread& thread);
 
-void set_up_plain_socket_buffer(Thread& thread, ByteView packet);
-
-inline void set_up_plain_context(Thread& thread, ByteView context) {
-  thread.resize_context(context.size());
-  std::memmove(pointer_to(thread.context), context.data(), context.size());
-}
+// The rest of it, for such a packet. Returns where it has put that.
+const void* set_up_plain_socket_buffer(Thread& thread, ByteView packet) noexcept;
 
 }  // namespace skep::ukernel

@@ -15,8 +15,10 @@ Thread::Thread(const Shared& shared, ProgramType type, RunnerOptions options)
     : Machine(shared.registry, shared.options, shared.backend->executor(), type, options.cpu),
       read_user(std::move(options.read_user)),
       shared_(shared),
-      print_(std::move(options.print)),
-      random_state_(clock_ns() ^ address_of(this)) {}
+      world_(*shared.world),
+      print_(std::move(options.print)) {
+  random_state = clock_ns() ^ address_of(this);
+}
 
 Thread::~Thread() = default;
 
@@ -52,6 +54,7 @@ void Thread::throw_exception(std::uint64_t cookie, const vm::Routine* callback) 
 }
 
 void Thread::record(std::string_view name, std::int64_t number, std::string text) noexcept {
+  has_acted = true;
   constexpr std::size_t kMostEffects = 1024;
   if (effects.size() < kMostEffects) effects.push_back({name, number, std::move(text)});
 }
@@ -82,13 +85,12 @@ void Thread::print(std::string_view line) const noexcept {
   if (print_) print_(line);
 }
 
-// The high half of a 64-bit linear congruential generator, with Knuth's constants.
 std::uint32_t Thread::random() noexcept {
   const bool is_shared = world().is_simulated;
-  if (is_shared) random_state_ = world().random_state.load(std::memory_order_relaxed);
-  random_state_ = random_state_ * 6364136223846793005 + 1442695040888963407;
-  if (is_shared) world().random_state.store(random_state_, std::memory_order_relaxed);
-  return random_state_ >> 32;
+  if (is_shared) random_state = world().random_state.load(std::memory_order_relaxed);
+  random_state = random_state * vm::kRandomFactor + vm::kRandomIncrement;
+  if (is_shared) world().random_state.store(random_state, std::memory_order_relaxed);
+  return random_state >> 32;
 }
 
 }  // namespace skep::ukernel

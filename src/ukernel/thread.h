@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "engine/engine.h"
+#include "ukernel/host_answers.h"
 #include "ukernel/shared.h"
 #include "ukernel/world/world.h"
 #include "vm/machine.h"
@@ -18,13 +19,13 @@ class Tracer;
 
 // One thread's machine, with the state that helpers keep for it. Every machine that runs our
 // helpers is one of these, so a helper gets here from its RunState by a static cast.
-class Thread final : public vm::Machine {
+class Thread : public vm::Machine {
  public:
   Thread(const Shared& shared, ProgramType type, RunnerOptions options);
   ~Thread();
 
   const Shared& shared() const { return shared_; }
-  World& world() const { return *shared_.world; }
+  World& world() const { return world_; }
 
   // Follows every run. It is a fault if the program still holds anything.
   std::uint64_t end_run(std::uint64_t result) noexcept {
@@ -64,6 +65,7 @@ class Thread final : public vm::Machine {
   Tracer* owner = nullptr;  // If this is such a tracer's own thread.
 
   decltype(RunnerOptions::read_user) read_user;
+  HostAnswers host;
 
   const Program* program = nullptr;  // The one that was run; null for a tracer or a timer.
   std::vector<Effect> effects;
@@ -72,13 +74,19 @@ class Thread final : public vm::Machine {
   // Set with a lock or a reservation, which the program must give back before it exits.
   bool holds_resources = false;
   std::uint32_t* held_lock = nullptr;
+  void note_release() {
+    holds_resources = held_lock != nullptr || !reservations.empty() || !stack_objects_.empty();
+  }
+
+  // Set by whatever uses `effects`, `network` or the world, so that a series can skip them if not.
+  bool has_acted = false;
 
  private:
   std::uint64_t release_resources(std::uint64_t result) noexcept;
 
   const Shared& shared_;
+  World& world_;
   PrintSink print_;
-  std::uint64_t random_state_;
   std::unique_ptr<Tracer> tracer_;
   std::map<std::uint64_t, std::any> stack_objects_;
   std::optional<std::pair<std::uint64_t, const vm::Routine*>> exception_;

@@ -96,6 +96,9 @@ Helper make_far_access() {
 MutableByteView Machine::probe(Address address, Access access) noexcept {
   if (is_kernel_address(address.value))
     return registry_.kernel == nullptr ? MutableByteView() : registry_.kernel->from(address.value);
+  if (const std::uint64_t offset = address.value - context;
+      address.provenance == kFromContext && access == Access::kRead && offset < context_size)
+    return context_bytes().subspan(offset);
   const std::optional<Window> window = find_window(address, 1, access);
   if (!window) return {};
   return {pointer_to(address.value), window->end - address.value};
@@ -106,7 +109,8 @@ std::uint8_t* Machine::reach(Address address, std::uint32_t bytes, Access access
     const MutableByteView found = probe(address, access);
     if (!found.empty() && found.size() >= bytes) return found.data();
   }
-  return check_access(address, bytes, access) ? pointer_to(address.value) : nullptr;
+  return check_access(address, bytes, access, &recent_at_site(access)) ? pointer_to(address.value)
+                                                                       : nullptr;
 }
 
 }  // namespace skep::vm

@@ -36,10 +36,10 @@ class Machine : public RunState, Pinned {
   bool checked() const { return checked_; }
 
   PacketBuffer& buffer() { return buffer_; }
-  MutableByteView context_bytes() const { return {context_memory_.data(), context_size_}; }
+  MutableByteView context_bytes() const { return {context_memory_.data(), context_size}; }
   void resize_context(std::size_t bytes) {
-    if (bytes < context_size_) recent = {};
-    context_size_ = bytes;
+    if (bytes < context_size) recent = {};
+    context_size = bytes;
   }
   SkbContext& skb() const { return *context_memory_.data<SkbContext>(); }
   XdpContext& xdp() const { return *context_memory_.data<XdpContext>(); }
@@ -55,10 +55,14 @@ class Machine : public RunState, Pinned {
   }
   template <typename Context>
   void publish_packet_in(Context& fields) noexcept {
-    fields.data_meta = packet.begin = buffer_.meta;
-    fields.data = packet_data = buffer_.data;
-    fields.data_end = packet.end = buffer_.end;
-    if constexpr (std::is_same_v<Context, SkbContext>) fields.len = buffer_.size();
+    const std::uint64_t meta = buffer_.meta;
+    const std::uint64_t data = buffer_.data;
+    const std::uint64_t end = buffer_.end;
+    packet_size = buffer_.size();
+    fields.data_meta = packet.begin = meta;
+    fields.data = packet_data = data;
+    fields.data_end = packet.end = end;
+    if constexpr (std::is_same_v<Context, SkbContext>) fields.len = packet_size;
   }
 
   const Arguments& entry_arguments() const { return entry_arguments_; }
@@ -70,6 +74,11 @@ class Machine : public RunState, Pinned {
   void begin_run() noexcept {
     if (registry_.count_revocations() != known_revocations_) [[unlikely]]
       forget_revoked_memory();
+    begin_next_run();
+  }
+
+  // The same, for one that follows another in that section.
+  void begin_next_run() noexcept {
     frame = top_frame_;
     steps_left = max_steps_;
     tail_calls_left = kMaxTailCalls;
@@ -102,9 +111,13 @@ class Machine : public RunState, Pinned {
   bool check_access(Address address, std::uint32_t bytes, Access access,
                     Window* reusable = nullptr) noexcept;
 
+  Window& recent_at_site(Access access) {
+    return recent[static_cast<std::size_t>(access)][site % kRecentWindows];
+  }
+
   // As above, but first tries the packet, and where this site's last access went.
   bool check_at_site(Address address, std::uint32_t bytes, Access access) noexcept {
-    Window& last = recent[static_cast<std::size_t>(access)][site % kRecentWindows];
+    Window& last = recent_at_site(access);
     return last.admits(address, bytes) || packet.admits(address, bytes) ||
            check_access(address, bytes, access, &last);
   }
@@ -188,7 +201,6 @@ class Machine : public RunState, Pinned {
   Region stack_;
   std::uint64_t top_frame_;
   Mapping context_memory_;
-  std::size_t context_size_ = 0;
   Arguments entry_arguments_{};
   PacketBuffer buffer_;
 

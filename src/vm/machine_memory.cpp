@@ -65,7 +65,7 @@ const Reservation* Machine::find_reservation(Provenance provenance) const {
 // Of the object that an address lies in.
 Provenance Machine::provenance_at(std::uint64_t address) {
   if (packet.holds(address, 0)) return kFromPacket;
-  if (address - context <= context_size_) return kFromContext;
+  if (address - context <= context_size) return kFromContext;
   if (stack_.spans(address)) return stack_.piece_at(address).end;
   if (const Region* region = find_region(address); region != nullptr && region->spans(address))
     return region->piece_at(address).begin;
@@ -77,7 +77,7 @@ Provenance Machine::provenance_at(std::uint64_t address) {
 
 std::optional<Window> Machine::find_context_window(std::uint64_t address, Access access) const {
   if (access == Access::kRead || context_kind_ == ContextKind::kScratch) {
-    return Window{context, context + context_size_};
+    return Window{context, context + context_size};
   }
   if (!has_packet(context_kind_)) return std::nullopt;
   for (const auto [offset, bytes] : layout_of(context_kind_).writable) {
@@ -167,7 +167,7 @@ std::optional<Place> Machine::locate(std::uint64_t address) {
   if (has_packet(context_kind_) && address >= buffer_.lowest() && address < buffer_.highest())
     return Place{kPacket, distance(address, buffer_.data)};
   if (stack_.spans(address)) return Place{kStack, distance(address, stack_.piece_at(address).end)};
-  if (address - context <= context_size_) return Place{kContext, distance(address, context)};
+  if (address - context <= context_size) return Place{kContext, distance(address, context)};
   if (const MapBase* map = registry_.find_map(address)) return Place{kMap, 0, map->spec().name};
   for (const auto& [ring, record] : reservations) {
     if (record.holds(address, 0)) return Place{kRecord, distance(address, record.begin)};
@@ -189,10 +189,10 @@ std::string Machine::explain_bad_access(Address address, std::uint32_t bytes, Ac
   }
   if (provenance == kFromContext) {
     const std::int64_t offset = distance(value, context);
-    return Window{context, context + context_size_}.holds(value, bytes)
+    return Window{context, context + context_size}.holds(value, bytes)
                ? fmt::format("at offset {} of the context, which is read-only there", offset)
                : fmt::format("at offset {} of a context of {}", offset,
-                             count_of(context_size_, "byte"));
+                             count_of(context_size, "byte"));
   }
   if (stack_.spans(provenance))
     return fmt::format("at r10{:+}, outside the stack frame", distance(value, provenance));

@@ -5,10 +5,11 @@
 #include <variant>
 
 #include "engine/map.h"
+#include "vm/hashing.h"
 #include "vm/region.h"
 #include "vm/run_state.h"
 
-// What running code knows of a map. The maps themselves are in ukernel/maps; three kinds also
+// What running code knows of a map. The maps themselves are in ukernel/maps; four kinds also
 // publish their layout, so that the JIT can reach into them without a call.
 namespace skep::vm {
 
@@ -18,29 +19,52 @@ class MapBase;
 // CPU 0's.
 struct ArrayLayout {};
 
-// Enough to try the first node of a chain. A key's bucket is hash_bytes(key, seed) >> bucket_shift,
-// and holds 32 bits: 0 if it was never used, a negative number if its chain is empty, or a node's
-// number, from 1. Node n's value is piece n - 1 of values().
+// A whole lookup, with no virtual call.
+using Finder = std::uint64_t (*)(MapBase& map, const std::uint8_t* key, std::uint32_t cpu) noexcept;
+
+// Enough to search a chain. A key's bucket is hash_key(key, seeds) >> bucket_shift, and holds a
+// link of 32 bits: 0 if it is empty, or a node's number, from 1. Node n's value is piece n - 1 of
+// values(). A chain ends in kChainEnd plus its bucket's number, and a search that comes to another
+// end has been led astray by a writer, and starts again.
 struct HashLayout {
-  // The whole lookup, specialised to the key's size, and with no virtual call.
-  using Finder = std::uint64_t (*)(MapBase& map, const std::uint8_t* key,
-                                   std::uint32_t cpu) noexcept;
+  static constexpr std::uint32_t kChainEnd = 1U << 31;
 
   Finder find;
-  std::uint64_t seed;
+  KeySeeds seeds;
   unsigned bucket_shift;
   std::uint64_t buckets;
   std::uint64_t node_bytes;
-  std::uint64_t keys;       // The key's address, in a node numbered 0.
+  std::uint64_t links;      // The address of the next link, in a node numbered 0.
+  std::uint64_t keys;       // Likewise, of the key.
   std::uint64_t use_marks;  // Likewise, of 32 bits that a lookup must set for LRU; or 0.
   std::uint64_t cpu_stride;
+};
+
+// The cache of a trie's answers; see ukernel/maps/prefix_cache.h. An entry has 32 bits: 0 if
+// nothing is known, the index of the next table's first entry, or kIsAnswer plus an answer below
+// kAnswers. Answer n is piece n - 1 of values(), and 0 is no match.
+struct TrieLayout {
+  static constexpr std::uint32_t kIsAnswer = 1U << 31;
+  static constexpr std::uint32_t kAnswers = 1U << 30;
+
+  Finder find;
+  std::uint64_t entries;
+  std::uint64_t generation;  // The address of 64 bits, which count from 0.
 };
 
 struct ProgramArrayLayout {
   std::uint64_t slots;  // The address of max_entries pointers, each to a Routine or null.
 };
 
-using MapLayout = std::variant<std::monostate, ArrayLayout, HashLayout, ProgramArrayLayout>;
+using MapLayout =
+    std::variant<std::monostate, ArrayLayout, HashLayout, TrieLayout, ProgramArrayLayout>;
+
+// Null for the other layouts.
+inline Finder finder_in(const MapLayout& layout) {
+  if (const auto* hash = std::get_if<HashLayout>(&layout)) return hash->find;
+  const auto* trie = std::get_if<TrieLayout>(&layout);
+  return trie == nullptr ? nullptr : trie->find;
+}
 
 class MapBase : public Map {
  public:

@@ -19,10 +19,14 @@ void PacketBuffer::reset(ByteView packet, std::uint64_t metadata_bytes, std::uin
   data = link_header = origin();
   meta = data - metadata_bytes;
   if (!packet.empty()) std::memmove(pointer_to(meta), packet.data(), packet.size());
-  if (lowest_used_ < meta) std::memset(pointer_to(lowest_used_), 0, meta - lowest_used_);
-  lowest_used_ = meta;
+  wipe_up_to(meta);
   end = data + std::min(linear_bytes, packet.size() - metadata_bytes);
   paged_bytes = meta + packet.size() - end;
+}
+
+void PacketBuffer::wipe_up_to(std::uint64_t address) {
+  if (lowest_used_ < address) std::memset(pointer_to(lowest_used_), 0, address - lowest_used_);
+  lowest_used_ = address;
 }
 
 bool PacketBuffer::pull(std::uint64_t length) {

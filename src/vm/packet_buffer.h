@@ -27,17 +27,19 @@ class PacketBuffer {
   void reset(ByteView packet, std::uint64_t metadata_bytes, std::uint64_t linear_bytes,
              std::uint64_t most_growth);
 
-  // The same for a linear packet with no metadata, which lies elsewhere and fits room().
-  void reset_linear(ByteView packet) {
+  // The same for a linear packet with no metadata, which fits room(). The caller copies it in.
+  void rewind(std::uint64_t bytes) {
     const std::uint64_t start = origin();
-    // The headroom's size is a multiple of this.
-    constexpr std::uint64_t kStep = 32;
-    for (std::uint64_t wiped = start; lowest_used_ < wiped; wiped -= kStep)
-      std::memset(pointer_to(wiped - kStep), 0, kStep);
-    lowest_used_ = meta = data = link_header = start;
-    end = start + packet.size();
+    // Wiping as much each time is cheaper than a mispredicted branch.
+    constexpr std::uint64_t kUsualBytes = 64;
+    if (lowest_used_ < start) {
+      std::memset(pointer_to(start - kUsualBytes), 0, kUsualBytes);
+      if (lowest_used_ < start - kUsualBytes) [[unlikely]]
+        wipe_up_to(start - kUsualBytes);
+    }
+    meta = data = link_header = start;
+    end = start + bytes;
     paged_bytes = 0;
-    std::memmove(pointer_to(start), packet.data(), packet.size());
   }
 
   // The longest packet that needs no more memory.
@@ -46,7 +48,10 @@ class PacketBuffer {
   }
 
   // Notes that the packet has grown, so that the next reset() wipes what the program wrote.
-  void note_growth() { lowest_used_ = std::min({lowest_used_, meta, link_header}); }
+  void note_growth() {
+    lowest_used_ = std::min({lowest_used_, meta, link_header});
+    has_changed = true;
+  }
 
   std::uint64_t linear_size() const { return end - data; }
   std::uint64_t size() const { return linear_size() + paged_bytes; }
@@ -73,6 +78,7 @@ class PacketBuffer {
   std::uint64_t data = 0;
   std::uint64_t end = 0;
   std::uint64_t paged_bytes = 0;
+  bool has_changed = false;  // Set by note_growth(), which follows any change to those.
 
   // The rest is for socket buffers. Only the first two addresses are sure to be in our memory.
   std::uint64_t link_header = 0;
@@ -86,6 +92,8 @@ class PacketBuffer {
 
  private:
   static constexpr std::uint64_t kHeadroom = 4096;
+
+  void wipe_up_to(std::uint64_t address);
 
   Mapping memory_;
   std::uint64_t lowest_used_ = 0;

@@ -70,6 +70,10 @@ struct Routine {
   std::atomic<bool> has_replacement = false;  // For any function of its program.
 };
 
+// A random number is the high half of a linear congruential generator, with Knuth's constants.
+inline constexpr std::uint64_t kRandomFactor = 6364136223846793005;
+inline constexpr std::uint64_t kRandomIncrement = 1442695040888963407;
+
 using Arguments = std::array<std::uint64_t, kArgumentCount>;
 using Provenances = std::array<Provenance, kArgumentCount>;
 
@@ -99,6 +103,14 @@ struct RunState {
 
   // By Access, then by site: where that instruction's last access went.
   std::array<std::array<Window, kRecentWindows>, 2> recent{};
+
+  std::uint64_t random_state = 0;  // Unless the world is simulated.
+  std::uint64_t context_size = 0;
+  std::uint64_t packet_size = 0;  // With its fragments, which follow the linear part.
+
+  // An executor may take this when it is entered, and then call it after each run. It runs the same
+  // code again unless that gives null. That saves leaving and entering for each run of a series.
+  const void* (*prepare_next)(RunState& state, std::uint64_t result) noexcept = nullptr;
 
   const Helper* calling = nullptr;  // See Helper::bound.
 };

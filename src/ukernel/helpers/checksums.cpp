@@ -1,6 +1,8 @@
 // The Internet checksum of RFC 1071, and the incremental update of RFC 1624. Words are added as
 // they lie in memory, since a ones' complement sum is the same in either byte order.
 
+#include <bit>
+
 #include "ukernel/helpers/define.h"
 #include "ukernel/helpers/writable.h"
 
@@ -13,9 +15,11 @@ constexpr std::uint64_t kZeroMeansNone = 0x20;
 constexpr std::uint64_t kEvenIfNone = 0x40;
 constexpr std::uint64_t kIpv6Flag = 0x80;
 
+// Adding a number to itself with its halves exchanged leaves their sum, with its carry added back,
+// in the upper half.
 constexpr std::uint64_t fold(std::uint64_t sum, unsigned bits) {
-  while (sum >> bits != 0) sum = (sum & low_bits(bits)) + (sum >> bits);
-  return sum;
+  const std::uint32_t half = (sum + std::rotl(sum, 32)) >> 32;
+  return bits == 32 ? half : (half + std::rotl(half, 16)) >> 16;
 }
 
 std::uint32_t add_up(const std::uint8_t* data, std::uint32_t bytes, std::uint64_t sum) {

@@ -76,6 +76,7 @@ std::int64_t unlock(Thread& thread, Address word) {
     thread.fault("the program does not hold this spin lock");
   } else {
     release_spin_lock(*std::exchange(thread.held_lock, nullptr));
+    thread.note_release();
   }
   return 0;
 }

@@ -73,7 +73,9 @@ using enum Runs;
 inline std::uint8_t* reach_if_needed(Thread& thread, Address address, std::uint32_t bytes,
                                      Access access) {
   const bool is_trusted = !thread.checked() && !vm::is_kernel_address(address.value);
-  return is_trusted ? pointer_to(address.value) : thread.reach(address, bytes, access);
+  const vm::Window& last = thread.recent_at_site(access);
+  if (is_trusted || last.admits(address, bytes)) return pointer_to(address.value);
+  return thread.reach(address, bytes, access);
 }
 
 // Stores a result through a pointer. False, after a fault, if the program may not write there.

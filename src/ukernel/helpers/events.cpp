@@ -54,27 +54,32 @@ std::int64_t output_to_perf(Thread& thread, PerfEventArray& events, std::uint32_
   return events.output(given == ~0U ? thread.cpu : given, thread.cpu, data, packet);
 }
 
-std::uint64_t reserve_record(Thread& thread, RingBuffer& ring, std::uint64_t bytes) {
+[[gnu::flatten]] std::uint64_t reserve_record(Thread& thread, RingBuffer& ring,
+                                              std::uint64_t bytes) {
   constexpr std::size_t kMostReservations = 256;
   if (thread.reservations.size() == kMostReservations) return 0;
   const std::uint64_t record = address_of(ring.reserve(bytes));
   if (record != 0) {
-    thread.reservations.push_back({&ring, {record, record + bytes}});
+    vm::Reservation& held = thread.reservations.emplace_back();
+    held.ring = &ring;
+    held.record.begin = record;
+    held.record.end = record + bytes;
     thread.holds_resources = true;
   }
   return record;
 }
 
 void commit_record(Thread& thread, Address record, bool discard, std::uint64_t flags) {
-  const auto held =
-      std::ranges::find(thread.reservations, record.value,
-                        [](const vm::Reservation& each) { return each.record.begin; });
+  auto held = thread.reservations.begin();
+  while (held != thread.reservations.end() && held->record.begin != record.value) ++held;
   if (held == thread.reservations.end() || held->ring->spec().type != MapType::kRingbuf ||
       (thread.checked() && record.provenance != record.value)) {
     return thread.fault("this is not a ring buffer record that the program still holds");
   }
   static_cast<RingBuffer*>(held->ring)->commit(pointer_to(record.value), discard, flags);
-  thread.reservations.erase(held);
+  if (&*held != &thread.reservations.back()) *held = thread.reservations.back();
+  thread.reservations.pop_back();
+  thread.note_release();
 }
 
 std::vector<Helper> event_helpers() {

@@ -46,9 +46,10 @@ std::int64_t copy_user_string(Thread& thread, std::uint64_t address, MutableByte
 }
 
 std::int64_t copy_string(ByteView readable, MutableByteView target) {
-  const std::size_t length =
-      as_c_string(readable.first(std::min(readable.size(), target.size() - 1))).size();
-  if (readable.empty() || (length == readable.size() && length < target.size() - 1)) return -1;
+  if (readable.empty()) return -1;
+  const std::size_t length = strnlen(pointer_to<const char>(address_of(readable.data())),
+                                     std::min(readable.size(), target.size() - 1));
+  if (length == readable.size() && length < target.size() - 1) return -1;
   std::memmove(target.data(), readable.data(), length);
   return std::ssize(target.first(length));
 }

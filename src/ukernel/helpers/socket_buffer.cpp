@@ -72,7 +72,7 @@ std::int64_t set_hash(Thread& thread, Context /*context*/, std::uint32_t hash) {
 std::int64_t clear_hash(Thread& thread, Context context) { return set_hash(thread, context, 0); }
 
 std::uint64_t redirect_to(Thread& thread, std::uint32_t device, bool is_ingress) {
-  network_run(thread).redirect = {device == 0 ? "" : effect::kRedirect, device, is_ingress};
+  redirect_of(thread) = {device == 0 ? std::string_view() : effect::kRedirect, device, is_ingress};
   return kRedirect;
 }
 

@@ -13,11 +13,11 @@ namespace {
 
 template <clockid_t kClock>
 std::uint64_t read_clock(Thread& thread) {
-  return thread.world().now_ns(kClock);
+  return thread.world().is_simulated ? thread.world().now_ns() : thread.host.now_ns(kClock);
 }
 
 // As for a kernel that ticks 1,000 times a second.
-std::uint64_t jiffies(Thread& thread) { return thread.world().now_ns() / 1'000'000; }
+std::uint64_t jiffies(Thread& thread) { return read_clock<CLOCK_MONOTONIC>(thread) / 1'000'000; }
 
 std::uint64_t random_number(Thread& thread) { return thread.random(); }
 std::uint64_t processor(Thread& thread) { return thread.cpu; }

@@ -2,7 +2,6 @@
 
 #include "ukernel/world/tasks.h"
 
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,34 +17,42 @@ namespace {
 
 Tasks& tasks_of(Thread& thread) { return thread.world().part<Tasks>(); }
 
-Task copy_current(Thread& thread) {
+[[gnu::noinline]] std::uint64_t join_ids(Thread& thread, std::uint32_t Task::* high,
+                                         std::uint32_t Task::* low) {
   const std::scoped_lock lock(thread.world().mutex);
-  return tasks_of(thread).current();
+  const Task& task = tasks_of(thread).current();
+  return std::uint64_t{task.*high} << 32 | task.*low;
+}
+
+[[gnu::noinline]] HostAnswers::Name chosen_name(Thread& thread) {
+  const std::scoped_lock lock(thread.world().mutex);
+  HostAnswers::Name name{};
+  std::ranges::copy(tasks_of(thread).current().comm, name.begin());
+  return name;
 }
 
 // Outside a simulation the task is the thread that runs the program, as in the kernel's test run.
 // These three then ask for only what they need, and take no lock.
 std::uint64_t task_ids(Thread& thread) {
-  if (!thread.world().has_chosen_task) return static_cast<std::uint64_t>(getpid()) << 32 | gettid();
-  const Task task = copy_current(thread);
-  return std::uint64_t{task.tgid} << 32 | task.pid;
+  return thread.world().has_chosen_task ? join_ids(thread, &Task::tgid, &Task::pid)
+                                        : thread.host.task_ids();
 }
 
 std::uint64_t user_ids(Thread& thread) {
-  if (!thread.world().has_chosen_task) return std::uint64_t{getgid()} << 32 | getuid();
-  const Task task = copy_current(thread);
-  return std::uint64_t{task.gid} << 32 | task.uid;
+  return thread.world().has_chosen_task ? join_ids(thread, &Task::gid, &Task::uid)
+                                        : thread.host.user_ids();
 }
 
 std::int64_t task_name(Thread& thread, Output name, std::uint32_t bytes) {
-  std::array<char, 16> own{};
-  if (thread.world().has_chosen_task) {
-    std::ranges::copy(copy_current(thread).comm, own.begin());
-  } else {
-    prctl(PR_GET_NAME, own.data());
+  const HostAnswers::Name own =
+      thread.world().has_chosen_task ? chosen_name(thread) : thread.host.name();
+  if (bytes == own.size()) {
+    write_unaligned(name.bytes, own);
+    name.bytes[bytes - 1] = 0;
+  } else if (bytes != 0) {
+    std::fill_n(name.bytes, bytes, 0);
+    std::memcpy(name.bytes, own.data(), std::min<std::size_t>(bytes - 1, own.size()));
   }
-  std::fill_n(name.bytes, bytes, 0);
-  if (bytes != 0) std::memcpy(name.bytes, own.data(), std::min<std::size_t>(bytes - 1, own.size()));
   return 0;
 }
 

@@ -15,17 +15,20 @@ std::uint64_t front_limit(const PacketBuffer& buffer) {
   return buffer.origin() - kXdpHeadroomBytes;
 }
 
-std::int64_t adjust_head(Thread& thread, Context /*context*/, std::int32_t delta) {
+[[gnu::flatten]] std::int64_t adjust_head(Thread& thread, Context /*context*/, std::int32_t delta) {
   PacketBuffer& buffer = thread.buffer();
   const auto meta = static_cast<std::int64_t>(buffer.meta) + delta;
   if (meta < static_cast<std::int64_t>(front_limit(buffer)) ||
       delta > static_cast<std::int64_t>(buffer.linear_size() - kEthernetHeaderBytes)) {
     return -EINVAL;
   }
-  std::memmove(pointer_to(meta), pointer_to(buffer.meta), buffer.data - buffer.meta);
-  buffer.meta = meta;
+  const std::uint64_t meta_bytes = buffer.data - buffer.meta;
+  const std::uint64_t old_meta = std::exchange(buffer.meta, meta);
   buffer.data += delta;
-  thread.publish_packet();
+  buffer.note_growth();
+  thread.publish_packet_in(thread.xdp());
+  if (meta_bytes != 0) [[unlikely]]
+    std::memmove(pointer_to(meta), pointer_to(old_meta), meta_bytes);
   return 0;
 }
 
@@ -96,7 +99,7 @@ std::int64_t pull_frame(Thread& thread, Context /*context*/, std::uint32_t bytes
 
 std::uint64_t redirect_frame(Thread& thread, std::uint32_t device, std::uint64_t flags) {
   if (flags != 0) return kAborted;
-  network_run(thread).redirect = {device == 0 ? "" : effect::kRedirect, device};
+  redirect_of(thread) = {device == 0 ? std::string_view() : effect::kRedirect, device};
   return kXdpRedirect;
 }
 
@@ -124,7 +127,7 @@ std::uint64_t redirect_by_map(Thread& thread, AnyMap map, std::uint64_t key, std
   const bool holds_devices = type == MapType::kDevmap || type == MapType::kDevmapHash;
   const std::uint64_t known = kFallbackMask | (holds_devices ? kBroadcast | kExcludeIngress : 0);
   if ((flags & ~known) != 0) return kAborted;
-  Redirect& redirect = network_run(thread).redirect = {};
+  Redirect& redirect = redirect_of(thread) = {};
   if ((flags & kBroadcast) != 0) {
     list_devices(thread, *map.map,
                  (flags & kExcludeIngress) != 0 ? thread.xdp().ingress_ifindex : 0);

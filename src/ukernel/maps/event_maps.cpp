@@ -7,10 +7,8 @@
 
 namespace skep::ukernel {
 
-// The shortest record has 4 bytes, and a block of the heap to itself.
-std::uint64_t PerfEventArray::most_bytes() const {
-  return limits::kPerfBufferBytes / 4 * (sizeof(Bytes) + kLeastHeapBlockBytes);
-}
+// The shortest record has 4 bytes, as its length does, and a vector may take twice what it holds.
+std::uint64_t PerfEventArray::most_bytes() const { return 4 * limits::kPerfBufferBytes; }
 
 int PerfEventArray::output(std::uint32_t index, std::uint32_t cpu, ByteView data,
                            ByteView packet) noexcept {
@@ -51,14 +49,16 @@ void PerfEventArray::on_last_user() {
 int PerfEventArray::enqueue(ByteView data, ByteView packet) noexcept {
   // The kernel pads a record so that it ends on 8 bytes after its 32-bit length.
   const std::size_t bytes = round_up(data.size() + packet.size() + 4, 8) - 4;
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(queue_mutex_);
   if (waiting_bytes_ + bytes > limits::kPerfBufferBytes) {
     ++lost_;
     return -ENOSPC;
   }
   waiting_bytes_ += bytes;
-  Bytes& record = records_.emplace_back(bytes);
-  std::ranges::copy(packet, std::ranges::copy(data, record.begin()).out);
+  const std::size_t start = records_.size();
+  records_.resize(start + sizeof(std::uint32_t) + bytes);
+  write_unaligned<std::uint32_t>(&records_[start], bytes);
+  std::ranges::copy(packet, std::ranges::copy(data, &records_[start + sizeof(std::uint32_t)]).out);
   doorbell_.ring();
   return 0;
 }
@@ -69,18 +69,22 @@ bool PerfEventArray::reset() {
 }
 
 bool PerfEventArray::has_records() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(queue_mutex_);
   return !records_.empty();
 }
 
 std::uint64_t PerfEventArray::drain(const EventSink& sink) {
   doorbell_.clear();
-  std::unique_lock lock(mutex_);
-  const std::vector<Bytes> records = std::exchange(records_, {});
+  std::unique_lock lock(queue_mutex_);
+  const Bytes records = std::exchange(records_, {});
   const std::uint64_t lost = std::exchange(lost_, 0);
   waiting_bytes_ = 0;
   lock.unlock();
-  for (const Bytes& record : records) sink(record);
+  for (ByteView rest = records; !rest.empty();) {
+    const ByteView record = rest.subspan(sizeof(std::uint32_t), index_in(rest.data()));
+    rest = rest.subspan(sizeof(std::uint32_t) + record.size());
+    sink(record);
+  }
   return lost;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "ukernel/brief_mutex.h"
 #include "ukernel/maps/ring_buffer.h"
 #include "ukernel/maps/user_map.h"
 #include "ukernel/perf_event.h"
@@ -43,7 +44,9 @@ class PerfEventArray final : public UserMap {
 
   std::mutex mutex_;
   std::map<std::uint32_t, std::shared_ptr<PerfEvent>> events_;  // By index.
-  std::vector<Bytes> records_;
+
+  BriefMutex queue_mutex_;
+  Bytes records_;  // Each follows its 32-bit length.
   std::size_t waiting_bytes_ = 0;
   std::uint64_t lost_ = 0;
   Doorbell doorbell_;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include "ukernel/brief_mutex.h"
 #include "ukernel/maps/lru.h"
 #include "ukernel/maps/user_map.h"
 #include "ukernel/maps/value_pool.h"
@@ -16,7 +17,7 @@ class HashMap final : public UserMap, Lru::Entries {
   explicit HashMap(MapSpec given);
 
   std::uint64_t find(Key key, std::uint32_t cpu) noexcept override {
-    return finder_(*this, key, cpu);
+    return sized_.find(*this, key, cpu);
   }
   std::uint64_t find_quietly(Key key, std::uint32_t cpu) noexcept override;
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
@@ -35,15 +36,14 @@ class HashMap final : public UserMap, Lru::Entries {
   bool reset() override;
 
  private:
-  using Finder = vm::HashLayout::Finder;
-
-  // A node's number, from 1, or the end of a chain. Zero ends any chain that was never used.
+  // A node's number, from 1, or the end of a chain. An empty bucket holds zero.
   using Link = std::uint32_t;
 
   struct alignas(std::uint64_t) Node {
     Link next;       // Left as it is in a freed node, since a reader may still follow it.
     Link next_free;  // Zero while in use.
     std::uint32_t recently_used;
+    std::uint32_t bucket;
     // The key follows, in 64-bit words.
   };
 
@@ -53,23 +53,38 @@ class HashMap final : public UserMap, Lru::Entries {
     Link older;
   };
 
+  struct Found {
+    Link link;  // Or 0.
+    std::uint32_t bucket;
+  };
+
+  // What is specialised to the size of a key.
+  struct Sized {
+    vm::Finder find;
+    Found (*search)(const HashMap& map, Key key);
+    Found (*copy_and_search)(HashMap& map, Key key);  // Leaves the key in `copied_key_`.
+  };
+
   // kKeyBytes is 0 for a size known only at run time.
   template <std::uint32_t kKeyBytes>
-  Link search(Key key) const;
+  static Found search_sized(const HashMap& map, Key key);
+  template <std::uint32_t kKeyBytes>
+  static Found copy_and_search_sized(HashMap& map, Key key);
   template <std::uint32_t kKeyBytes>
   static std::uint64_t find_sized(MapBase& base, Key key, std::uint32_t cpu) noexcept;
-  static Finder choose_finder(std::uint32_t key_bytes);
+  template <std::uint32_t... kSizes>
+  static Sized choose_sized(std::uint32_t key_bytes);
 
+  Link search(Key key) const { return sized_.search(*this, key).link; }
   Node& node(Link link) const;
   std::uint64_t* key_of(Link link) const;
-  std::uint32_t bucket_of(Key key, std::uint32_t key_bytes) const;
   Link& head(std::uint32_t bucket) const { return buckets_.data<Link>()[bucket]; }
   Link& link_to(Link target) const;
 
   Neighbours& neighbours(Link link) const { return ring_.data<Neighbours>()[link]; }
 
-  // Its place in the ring is just after `newer`.
-  Link allocate(Key key, Link newer);
+  // For the copied key. Its place in the ring is just after the entry that it replaces, or first.
+  Link allocate(Found old);
   void release(Link link);
 
   bool take_mark(Link link) noexcept override;
@@ -80,14 +95,16 @@ class HashMap final : public UserMap, Lru::Entries {
   std::uint64_t node_bytes_;
   unsigned bucket_shift_;
   bool evicts_;
-  std::uint64_t seed_;
-  Finder finder_;
+  bool is_per_cpu_;
+  vm::KeySeeds seeds_;
+  Sized sized_;
   ValuePool pool_;  // One more than the capacity, so that a full map can replace a value.
   Mapping nodes_;
   Mapping buckets_;
   Mapping ring_;
 
-  std::mutex mutex_;
+  BriefMutex mutex_;
+  std::vector<std::uint64_t> copied_key_;
   std::uint32_t size_ = 0;
   Link last_fresh_ = 0;
   Link free_list_ = 0;

@@ -17,7 +17,8 @@ unsigned bit_at(const std::uint8_t* bits, std::uint32_t position) {
 LpmTrie::LpmTrie(MapSpec given)
     : UserMap(std::move(given)),
       max_length_((spec().key_bytes - sizeof(std::uint32_t)) * 8),
-      pool_(spec(), std::uint64_t{spec().max_entries} + 1) {
+      pool_(spec(), std::uint64_t{spec().max_entries} + 1),
+      cache_(spec().max_entries, max_length_ / 8) {
   constexpr std::uint32_t kStepsPerNode = 4;
   set_extra_steps(std::min(max_length_, spec().max_entries) * kStepsPerNode);
 }
@@ -25,10 +26,12 @@ LpmTrie::LpmTrie(MapSpec given)
 // Each entry may need a second node, to branch at.
 std::uint64_t LpmTrie::most_bytes() const {
   const std::uint64_t node_bytes = sizeof(Node) + max_length_ / 8 + 2 * kLeastHeapBlockBytes;
-  return pool_.bytes() + spec().max_entries * (2 * node_bytes + sizeof(std::uint32_t));
+  return pool_.bytes() + cache_.bytes() +
+         spec().max_entries * (2 * node_bytes + sizeof(std::uint32_t));
 }
 
 bool LpmTrie::reset() {
+  cache_.clear();
   root_.reset();
   size_ = fresh_values_ = 0;
   free_values_.clear();
@@ -50,31 +53,48 @@ bool LpmTrie::is_entry(const Branch& branch, Prefix prefix) {
          shared_length(*branch, prefix) == prefix.length;
 }
 
-const LpmTrie::Node* LpmTrie::longest_match(Prefix prefix) const {
-  if (prefix.length > max_length_) return nullptr;
-  const Node* best = nullptr;
-  const Node* node = root_.get();
+LpmTrie::Match LpmTrie::longest_match(Prefix prefix) const {
+  Match match{.bits_seen = 1};
+  if (prefix.length > max_length_) return match;
   std::uint32_t known = 0;
-  while (node != nullptr && shared_length(*node, prefix, known) == node->length) {
-    known = node->length;
-    if (node->value != kNoValue) best = node;
-    if (node->length == prefix.length) break;
-    node = node->children[bit_at(prefix.bits, node->length)].get();
+  for (const Node* node = root_.get(); node != nullptr;) {
+    known = shared_length(*node, prefix, known);
+    match.bits_seen = known + 1;
+    if (known != node->length) break;
+    if (node->value != kNoValue) match.value = node->value;
+    if (!node->children[0] && !node->children[1]) return {match.value, std::max(known, 1U)};
+    if (known == prefix.length) break;
+    node = node->children[bit_at(prefix.bits, known)].get();
   }
-  return best;
+  return match;
 }
 
-std::uint64_t LpmTrie::find(Key key, std::uint32_t /*cpu*/) noexcept {
-  const std::shared_lock lock(mutex_);
-  const Node* node = longest_match(prefix_in(key));
-  return node == nullptr ? 0 : address_of(pool_.at(node->value, 0));
+std::uint64_t LpmTrie::find_in(MapBase& base, Key key, std::uint32_t /*cpu*/) noexcept {
+  auto& trie = static_cast<LpmTrie&>(base);
+  const auto [length, bits] = prefix_in(key);
+  if (length > trie.max_length_) return 0;
+  const std::optional<PrefixCache::Answer> known = trie.cache_.find(bits, length / 8);
+  return known ? trie.address_of_value(*known - 1) : trie.find_and_remember(key);
+}
+
+[[gnu::noinline]] std::uint64_t LpmTrie::find_and_remember(Key key) noexcept {
+  // Another thread may be changing the program's key.
+  constexpr std::size_t kLongestKey = sizeof(std::uint32_t) + 256;
+  std::array<std::uint8_t, kLongestKey> copy{};
+  std::copy_n(key, std::min<std::size_t>(spec().key_bytes, copy.size()), copy.begin());
+  const Prefix prefix = prefix_in(copy.data());
+  const std::scoped_lock lock(mutex_);
+  const auto [value, bits_seen] = longest_match(prefix);
+  if (bits_seen <= prefix.length / 8 * 8 && prefix.length <= max_length_)
+    cache_.add(prefix.bits, bits_seen, value + 1);
+  return address_of_value(value);
 }
 
 int LpmTrie::read(Key key, std::uint8_t* value) noexcept {
-  const std::shared_lock lock(mutex_);
-  const Node* node = longest_match(prefix_in(key));
-  if (node == nullptr) return -ENOENT;
-  pool_.read(node->value, value);
+  const std::scoped_lock lock(mutex_);
+  const std::uint32_t found = longest_match(prefix_in(key)).value;
+  if (found == kNoValue) return -ENOENT;
+  pool_.read(found, value);
   return 0;
 }
 
@@ -125,6 +145,7 @@ int LpmTrie::store(Key key, const std::uint8_t* value, std::uint64_t flags,
   if (const int status = check_presence(flags, present); status != 0) return status;
   if (!present && size_ == spec().max_entries) return -ENOSPC;
 
+  cache_.clear();
   const std::uint32_t fresh = allocate_value();
   pool_.write(fresh, value, cpu, flags);
   const std::uint32_t old = std::exchange(insert(place, prefix).value, fresh);
@@ -150,6 +171,7 @@ int LpmTrie::remove(Key key) noexcept {
   const std::scoped_lock lock(mutex_);
   const std::vector<Branch*> path = path_to(prefix);
   if (!is_entry(*path.back(), prefix)) return -ENOENT;
+  cache_.clear();
   free_values_.push_back(std::exchange((*path.back())->value, kNoValue));
   --size_;
   collapse(*path.back());
@@ -165,7 +187,7 @@ int LpmTrie::key_after(Key key, std::uint8_t* next) noexcept {
     }
     return node;
   };
-  const std::shared_lock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!root_) return -ENOENT;
   std::vector<Branch*> path;
   if (key != nullptr && index_in(key) <= max_length_) path = path_to(prefix_in(key));

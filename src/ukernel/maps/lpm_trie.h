@@ -3,9 +3,10 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <shared_mutex>
 #include <vector>
 
+#include "ukernel/brief_mutex.h"
+#include "ukernel/maps/prefix_cache.h"
 #include "ukernel/maps/user_map.h"
 #include "ukernel/maps/value_pool.h"
 
@@ -17,13 +18,16 @@ class LpmTrie final : public UserMap {
  public:
   explicit LpmTrie(MapSpec given);
 
-  std::uint64_t find(Key key, std::uint32_t cpu) noexcept override;
+  std::uint64_t find(Key key, std::uint32_t cpu) noexcept override {
+    return find_in(*this, key, cpu);
+  }
   int store(Key key, const std::uint8_t* value, std::uint64_t flags,
             std::uint32_t cpu) noexcept override;
   int remove(Key key) noexcept override;
   int read(Key key, std::uint8_t* value) noexcept override;
   int key_after(Key key, std::uint8_t* next) noexcept override;
   const vm::Region* values() const override { return &pool_.region(); }
+  vm::MapLayout layout() const override { return cache_.layout(find_in); }
   std::uint64_t most_bytes() const override;
   bool reset() override;
 
@@ -49,7 +53,17 @@ class LpmTrie final : public UserMap {
   static bool is_entry(const Branch& branch, Prefix prefix);
   static void collapse(Branch& branch);
 
-  const Node* longest_match(Prefix prefix) const;
+  struct Match {
+    std::uint32_t value = kNoValue;
+    std::uint32_t bits_seen = 0;  // It is the same for every key that starts with these.
+  };
+  Match longest_match(Prefix prefix) const;
+
+  static std::uint64_t find_in(MapBase& base, Key key, std::uint32_t cpu) noexcept;
+  std::uint64_t find_and_remember(Key key) noexcept;
+  std::uint64_t address_of_value(std::uint32_t value) const {
+    return value == kNoValue ? 0 : address_of(pool_.at(value, 0));
+  }
 
   // The branches from the root to where `prefix` is, or would go.
   std::vector<Branch*> path_to(Prefix prefix);
@@ -58,7 +72,8 @@ class LpmTrie final : public UserMap {
 
   std::uint32_t max_length_;
   ValuePool pool_;
-  std::shared_mutex mutex_;
+  PrefixCache cache_;  // Of values plus one.
+  BriefMutex mutex_;
   Branch root_;
   std::uint32_t size_ = 0;
   std::uint32_t fresh_values_ = 0;

@@ -120,7 +120,7 @@ std::uint32_t Lru::shrink(Pool& pool, std::uint32_t wanted) {
   return 1;
 }
 
-void Lru::refill(Local& local) {
+[[gnu::noinline, gnu::flatten]] void Lru::refill(Local& local) {
   Pool& pool = pools_.front();
   while (size_of(local.pending) != 0) {
     const Entry entry = oldest_in(local.pending);
@@ -133,7 +133,7 @@ void Lru::refill(Local& local) {
 }
 
 // The common pool is empty, so some CPU has room or a pending entry.
-void Lru::steal(Local& thief) {
+[[gnu::noinline]] void Lru::steal(Local& thief) {
   while (thief.free == 0) {
     Local& victim = locals_[thief.next_victim];
     thief.next_victim = (thief.next_victim + 1) % cpus_;
@@ -152,7 +152,8 @@ void Lru::steal(Local& thief) {
 
 void Lru::make_room(std::uint32_t cpu) noexcept {
   if (is_common_) {
-    if (locals_[cpu].free == 0) refill(locals_[cpu]);
+    if (locals_[cpu].free != 0) return;
+    refill(locals_[cpu]);
     steal(locals_[cpu]);
     return;
   }

@@ -86,7 +86,7 @@ int RingMap::show_pages(const PageRequest& request, std::uint8_t*& pages) {
   return is_mirrored_ ? 0 : -ENOMEM;
 }
 
-std::uint64_t RingBuffer::find_pending() noexcept {
+[[gnu::always_inline]] inline std::uint64_t RingBuffer::find_pending() noexcept {
   std::uint64_t at = ring().pending().load(std::memory_order_relaxed);
   for (const std::uint64_t end = ring().producer(); at < end;) {
     const std::uint32_t header = RingView::header_of(ring().record_at(at));
@@ -118,7 +118,7 @@ std::uint8_t* RingBuffer::reserve(std::uint64_t bytes) noexcept {
   RingView::header_of(record).store(bytes | RingView::kBusy, std::memory_order_relaxed);
   // Linux notes the header's page, and counts one of its own before the positions.
   write_unaligned<std::uint32_t>(record - sizeof(std::uint32_t),
-                                 1 + kPositionPages + start % capacity / page_bytes_);
+                                 1 + kPositionPages + ((start & (capacity - 1)) >> page_bits_));
   ring().producer().store(end, std::memory_order_release);
   return record;
 }
@@ -162,7 +162,8 @@ std::uint64_t RingBuffer::drain(const EventSink& sink) {
 
 int RingBuffer::find_pages(const PageRequest& request, std::uint8_t*& pages) {
   if (request.writable && (request.offset != 0 || request.bytes != page_bytes())) return -EPERM;
-  const std::scoped_lock lock(reader_mutex_, mutex_);
+  const std::scoped_lock one_reader(reader_mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!wait_briefly([&] { return find_pending() >= ring().producer(); })) return -EBUSY;
   return show_pages(request, pages);
 }

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <cstdint>
 #include <mutex>
 
 #include "base/mapping.h"
 #include "engine/ring_view.h"
+#include "ukernel/brief_mutex.h"
 #include "ukernel/maps/doorbell.h"
 #include "ukernel/maps/user_map.h"
 
@@ -32,7 +34,7 @@ class RingMap : public UserMap {
   // For find_pages(). Nothing may be reading or writing a record.
   int show_pages(const PageRequest& request, std::uint8_t*& pages);
 
-  std::mutex mutex_;         // The producer's.
+  BriefMutex mutex_;         // The producer's.
   bool is_in_file_ = false;  // Which cannot have the same pages twice.
 
  private:
@@ -66,7 +68,7 @@ class RingBuffer final : public RingMap {
   // The position of the oldest record that is still reserved, or else the producer's.
   std::uint64_t find_pending() noexcept;
 
-  std::uint64_t page_bytes_ = page_bytes();
+  int page_bits_ = std::countr_zero(page_bytes());
   std::mutex reader_mutex_;
   Doorbell doorbell_;
 };

@@ -82,7 +82,7 @@ void ValuePool::copy(std::uint8_t* target, const std::uint8_t* source) const {
   std::memmove(target + done, source + done, region_.piece_bytes - done);
 }
 
-void ValuePool::discard(std::uint32_t index, bool only_timers) const {
+[[gnu::noinline]] void ValuePool::discard_fields(std::uint32_t index, bool only_timers) const {
   for (const OwnedField& field : fields_) {
     if (only_timers && !field.is_timer) continue;
     for (std::uint32_t cpu = 0; cpu < cpus_ && (field.owns || field.is_kptr); ++cpu) {
@@ -100,8 +100,8 @@ void ValuePool::discard_all() const {
   for (std::uint64_t index = 0; index < count_; ++index) discard(index);
 }
 
-void ValuePool::write(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,
-                      std::uint64_t flags) const {
+[[gnu::noinline]] void ValuePool::write_with_care(std::uint32_t index, const std::uint8_t* value,
+                                                  std::uint32_t cpu, std::uint64_t flags) const {
   if ((flags & update_flag::kLock) == 0) discard(index, true);
   if ((flags & update_flag::kLock) != 0 && lock_offset_) {
     auto& lock = *pointer_to<std::uint32_t>(address_of(at(index, 0)) + *lock_offset_);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 #include "base/mapping.h"
 #include "base/pinned.h"
 #include "object/map_spec.h"
 #include "ukernel/maps/special_fields.h"
+#include "ukernel/maps/user_map.h"
 #include "ukernel/world/orphans.h"
 #include "vm/region.h"
 
@@ -25,6 +27,18 @@ Mapping allocate_items(std::uint64_t count, std::uint64_t item_bytes);
 void clear_items(MutableByteView items);
 inline void clear_items(const Mapping& items) { clear_items({items.data(), items.size()}); }
 
+// As memmove(), from what a program has just written field by field. A wide load of that would
+// have to wait until the stores had reached the cache.
+inline void copy_fresh_bytes(std::uint8_t* target, const std::uint8_t* source, std::size_t bytes) {
+  constexpr std::size_t kMostBytes = 32;
+  if (bytes > kMostBytes || bytes % 4 != 0 || address_of(target) - address_of(source) < bytes) {
+    std::memmove(target, source, bytes);
+    return;
+  }
+  for (std::size_t offset = 0; offset < bytes; offset += 4)
+    write_unaligned(target + offset, read_unaligned<std::uint32_t>(source + offset));
+}
+
 // The values of one map, apart from its keys and links, so that no program can reach those.
 // A per-CPU map has a whole run of values for each CPU in turn.
 class ValuePool : Pinned {
@@ -39,7 +53,9 @@ class ValuePool : Pinned {
   }
 
   // Each cancels timers, and lets go of kptrs, lists and trees.
-  void discard(std::uint32_t index, bool only_timers = false) const;
+  void discard(std::uint32_t index, bool only_timers = false) const {
+    if (!fields_.empty()) discard_fields(index, only_timers);
+  }
   void discard_all() const;
 
   const vm::Region& region() const { return region_; }
@@ -55,7 +71,11 @@ class ValuePool : Pinned {
 
   // `cpu` may be kFromUser. The fields that the kernel manages are never copied.
   void write(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,
-             std::uint64_t flags) const;
+             std::uint64_t flags) const {
+    if (!fields_.empty() || lock_offset_ || cpu == kFromUser)
+      return write_with_care(index, value, cpu, flags);
+    copy_fresh_bytes(at(index, cpu), value, region_.piece_bytes);
+  }
 
   // Makes a value that was in use before look new to the other CPUs.
   void recycle(std::uint32_t index) const;
@@ -64,6 +84,9 @@ class ValuePool : Pinned {
   void read(std::uint32_t index, std::uint8_t* value) const;
 
  private:
+  void discard_fields(std::uint32_t index, bool only_timers) const;
+  void write_with_care(std::uint32_t index, const std::uint8_t* value, std::uint32_t cpu,
+                       std::uint64_t flags) const;
   void copy(std::uint8_t* target, const std::uint8_t* source) const;
 
   std::uint64_t count_;

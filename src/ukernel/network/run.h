@@ -107,7 +107,13 @@ class NetworkRun : Pinned {
 inline NetworkRun& network_run(Thread& thread) {
   if (thread.network == nullptr) [[unlikely]]
     thread.network = std::make_shared<NetworkRun>(thread.world());
+  thread.has_acted = true;
   return *thread.network;
+}
+
+// No later run is affected by this, so it does not count as having acted.
+inline Redirect& redirect_of(Thread& thread) {
+  return (thread.network != nullptr ? *thread.network : network_run(thread)).redirect;
 }
 
 // These need the world's mutex.

@@ -128,7 +128,7 @@ struct KnownCall {
   std::uint64_t values = 0;
   std::uint64_t stride = 0;
   std::array<std::uint64_t, 2> usable_bytes{};  // Of a value, by Access.
-  HashLayout::Finder find = nullptr;
+  Finder find = nullptr;
 };
 
 struct Steps {

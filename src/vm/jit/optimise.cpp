@@ -30,9 +30,12 @@ constexpr auto kPasses = std::to_array<Pass>({
     // Each exposes work for the others: an inlined lookup frees its key's slot, an unrolled loop
     // names each slot of an array, and a slot may have held the map, the context or a counter.
     {"lower_helpers", lower_helpers},
+    {"inline_packet_helpers", plain<inline_packet_helpers>, kOptional},
+    {"forward_frame_pointers", forward_frame_pointers, kOptional},
     {"mem2reg", mem2reg, kOptional},
     {"unroll_short_loops", plain<unroll_short_loops>, kOptional},
     {"lower_helpers", lower_helpers},
+    {"inline_packet_helpers", plain<inline_packet_helpers>, kOptional},
     {"mem2reg", mem2reg, kOptional},
 
     {"pin_packet", pin_packet},
@@ -42,6 +45,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"propagate_ranges", propagate_ranges, kOptional},
     {"track_provenance", track_provenance},
     {"merge_accesses", plain<merge_accesses>, kOptional},
+    {"forward_stores", plain<forward_stores>, kOptional},
     {"meter", meter},
     {"if_convert", plain<if_convert>, kOptional},
     {"merge_branches", plain<merge_branches>, kOptional},
@@ -50,6 +54,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"unroll", plain<unroll>, kOptional},
 
     // From here on, addresses are only numbers.
+    {"inline_trie_lookups", plain<inline_trie_lookups>},
     {"inline_hash_lookups", plain<inline_hash_lookups>},
     {"reduce_strength", plain<reduce_strength>},
     {"gvn", plain<gvn>},

@@ -1,7 +1,7 @@
 // Runs the files in passes/, each named after a pass. A case is "=== NAME", an XDP program in
 // assembly, "--- becomes" or "--- stays", and the IR as that pass leaves it. Its maps are those of
-// generated_maps(), and then a program array. With $SKEP_REWRITE_CASES, the files are rewritten to
-// match, for you to review.
+// generated_maps(), and then a program array, a trie and a ring buffer. With $SKEP_REWRITE_CASES,
+// the files are rewritten to match, for you to review.
 
 #include <cstdlib>
 #include <regex>
@@ -63,6 +63,9 @@ Snapshots watch(std::string_view pass, const std::string& source) {
   std::vector<Map*> maps;
   for (const MapSpec& spec : generated_maps()) maps.push_back(&engine->create_map(spec));
   maps.push_back(&engine->create_map({"jumps", MapType::kProgArray, 4, 4, 2}));
+  maps.push_back(
+      &engine->create_map({"routes", MapType::kLpmTrie, 6, 4, 2, map_flag::kNoPrealloc}));
+  maps.push_back(&engine->create_map({"ring", MapType::kRingbuf, 0, 0, 1 << 16}));
   engine->load(make_program("entry", ProgramType::kXdp, assemble(source)), maps, {});
   return snapshots;
 }

@@ -34,6 +34,7 @@ Fact join(const Fact& a, const Fact& b) {
   return {.origin = a.origin,
           .range = a.range.joined(b.range),
           .may_be_null = a.may_be_null || b.may_be_null,
+          .frames = static_cast<std::uint16_t>(a.frames | b.frames),
           .room = std::min(a.room, b.room),
           .readable_bytes = std::min(a.readable_bytes, b.readable_bytes),
           .writable_bytes = std::min(a.writable_bytes, b.writable_bytes)};

@@ -4,12 +4,22 @@
 
 #include "isa/instruction.h"
 #include "vm/jit/analysis/range.h"
+#include "vm/jit/ir/function.h"
 
 namespace skep::jit {
 
 // Whether a frame holds every access of `bytes` at these offsets from its r10.
 inline bool lies_in_frame(Range offsets, std::uint32_t bytes) {
   return offsets.within({-kFrameBytes, -std::int64_t{bytes}});
+}
+
+// Whether a node reaches a fixed place inside a frame; and which, from the function's own r10.
+inline bool is_direct(const Function& function, const Node& node) {
+  return has_address(node.op) && function.frame_depth(node.inputs[0]) &&
+         lies_in_frame(Range::of(node.imm), node.bytes);
+}
+inline std::int64_t place_of(const Function& function, const Node& access) {
+  return access.imm - *function.frame_depth(access.inputs[0]) * vm::kFrameStride;
 }
 
 }  // namespace skep::jit

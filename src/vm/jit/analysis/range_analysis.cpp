@@ -8,11 +8,13 @@
 // induction variable with a known trip count gets its range directly.
 //
 // The packet's length is not a constant, so a packet pointer also carries how far the packet is
-// known to go on past it, which a comparison with data_end establishes.
+// known to go on past it, which a comparison with data_end establishes. What is known of a
+// pointer to the packet or to a record holds only in the epoch that made it.
 
 #include "vm/jit/analysis/range_analysis.h"
 
 #include "base/limits.h"
+#include "vm/helper.h"
 #include "vm/jit/analysis/packet_fields.h"
 #include "vm/map_base.h"
 
@@ -29,14 +31,17 @@ constexpr Range kModestOffsets{-(1LL << 60), 1LL << 60};
 }  // namespace
 
 RangeAnalysis::RangeAnalysis(const Function& function, const Cfg& cfg, const Loops& loops,
-                             ContextKind context)
+                             const Unit& unit)
     : function_(function),
       cfg_(cfg),
       loops_(loops),
-      context_(context),
+      context_(unit.bound().context()),
       known_bits_(function, cfg),
+      packet_epochs_(Epochs::of_packet(function, cfg, unit)),
+      record_epochs_(Epochs::of_records(function, cfg)),
       facts_(function.size(), Fact::unreached()),
-      phi_numbers_(function.size()) {
+      phi_numbers_(function.size()),
+      rooms_(has_packet(context_) ? function.blocks.size() : 0) {
   for (const BlockId block : cfg.order()) {
     for (const Value value : function.blocks[block].nodes) {
       if (!function[value].is(Op::kPhi)) break;
@@ -120,6 +125,10 @@ bool RangeAnalysis::narrow_phis() {
 
 void RangeAnalysis::enter(BlockId block) {
   const Block& here = function_.blocks[block];
+  here_ = here.nodes.front();
+  if (!rooms_.empty() && std::exchange(rooms_[block].ways, 0) == here.predecessors.size()) {
+    for (const auto& [pointer, fact] : rooms_[block].facts) sharpen(pointer, fact);
+  }
   if (here.predecessors.size() == 1) assume_edge(here.predecessors[0], block);
   for (const Value value : here.nodes) {
     if (function_[value].is(Op::kPhi)) {
@@ -130,6 +139,7 @@ void RangeAnalysis::enter(BlockId block) {
       facts_[value] = phi.is_counted ? counted : join(phi.entering, phi.carried);
       continue;
     }
+    here_ = value;
     if (on_node_) on_node_(value);
     if (info(function_[value].op).has_value) facts_[value] = derive(value);
   }
@@ -147,10 +157,33 @@ Fact RangeAnalysis::counted_fact(const Phi& phi) const {
   return never_wraps ? fact : Fact::unreached();
 }
 
+// A compiler may test a header's length on each of two paths, and read it once they have met.
+void RangeAnalysis::pass_rooms(BlockId from, BlockId to) {
+  constexpr std::size_t kMostRecent = 6;
+  if (function_.blocks[to].predecessors.size() == 1 || cfg_.is_header(to)) return;
+  auto& [ways, facts] = rooms_[to];
+  const bool is_first = ways++ == 0;
+  if (!is_first && facts.empty()) return;
+  const std::size_t mark = undo_log_.size();
+  assume_edge(from, to);
+  if (is_first) {
+    facts.clear();
+    for (const auto& [pointer, before] :
+         std::span(undo_log_).last(std::min(kMostRecent, undo_log_.size()))) {
+      if (before.origin == Origin::kPacket && function_[pointer].block != kNoBlock &&
+          cfg_.dominates(function_[pointer].block, to))
+        facts.emplace_back(pointer, Fact::unreached());
+    }
+  }
+  for (auto& [pointer, fact] : facts) fact = join(fact, of(pointer));
+  undo_to(mark);
+}
+
 void RangeAnalysis::pass_edges(BlockId block) {
   const BlockList& successors = function_.blocks[block].successors;
   for (std::size_t i = 0; i < successors.size(); ++i) {
     const NodeList& nodes = function_.blocks[successors[i]].nodes;
+    if (!rooms_.empty()) pass_rooms(block, successors[i]);
     if (!function_[nodes.front()].is(Op::kPhi)) continue;
     const std::size_t mark = undo_log_.size();
     assume_edge(block, successors[i]);
@@ -164,14 +197,21 @@ void RangeAnalysis::pass_edges(BlockId block) {
   }
 }
 
+Fact RangeAnalysis::unless_stale(Value value) const {
+  const Fact& fact = facts_[value];
+  if (fact.origin < Origin::kPacket || fact.origin == Origin::kMapValue) return fact;
+  const Epochs& epochs = fact.origin == Origin::kRecord ? record_epochs_ : packet_epochs_;
+  return epochs.at(value) == epochs.at(here_) ? fact : Fact{};
+}
+
 Fact RangeAnalysis::of(Value value) const {
   const Node& node = function_[value];
   if (node.is(Op::kConstant)) return Fact::number(Range::of(node.imm));
-  Fact fact = facts_[value];
+  Fact fact = unless_stale(value);
   // Its root may have been tested since this was computed.
   if (const auto [root, offset] = function_.displaced(value);
       root != value && root < facts_.size()) {
-    const Fact fresh = facts_[root].plus(Range::of(offset));
+    const Fact fresh = unless_stale(root).plus(Range::of(offset));
     if (fresh.origin == fact.origin && !fresh.range.met(fact.range).is_empty()) {
       fact.range = fact.range.met(fresh.range);
       fact.room = std::max(fact.room, fresh.room);
@@ -193,13 +233,22 @@ Fact RangeAnalysis::derive_arithmetic(const Node& node) const {
 }
 
 Fact RangeAnalysis::derive_load(const Node& node) const {
-  // After the packet has moved nothing is proved about it, but this still says where to look.
-  if (packet_field_loaded_by(function_, node, context_) == state::kPacketData) {
-    return {.origin = Origin::kPacket};
-  }
+  if (const std::optional<std::int64_t> field = packet_field_loaded_by(function_, node, context_))
+    return Fact::pointer(field == state::kPacketData ? Origin::kPacket : Origin::kPacketEnd);
   if (!node.sign_extends) return {};
   const std::int64_t half = std::int64_t{1} << (node.bytes * 8 - 1);
   return Fact::number({-half, half - 1});
+}
+
+Fact RangeAnalysis::derive_call(const Node& call) const {
+  const auto& helper = call.object<const vm::Helper>();
+  if (helper.id != helper_id("ringbuf_reserve") || helper.traits.is_hosts) return {};
+  const std::uint32_t bytes = function_.constant_of(call.inputs[1]).value_or(0);
+  return {.origin = Origin::kRecord,
+          .range = Range::of(0),
+          .may_be_null = true,
+          .readable_bytes = bytes,
+          .writable_bytes = bytes};
 }
 
 Fact RangeAnalysis::derive(Value value) const {
@@ -221,11 +270,13 @@ Fact RangeAnalysis::derive(Value value) const {
   } else if (node.is(Op::kElement)) {
     fact = Fact::value_in(*node.object<vm::MapBase>().values());
   } else if (node.is(Op::kInlinedFrame)) {
-    fact = Fact::pointer(Origin::kFrame);
+    fact = Fact::frame(node.imm);
+  } else if (node.is(Op::kCallHelper)) {
+    fact = derive_call(node);
   } else if (node.is(Op::kFindInHash)) {
     fact = join(Fact::value_in(*node.object<vm::MapBase>().values()), Fact::number(Range::of(0)));
   } else if (node.is(Op::kState)) {
-    if (node.imm == state::kFrame) fact = Fact::pointer(Origin::kFrame);
+    if (node.imm == state::kFrame) fact = Fact::frame(0);
     if (node.imm == state::kContext) fact = Fact::pointer(Origin::kContext);
     if (node.imm == state::kPacketData) fact = Fact::pointer(Origin::kPacket);
     if (node.imm == state::kPacketEnd) fact = Fact::pointer(Origin::kPacketEnd);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "linux/program_types.h"
+#include "vm/jit/analysis/epochs.h"
 #include "vm/jit/analysis/fact.h"
 #include "vm/jit/analysis/known_bits.h"
 #include "vm/jit/analysis/loops.h"
@@ -15,7 +16,7 @@ namespace skep::jit {
 // Each value's range, and what it points into, over all paths.
 class RangeAnalysis {
  public:
-  RangeAnalysis(const Function& function, const Cfg& cfg, const Loops& loops, ContextKind context);
+  RangeAnalysis(const Function& function, const Cfg& cfg, const Loops& loops, const Unit& unit);
 
   // Visits each node, and each phi's input on its edge, with of() and decide() answering for
   // that point. A visitor may replace an input by an equal value.
@@ -45,12 +46,15 @@ class RangeAnalysis {
   void run_round();
   void enter(BlockId block);
   void pass_edges(BlockId block);
+  void pass_rooms(BlockId from, BlockId to);
   bool widen_phis(int round);
   bool narrow_phis();
+  Fact unless_stale(Value value) const;
   Fact counted_fact(const Phi& phi) const;
   Fact derive(Value value) const;
   Fact derive_arithmetic(const Node& node) const;
   Fact derive_load(const Node& node) const;
+  Fact derive_call(const Node& call) const;
 
   void assume_edge(BlockId from, BlockId to);
   void assume_comparison(Condition condition, unsigned bits, Value a, const Fact& b);
@@ -62,12 +66,23 @@ class RangeAnalysis {
   const Loops& loops_;
   ContextKind context_;
   KnownBits known_bits_;
+  Epochs packet_epochs_;
+  Epochs record_epochs_;
+  Value here_ = 0;  // The node that the walk has come to.
 
   std::vector<Fact> facts_;
   std::vector<Phi> phis_;
   std::vector<std::uint32_t> phi_numbers_;  // By value.
   std::vector<Value> cyclic_phis_;
   std::vector<std::pair<Value, Fact>> undo_log_;
+
+  // By block: the packet pointers that have been tested on every way to it so far in this round.
+  struct Rooms {
+    std::size_t ways = 0;
+    std::vector<std::pair<Value, Fact>> facts;
+  };
+  std::vector<Rooms> rooms_;
+
   NodeVisitor on_node_;
   EdgeVisitor on_edge_;
 };

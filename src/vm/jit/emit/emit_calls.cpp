@@ -56,7 +56,7 @@ void Emitter::emit_call(Value value, const Node& node) {
     load_steps();
   } else if (node.is(Op::kFindInHash)) {
     pass(std::array{constant(node.imm), inputs[0], inputs[1]});
-    call_native(code_of(std::get<vm::HashLayout>(node.object<vm::MapBase>().layout()).find));
+    call_native(code_of(finder_in(node.object<vm::MapBase>().layout())));
   } else if (node.is(Op::kLoadPacket)) {
     pass(std::array{Location::of_register(file_.state), inputs[0], constant(node.bytes)});
     call_native(code_of(vm::load_from_packet));

@@ -78,6 +78,8 @@ inline constexpr std::int64_t kPacketEnd =
 inline constexpr std::int64_t kStackBegin = offsetof(vm::RunState, stack_begin);
 
 // Those that kReadState and kWriteState use.
+inline constexpr std::int64_t kRandom = offsetof(vm::RunState, random_state);
+inline constexpr std::int64_t kPacketSize = offsetof(vm::RunState, packet_size);
 inline constexpr std::int64_t kResultProvenance = offsetof(vm::RunState, result_provenance);
 constexpr std::int64_t argument_provenance(std::size_t argument) {
   return offsetof(vm::RunState, argument_provenances) + argument * sizeof(vm::Provenance);

@@ -50,7 +50,7 @@ enum class Op : std::uint8_t {
   kCallHelper,    // (arguments) imm: a Helper; trusted; detail: how many frames are inlined.
   kCallByNumber,  // (five arguments, number) detail: as above.
   kCallFunction,  // (five arguments) imm: a function; detail: as above.
-  kFindInHash,    // (key, cpu, [the key's 64-bit words]) imm: a hash map.
+  kFindInHash,    // (key, or 0 if unused, cpu, [its words]) imm: a hash map or a trie.
   kLoadPacket,    // (offset) bytes. See load_from_packet().
   kTailCall,      // (index, [calls left]) imm: a program array. Goes on only if the call fails.
   kEnter,         // (code) Makes a tail call that a helper has allowed, unless `code` is 0.

@@ -21,6 +21,8 @@ std::string name_state(std::int64_t field) {
     case state::kCpu: return "cpu";
     case state::kPacketData: return "packet_data";
     case state::kPacketEnd: return "packet_end";
+    case state::kRandom: return "random";
+    case state::kPacketSize: return "packet_size";
     case state::kContextBytes: return "context_bytes";
     case state::kStackBegin: return "stack_begin";
     case state::kResultProvenance: return "result_provenance";

@@ -22,6 +22,18 @@ inline vm::MapBase* map_argument(const Function& function, const Node& call, con
   return nullptr;
 }
 
+// Whether nothing but its memory is left to doubt.
+inline bool has_known_objects(const Function& function, const Node& call, const vm::MapBase* map) {
+  const auto& helper = call.object<const vm::Helper>();
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) {
+    const vm::Role role = helper.roles[i];
+    if (role == vm::Role::kCallback || (role == vm::Role::kMap && map == nullptr) ||
+        (role == vm::Role::kContext && !function.is_state(call.inputs[i], state::kContext)))
+      return false;
+  }
+  return helper.bound == nullptr;
+}
+
 // How much memory the helper touches through an argument: 0 if it is no such pointer.
 inline std::optional<std::uint32_t> bytes_at_argument(const Function& function, const Node& call,
                                                       const vm::MapBase* map,

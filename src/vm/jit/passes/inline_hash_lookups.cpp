@@ -1,12 +1,10 @@
-// Inlines the fast path of a hash lookup. Most keys are first in their chain, or have a bucket that
-// was never used. So the code hashes the key, loads the bucket, and compares the first node's key
-// word by word. Only a mismatch, or an LRU entry that must be marked as used, calls the map's
-// finder.
+// Inlines the lookup of a short key in a hash table, so that the key need not be in memory, and no
+// register is lost to a call. Most keys are first in their chain, or have an empty bucket. That
+// much is straight code, and a loop out of the way does the rest.
 //
-// The hash must be exactly hash_bytes(), and the loads must follow HashLayout.
+// The hash must be exactly hash_key(), and the search must follow HashLayout.
 
-#include "vm/hashing.h"
-#include "vm/jit/ir/builder.h"
+#include "vm/jit/ir/expand.h"
 #include "vm/jit/passes/passes.h"
 #include "vm/map_base.h"
 
@@ -15,92 +13,127 @@ namespace {
 
 constexpr std::size_t kFirstWord = 2;
 
-class LookupBuilder : Builder {
+class HashLookup {
  public:
-  LookupBuilder(Function& function, const Node& call)
-      : Builder(function, call.site),
-        call_(call),
-        map_(call.object<const vm::MapBase>()),
-        layout_(std::get<vm::HashLayout>(map_.layout())) {}
+  explicit HashLookup(Expansion& out)
+      : out_(out),
+        f_(out.function()),
+        map_(out.call.object<const vm::MapBase>()),
+        layout_(std::get<vm::HashLayout>(map_.layout())),
+        words_(std::span(out.call.inputs).subspan(kFirstWord)) {}
 
-  // Goes from the end of `before` to `after`, with the answer in a variable. Returns the new
-  // blocks.
-  std::vector<BlockId> build(BlockId before, BlockId after, std::int64_t answer) {
-    const std::span words = std::span(call_.inputs).subspan(kFirstWord);
-    const Value zero = f_.constant(0);
+  void build() {
+    const BlockId first_differs = f_.add_block();
     const BlockId search = f_.add_block();
-    resume(before);
-    const Value link = load(layout_.buckets, bucket_of(words), 4, 4);
-    set(answer, zero);
-    leave_if(Condition::kEqual, link, zero, after).is_rare = true;
-    Node& is_end = leave_if(Condition::kLess, link, zero, search);
-    is_end.bits = 32;
-    is_end.is_rare = true;
-    for (std::size_t i = 0; i < words.size(); ++i) {
-      const Value stored = load(layout_.keys + 8 * i, link, layout_.node_bytes, 8);
-      leave_if(Condition::kNotEqual, stored, words[i], search).is_rare = true;
-    }
-    if (layout_.use_marks != 0)
-      leave_if(Condition::kEqual, load(layout_.use_marks, link, layout_.node_bytes, 4), zero,
-               search)
-          .is_rare = true;
-    const vm::Region& values = *map_.values();
-    const Value cpu_part = add_with(Op::kMultiply, call_.inputs[1], layout_.cpu_stride);
-    const Value offset = add(Op::kAdd, add_with(Op::kMultiply, link, values.stride), cpu_part);
-    set(answer, add_with(Op::kAdd, offset, values.begin - values.stride));
-    jump(after);
+    const Value bucket = out_.add_with(Op::kShiftRight, hash(), layout_.bucket_shift);
+    const Value first = load(layout_.buckets, bucket, 4, 4);
+    out_.leave_if(Condition::kEqual, first, zero_, absent_);
+    compare(first, first_differs);
+    out_.set(link_, first);
+    out_.jump(found_);
 
-    begin(search);
-    Node call = call_;
-    call.inputs.resize(kFirstWord);
-    set(answer, add(std::move(call)));
-    jump(after);
-    return blocks();
+    out_.begin(found_);
+    give_value(out_.get(link_));
+    out_.begin(absent_);
+    out_.finish(zero_);
+
+    out_.begin(first_differs);
+    follow(first, search);
+    out_.begin(search);
+    search_on(bucket, search);
   }
 
  private:
-  // As hash_bytes().
-  Value bucket_of(std::span<const Value> words) {
-    Value hash = f_.constant(layout_.seed);
-    for (const Value word : words) {
-      const Value mixed = add(Op::kXor, word, hash);
-      const Value high = add_with(Op::kMultiplyHigh, mixed, vm::kGoldenRatio);
-      hash = add(Op::kXor, high, add_with(Op::kMultiply, mixed, vm::kGoldenRatio));
+  Value hash() {
+    Value sum = zero_;
+    for (std::size_t i = 0; i < words_.size() && words_.size() > 1; ++i) {
+      const auto add_half = [&](Value half, std::uint64_t seed) {
+        return out_.add({.op = Op::kAdd, .bits = 32, .inputs = {half, f_.constant(seed)}});
+      };
+      const Value low = add_half(words_[i], layout_.seeds.at(i));
+      const Value high =
+          add_half(out_.add_with(Op::kShiftRight, words_[i], 32), layout_.seeds.at(i) >> 32);
+      sum = out_.add(Op::kAdd, sum, out_.add(Op::kMultiply, low, high));
     }
-    return add_with(Op::kShiftRight, hash, layout_.bucket_shift);
+    if (words_.size() == 1) sum = out_.add_with(Op::kXor, words_[0], layout_.seeds[0]);
+    return out_.add_with(Op::kMultiply, sum, vm::kGoldenRatio);
   }
 
+  void compare(Value link, BlockId differs) {
+    for (std::size_t i = 0; i < words_.size(); ++i)
+      out_.seldom_leave_if(Condition::kNotEqual, load_in_node(layout_.keys + 8 * i, link, 8),
+                           words_[i], differs);
+  }
+
+  void follow(Value link, BlockId search) {
+    out_.set(link_, load_in_node(layout_.links, link, 4));
+    out_.jump(search);
+  }
+
+  void search_on(Value bucket, BlockId search) {
+    const BlockId at_end = f_.add_block();
+    const BlockId differs = f_.add_block();
+    const Value link = out_.get(link_);
+    out_.leave_if(Condition::kLess, link, zero_, at_end).bits = 32;
+    compare(link, differs);
+    out_.jump(found_);
+
+    out_.begin(differs);
+    follow(link, search);
+
+    out_.begin(at_end);
+    out_.leave_if(Condition::kEqual, link,
+                  out_.add_with(Op::kOr, bucket, vm::HashLayout::kChainEnd), absent_);
+    const Value again = load(layout_.buckets, bucket, 4, 4);
+    out_.set(link_, again);
+    out_.branch(Condition::kEqual, again, zero_, absent_, search);
+  }
+
+  void give_value(Value link) {
+    const vm::Region& values = *map_.values();
+    const Value cpu_part = out_.add_with(Op::kMultiply, out_.call.inputs[1], layout_.cpu_stride);
+    const Value offset =
+        out_.add(Op::kAdd, out_.add_with(Op::kMultiply, link, values.stride), cpu_part);
+    const Value value = out_.add_with(Op::kAdd, offset, values.begin - values.stride);
+    if (layout_.use_marks == 0) return out_.finish(value);
+    const BlockId unmarked = f_.add_block();
+    const Value mark = address_in(layout_.use_marks, link, layout_.node_bytes);
+    out_.seldom_leave_if(Condition::kEqual, out_.load(mark, 0, 4), zero_, unmarked);
+    out_.finish(value);
+    out_.begin(unmarked);
+    out_.store(mark, 0, 4, f_.constant(1));
+    out_.finish(value);
+  }
+
+  Value address_in(std::uint64_t table, Value row, std::uint64_t stride) {
+    return out_.add_with(Op::kAdd, out_.add_with(Op::kMultiply, row, stride), table);
+  }
   Value load(std::uint64_t table, Value row, std::uint64_t stride, std::uint32_t bytes) {
-    const Value address = add_with(Op::kAdd, add_with(Op::kMultiply, row, stride), table);
-    return add({.op = Op::kLoad, .inputs = {address}, .bytes = bytes});
+    return out_.load(address_in(table, row, stride), 0, bytes);
+  }
+  Value load_in_node(std::uint64_t field, Value link, std::uint32_t bytes) {
+    return load(field, link, layout_.node_bytes, bytes);
   }
 
-  const Node& call_;
+  Expansion& out_;
+  Function& f_;
   const vm::MapBase& map_;
   vm::HashLayout layout_;
+  std::span<const Value> words_;
+  Value zero_ = f_.constant(0);
+  std::int64_t link_ = f_.variable_count++;
+  BlockId found_ = f_.add_block();
+  BlockId absent_ = f_.add_block();
 };
 
 }  // namespace
 
 void inline_hash_lookups(Function& function) {
-  std::vector<std::vector<BlockId>> followers(function.blocks.size());
-  for (const BlockId block : function.layout) {
-    std::vector<BlockId> added;  // Backwards, since splitting from the end moves each node once.
-    for (std::size_t place = function.blocks[block].nodes.size(); place-- > 0;) {
-      Node& call = function[function.blocks[block].nodes[place]];
-      if (!call.is(Op::kFindInHash) || call.inputs.size() == kFirstWord) continue;
-      const std::int64_t answer = function.variable_count++;
-      const BlockId after = function.split_block(block, place);
-      const std::vector<BlockId> blocks = LookupBuilder(function, call).build(block, after, answer);
-      call = {.op = Op::kGet, .imm = answer, .block = after};
-      added.push_back(after);
-      added.insert(added.end(), blocks.rbegin(), blocks.rend());
-    }
-    followers[block].assign(added.rbegin(), added.rend());
-  }
-  if (function.variable_count == 0) return;
-  function.extend_layout(followers);
-  build_ssa(function);
+  const auto has_words = [](const Node& call) {
+    return call.is(Op::kFindInHash) && call.inputs.size() > kFirstWord;
+  };
+  if (expand_calls(function, has_words, [](Expansion& out) { HashLookup(out).build(); }))
+    build_ssa(function);
 }
 
 }  // namespace skep::jit

@@ -16,8 +16,6 @@
 namespace skep::jit {
 namespace {
 
-using vm::Role;
-
 class HelperLowering {
  public:
   HelperLowering(Function& function, const Unit& unit, BlockEditor& editor, const Node& call)
@@ -25,13 +23,16 @@ class HelperLowering {
         editor_(editor),
         call_(call),
         helper_(call.object<const vm::Helper>()),
-        map_(map_argument(function, call, unit)) {}
+        map_(map_argument(function, call, unit)),
+        is_simulated_(unit.options().is_simulated) {}
 
   // Adds checks for the pointers, if those are all that is left to doubt.
   bool check_arguments() {
-    if (helper_.bound != nullptr) return false;
+    // Beyond this the helper's own check is cheap beside its work, and charges for that work.
+    constexpr std::uint32_t kMostBytes = 1024;
+    if (!has_known_objects(f_, call_, map_)) return false;
     for (std::size_t i = 0; i < call_.inputs.size(); ++i) {
-      if (!is_settled(i)) return false;
+      if (bytes_at_argument(f_, call_, map_, i).value_or(~0U) > kMostBytes) return false;
     }
     for (std::size_t i = 0; i < call_.inputs.size(); ++i) {
       const std::uint32_t bytes = bytes_at_argument(f_, call_, map_, i).value_or(0);
@@ -49,6 +50,7 @@ class HelperLowering {
   Value inline_call(Value cpu) {
     if (helper_.traits.is_hosts) return 0;
     if (helper_.id == helper_id("get_smp_processor_id")) return cpu;
+    if (helper_.id == helper_id("get_prandom_u32") && !is_simulated_) return next_random();
     if (helper_.id == helper_id("tail_call") && map_ != nullptr) {
       editor_.add({.op = Op::kTailCall,
                    .inputs = {editor_.add_with_constant(Op::kAnd, call_.inputs[2], kLowHalf)},
@@ -58,12 +60,17 @@ class HelperLowering {
     if (helper_.id != helper_id("map_lookup_elem") || map_ == nullptr) return 0;
     const bool per_cpu = info(map_->spec().type).per_cpu;
     const vm::MapLayout layout = map_->layout();
-    if (std::holds_alternative<vm::HashLayout>(layout)) {
+    if (finder_in(layout) != nullptr) {
       Node find{.op = Op::kFindInHash,
                 .inputs = {call_.inputs[1], per_cpu ? cpu : f_.constant(0)},
                 .imm = imm_for(map_),
                 .site = call_.site};
-      load_key(map_->spec().key_bytes, find.inputs);
+      constexpr std::uint32_t kLongestTrieKey = 24;
+      const bool is_hash = std::holds_alternative<vm::HashLayout>(layout);
+      if (map_->spec().key_bytes <= (is_hash ? vm::kLongestShortKey : kLongestTrieKey)) {
+        load_key(map_->spec().key_bytes, find.inputs);
+        if (is_hash) find.inputs[0] = f_.constant(0);
+      }
       return editor_.add(std::move(find));
     }
     if (!std::holds_alternative<vm::ArrayLayout>(layout)) return 0;
@@ -79,10 +86,18 @@ class HelperLowering {
   }
 
  private:
+  Value next_random() {
+    const Value last = editor_.add({.op = Op::kReadState, .imm = state::kRandom});
+    const Value next = editor_.add_with_constant(
+        Op::kAdd, editor_.add_with_constant(Op::kMultiply, last, vm::kRandomFactor),
+        vm::kRandomIncrement);
+    editor_.add({.op = Op::kWriteState, .inputs = {next}, .imm = state::kRandom});
+    return editor_.add_with_constant(Op::kShiftRight, next, 32);
+  }
+
   // In pieces of up to 32 bits, as most fields are, so that none spans two recent stores.
   void load_key(std::uint32_t key_bytes, Inputs& words) {
-    constexpr std::uint32_t kLongestInlinedKey = 40;
-    for (std::uint32_t offset = 0; offset < key_bytes && key_bytes <= kLongestInlinedKey;) {
+    for (std::uint32_t offset = 0; offset < key_bytes;) {
       const std::uint32_t bytes = std::bit_floor(std::min(key_bytes - offset, 4U));
       const Value piece = editor_.add({.op = Op::kLoad,
                                        .inputs = {call_.inputs[1]},
@@ -97,22 +112,12 @@ class HelperLowering {
     }
   }
 
-  bool is_settled(std::size_t argument) const {
-    // Beyond this the helper's own check is cheap beside its work, and charges for that work.
-    constexpr std::uint32_t kMostBytes = 1024;
-    switch (helper_.roles[argument]) {
-      case Role::kMap: return map_ != nullptr;
-      case Role::kContext: return f_.is_state(call_.inputs[argument], state::kContext);
-      case Role::kCallback: return false;
-      default: return bytes_at_argument(f_, call_, map_, argument).value_or(~0U) <= kMostBytes;
-    }
-  }
-
   Function& f_;
   BlockEditor& editor_;
   const Node& call_;
   const vm::Helper& helper_;
   vm::MapBase* map_;
+  bool is_simulated_;
 };
 
 }  // namespace

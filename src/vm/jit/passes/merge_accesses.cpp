@@ -3,12 +3,12 @@
 // came from. Bytes that come from adjacent addresses make one wide load, with a byte swap if they
 // run backwards, and two adjacent stores of such bytes make one wide store.
 //
-// It works within a block. A load is made again only if no store since could have changed it, and a
-// store joins only the one just before it, so other threads see no new order.
+// It works within a block. A load is made again only if no store since could have changed it.
 
 #include <algorithm>
 #include <bit>
 
+#include "vm/jit/analysis/fact.h"
 #include "vm/jit/passes/passes.h"
 
 namespace skep::jit {
@@ -207,15 +207,36 @@ class Merger {
     return gather(editor, std::span(bytes).first(std::size_t{2} * low.bytes), low.site);
   }
 
-  // A store only ever joins the one before it, so other threads see no new order.
+  // The store that lies just beside this one, and may be put off until it. Another thread might
+  // rely on the order of stores, but not on that of the pieces of one value.
+  Value find_neighbour(const Node& store) const {
+    const bool may_reorder =
+        is_private(static_cast<Origin>(store.area)) || !f_.constant_of(store.inputs[1]);
+    for (auto each = movable_stores_.rbegin(); each != movable_stores_.rend(); ++each) {
+      const Node& other = f_[*each];
+      const bool is_last = each == movable_stores_.rbegin();
+      if (other.inputs[0] == store.inputs[0] && other.bytes == store.bytes &&
+          std::abs(other.imm - store.imm) == store.bytes &&
+          (is_last || (store.area != 0 && source_of(other) == source_of(store))) &&
+          std::none_of(movable_stores_.rbegin(), each,
+                       [&](Value later) { return may_clash(f_[later], other); }))
+        return *each;
+      if (!may_reorder) break;
+    }
+    return 0;
+  }
+
+  Value source_of(const Node& store) const {
+    traced_ = 0;
+    return f_.constant_of(store.inputs[1]) ? 0 : trace(store.inputs[1]).front().source;
+  }
+
   void visit_store(BlockEditor& editor, Value value) {
     Node& store = f_[value];
-    for (; !movable_stores_.empty() && store.bytes < 8; movable_stores_.pop_back()) {
-      const Value earlier = movable_stores_.back();
+    while (store.bytes < 8) {
+      const Value earlier = find_neighbour(store);
+      if (earlier == 0) break;
       const Node& other = f_[earlier];
-      if (other.inputs[0] != store.inputs[0] || other.bytes != store.bytes ||
-          std::abs(other.imm - store.imm) != store.bytes)
-        break;
       const Value both = other.imm < store.imm ? join_contents(editor, other, store)
                                                : join_contents(editor, store, other);
       if (both == 0) break;
@@ -223,6 +244,7 @@ class Merger {
       store.imm = std::min(store.imm, other.imm);
       store.bytes *= 2;
       std::erase(recent_stores_, earlier);
+      std::erase(movable_stores_, earlier);
       f_.remove(earlier);
       changed_ = true;
     }

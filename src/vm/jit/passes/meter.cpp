@@ -17,7 +17,7 @@ namespace {
 // As check_arguments() charges for a call that is not trusted.
 std::int64_t steps_of_helper(const Function& f, const Node& call, const Unit& unit) {
   const vm::MapBase* map = map_argument(f, call, unit);
-  std::int64_t steps = call.object<vm::Helper>().traits.steps;
+  std::int64_t steps = call.object<vm::Helper>().traits.steps + call.bytes / 8;
   if (map != nullptr) steps += map->extra_steps();
   for (std::size_t i = 0; i < call.inputs.size(); ++i)
     steps += bytes_at_argument(f, call, map, i).value_or(0) / 8;

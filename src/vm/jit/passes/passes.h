@@ -32,7 +32,14 @@ void unroll(Function& function);
 // Joins narrow loads and stores into wide ones, and recognises byte swaps.
 void merge_accesses(Function& function);
 
-// Tries the first node of a hash table's chain in line.
+// Gives a load the values that were just stored where it reads.
+void forward_stores(Function& function);
+
+// Inlines the helpers that load, store or sum a few bytes of a packet.
+void inline_packet_helpers(Function& function);
+
+// Each searches such maps in line, if their keys are short.
+void inline_trie_lookups(Function& function);
 void inline_hash_lookups(Function& function);
 
 // Block placement: orders the blocks so that the likely paths take few jumps.
@@ -44,6 +51,9 @@ void narrow(Function& function);
 // Inlines array lookups, calls hash tables and tail calls directly, and turns the checks that a
 // helper would make of its arguments into ordinary ones.
 void lower_helpers(Function& function, const Unit& unit);
+
+// Does without the stack slots that only hold a pointer to the stack.
+void forward_frame_pointers(Function& function, const Unit& unit);
 
 // Makes SSA values of the stack slots that no pointer can reach.
 void mem2reg(Function& function, const Unit& unit);
@@ -85,7 +95,8 @@ void vectorise(Function& function, const Unit& unit);
 // map elements with plain addresses.
 void reduce_strength(Function& function);
 
-// Addressing modes: folds sums and scaled indices into the addresses of loads and stores.
+// Addressing modes: folds sums and scaled indices into the addresses of loads and stores, and masks
+// into tests.
 void select_addresses(Function& function);
 
 // Loop-invariant code motion. The second form also hoists constants that fit no instruction.

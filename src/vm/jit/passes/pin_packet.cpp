@@ -1,3 +1,4 @@
+#include "vm/jit/analysis/epochs.h"
 #include "vm/jit/analysis/packet_fields.h"
 #include "vm/jit/passes/passes.h"
 
@@ -13,12 +14,11 @@ void pin_packet(Function& function, const Unit& unit) {
       loads.emplace_back(value, *field);
   });
   if (loads.empty()) return;
-  const std::vector<bool> moved = find_moved_packet(function, unit.calls_move_packet());
+  const Epochs epochs = Epochs::of_packet(function, Cfg(function), unit);
   const Value data = function.state(state::kPacketData);
   const Value end = function.state(state::kPacketEnd);
   for (const auto& [load, field] : loads) {
-    if (!moved[function[load].block])
-      function.replace(load, field == state::kPacketData ? data : end);
+    if (epochs.at(load) == 0) function.replace(load, field == state::kPacketData ? data : end);
   }
   dce(function);
 }

@@ -43,6 +43,8 @@ inline constexpr as::Mem kLoopRoundsLeft = state_field(offsetof(RunState, loop_r
 inline constexpr as::Mem kUnwindStack = state_field(offsetof(RunState, unwind_stack));
 inline constexpr as::Mem kScratch = state_field(offsetof(RunState, scratch));
 inline constexpr as::Mem kAccessProvenance = state_field(offsetof(RunState, access_provenance));
+inline constexpr as::Mem kContextSize = state_field(offsetof(RunState, context_size));
+inline constexpr as::Mem kPrepareNext = state_field(offsetof(RunState, prepare_next));
 inline constexpr as::Mem kSite = state_field(offsetof(RunState, site), 4);
 inline constexpr as::Mem kFaulted = state_field(offsetof(RunState, faulted), 1);
 }  // namespace field

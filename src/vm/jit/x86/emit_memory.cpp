@@ -88,21 +88,28 @@ void Emitter::emit_compare_and_swap(const Node& node, const as::Mem& word) {
 
 // As Window::admits().
 void Emitter::emit_check(const Node& node) {
-  const as::Mem window = state_field(window_for(node));
-  as::Gp start = in_register(node.inputs[0], rax);
-  if (node.imm != 0) {
-    a_.lea(rax, as::ptr(start, static_cast<std::int32_t>(node.imm)));
-    start = rax;
-  }
   const Label allowed = a_.newLabel();
-  const Label look_further = out_of_line([this, start, allowed, &node] {
-    load(rax, Location::of_register(start.id()));
+  const auto find_start = [this, &node] {
+    const as::Gp base = in_register(node.inputs[0], rax);
+    if (node.imm != 0) a_.lea(rax, as::ptr(base, static_cast<std::int32_t>(node.imm)));
+    return node.imm == 0 ? base : as::Gp(rax);
+  };
+  const Label look_further = out_of_line([this, find_start, allowed, &node] {
+    load(rax, Location::of_register(find_start().id()));
     note_provenance(node);
     a_.mov(ecx, node.bytes | (node.writes ? kWritesFlag : 0));
     a_.mov(field::kSite, node.site);
     a_.call(stubs_.check);
     a_.jmp(allowed);
   });
+  if (f_.is_state(node.inputs[0], state::kContext) && !node.writes && node.imm >= 0) {
+    a_.cmp(field::kContextSize, node.imm + node.bytes);
+    a_.jb(look_further);
+    a_.bind(allowed);
+    return;
+  }
+  const as::Mem window = state_field(window_for(node));
+  const as::Gp start = find_start();
   if (!node.expects_packet) {
     a_.cmp(in_register(node.inputs[1], rcx),
            window.cloneAdjusted(offsetof(vm::Window, provenance)));

@@ -120,17 +120,43 @@ CfiRows emit_executor(as::Assembler& a) {
   Stack stack(a);
   stack.push_all(kKeptByC);
   a.mov(kState, rdi);
-  a.sub(rsp, 8);  // Aligns the stack for the call.
-  stack.note(8);
+  constexpr as::Mem kCode = as::qword_ptr(rsp, 0);
+  constexpr as::Mem kGiven = as::qword_ptr(rsp, 8);
+  constexpr as::Mem kPrepareNext = as::qword_ptr(rsp, 16);
+  constexpr as::Mem kResult = as::qword_ptr(rsp, 24);
+  constexpr std::int32_t kBytes = 40;  // Which aligns the stack for the calls.
+  a.sub(rsp, kBytes);
+  stack.note(kBytes);
   a.lea(rax, as::ptr(rsp, -8));
   a.mov(field::kUnwindStack, rax);
-  a.mov(r10, rsi);
-  a.mov(rax, rdx);
+  a.mov(kCode, rsi);
+  a.mov(kGiven, rdx);
+  a.mov(rax, field::kPrepareNext);
+  a.mov(kPrepareNext, rax);
+  a.mov(field::kPrepareNext, 0);
+
+  const Label again = a.newLabel();
+  const Label done = a.newLabel();
+  a.align(asmjit::AlignMode::kCode, 64);
+  a.bind(again);
+  a.mov(rax, kGiven);
   for (std::int32_t i = 0; i < kArgumentCount; ++i) a.mov(kArguments.at(i), as::ptr(rax, i * 8));
   a.mov(kArguments[kTailCallsParameter], field::kTailCallsLeft);
-  a.call(r10);
-  a.add(rsp, 8);
-  stack.note(-8);
+  a.call(kCode);
+  a.mov(rcx, kPrepareNext);
+  a.test(rcx, rcx);
+  a.jz(done);
+  a.mov(kResult, rax);
+  a.mov(rdi, kState);
+  a.mov(rsi, rax);
+  a.call(rcx);
+  a.test(rax, rax);
+  a.jnz(again);
+  a.mov(rax, kResult);
+
+  a.bind(done);
+  a.add(rsp, kBytes);
+  stack.note(-kBytes);
   stack.pop_all(kKeptByC);
   a.ret();
   return stack.take_rows();
