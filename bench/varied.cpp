@@ -31,9 +31,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kInputs = 16384;
+// A processor can learn the branches of 16,000 inputs by heart.
+constexpr std::size_t kInputs = 131072;
+constexpr std::size_t kCheckedInputs = 16384;
 constexpr std::size_t kBatch = 256;
-constexpr int kRounds = 60;
+constexpr int kRounds = 12;
 
 struct Source {
   std::string name;
@@ -133,12 +135,10 @@ class Copier final : public Contender {
   Mapping buffer_ = Mapping::zeroed(page_bytes());
 };
 
-class Engined final : public Contender {
+class Compiled final : public Contender {
  public:
-  Engined(const Source& source, EngineKind engine, EngineOptions options)
-      : workspace_({.objects = {source.built + ".o"},
-                    .engine = engine,
-                    .engine_options = std::move(options)}) {
+  Compiled(const Source& source, const EngineOptions& options)
+      : workspace_({.objects = {source.built + ".o"}, .engine_options = options}) {
     const Bytes header(kEthernetHeaderBytes);
     if (std::ranges::count(workspace_.main().object().functions, "setup", &Function::name) != 0)
       expect_no(workspace_.load_entry("setup").make_runner({})->run({.packet = header}).fault);
@@ -189,9 +189,12 @@ std::vector<Bytes> vary(const Bytes& packet) {
 std::vector<Bytes> make_inputs(const Source& source) {
   if (!source.packet.empty()) return vary(read_file(source.packet, limits::kPacketBytes));
   const Twin twin(source, {}, true);
-  std::vector<Bytes> inputs(kInputs, Bytes(TWIN_LONGEST_INPUT));
-  for (Bytes& input : inputs)
-    input.resize(twin.find<std::uint32_t(std::uint8_t*)>("make_input")(input.data()));
+  auto* const make_input = twin.find<std::uint32_t(std::uint8_t*)>("make_input");
+  std::vector<Bytes> inputs(kInputs);
+  for (Bytes& input : inputs) {
+    std::array<std::uint8_t, TWIN_LONGEST_INPUT> room{};
+    input.assign(room.data(), room.data() + make_input(room.data()));
+  }
   return inputs;
 }
 
@@ -209,14 +212,13 @@ Bytes observe(Contender& contender, Bytes bytes) {
 
 void check_twin(const Source& source, const std::vector<Bytes>& inputs) {
   const auto script = std::make_unique<twin_host>();
-  Engined ours(
-      source, EngineKind::kJit,
-      {.helpers = {
-           {helper_id("ktime_get_ns"), [&](auto&) { return twin_scripted_time(&*script); }},
-           {helper_id("get_prandom_u32"), [&](auto&) { return twin_random(&*script); }},
-       }});
+  Compiled ours(
+      source, {.helpers = {
+                   {helper_id("ktime_get_ns"), [&](auto&) { return twin_scripted_time(&*script); }},
+                   {helper_id("get_prandom_u32"), [&](auto&) { return twin_random(&*script); }},
+               }});
   Twin twin(source, ours.kind, true);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
+  for (std::size_t i = 0; i < kCheckedInputs; ++i) {
     if (observe(ours, inputs[i]) != observe(twin, inputs[i]))
       fail("{} differs from its twin on input {}", source.name, i);
   }
@@ -228,8 +230,8 @@ std::array<double, 4> measure(const Source& source) {
   std::vector<Bytes> inputs = make_inputs(source);
   check_twin(source, inputs);
   Copier copier;
-  Engined unchecked(source, EngineKind::kJit, {.checked = false});
-  Engined checked(source, EngineKind::kJit, {});
+  Compiled unchecked(source, {.checked = false});
+  Compiled checked(source, {});
   Twin twin(source, checked.kind, false);
   const std::array<Contender*, 4> contenders{&copier, &twin, &unchecked, &checked};
 
