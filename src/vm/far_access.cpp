@@ -109,8 +109,7 @@ std::uint8_t* Machine::reach(Address address, std::uint32_t bytes, Access access
     const MutableByteView found = probe(address, access);
     if (!found.empty() && found.size() >= bytes) return found.data();
   }
-  return check_access(address, bytes, access, &recent_at_site(access)) ? pointer_to(address.value)
-                                                                       : nullptr;
+  return check_access(address, bytes, access) ? pointer_to(address.value) : nullptr;
 }
 
 }  // namespace skep::vm

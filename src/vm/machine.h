@@ -111,13 +111,19 @@ class Machine : public RunState, Pinned {
   bool check_access(Address address, std::uint32_t bytes, Access access,
                     Window* reusable = nullptr) noexcept;
 
-  Window& recent_at_site(Access access) {
-    return recent[static_cast<std::size_t>(access)][site % kRecentWindows];
+  // Most often a pointer is to a value of the map that the last one was, and that takes little work
+  // to find. The window is empty if it is not.
+  Window value_in_last_map(Provenance provenance, Access access) const {
+    const Region& map = last_region_;
+    if (!map.spans(provenance) || !map.spans(provenance + map.piece_bytes - 1) ||
+        !map.allows(access))
+      return {};
+    return {provenance, provenance + map.piece_bytes, provenance};
   }
 
   // As above, but first tries the packet, and where this site's last access went.
   bool check_at_site(Address address, std::uint32_t bytes, Access access) noexcept {
-    Window& last = recent_at_site(access);
+    Window& last = recent[static_cast<std::size_t>(access)][site % kRecentWindows];
     return last.admits(address, bytes) || packet.admits(address, bytes) ||
            check_access(address, bytes, access, &last);
   }

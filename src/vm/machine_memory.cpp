@@ -123,12 +123,10 @@ std::optional<Window> Machine::find_window(Address address, std::uint32_t bytes,
 
 bool Machine::check_access(Address address, std::uint32_t bytes, Access access,
                            Window* reusable) noexcept {
-  // Most often it is a map's value, which this finds with the least work.
   const Provenance provenance = address.provenance;
-  if (reusable != nullptr && last_region_.spans(provenance) && last_region_.allows(access)) {
-    *reusable = last_region_.piece_at(provenance);
-    reusable->provenance = provenance;
-    if (reusable->holds(address.value, bytes)) return true;
+  if (const Window value = value_in_last_map(provenance, access); value.admits(address, bytes)) {
+    if (reusable != nullptr) *reusable = value;
+    return true;
   }
   const std::optional<Window> window = find_own_window(address, bytes, access);
   if (!window) {

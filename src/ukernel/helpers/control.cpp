@@ -52,7 +52,7 @@ std::uint64_t tail_call(Thread& thread, Context /*context*/, MapArg<ProgramArray
   return address_of(target->code.load(std::memory_order_acquire));
 }
 
-std::int64_t lock(Thread& thread, Address word) {
+[[gnu::flatten]] std::int64_t lock(Thread& thread, Address word) {
   const std::uint64_t place =
       address_of(reach_if_needed(thread, word, kSpinLockBytes, Access::kWrite));
   if (place == 0) return 0;
@@ -69,7 +69,7 @@ std::int64_t lock(Thread& thread, Address word) {
   return 0;
 }
 
-std::int64_t unlock(Thread& thread, Address word) {
+[[gnu::flatten]] std::int64_t unlock(Thread& thread, Address word) {
   const std::uint64_t place =
       vm::is_kernel_address(word.value) ? address_of(thread.probe(word).data()) : word.value;
   if (thread.held_lock == nullptr || address_of(thread.held_lock) != place) {

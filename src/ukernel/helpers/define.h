@@ -73,8 +73,8 @@ using enum Runs;
 inline std::uint8_t* reach_if_needed(Thread& thread, Address address, std::uint32_t bytes,
                                      Access access) {
   const bool is_trusted = !thread.checked() && !vm::is_kernel_address(address.value);
-  const vm::Window& last = thread.recent_at_site(access);
-  if (is_trusted || last.admits(address, bytes)) return pointer_to(address.value);
+  if (is_trusted || thread.value_in_last_map(address.provenance, access).admits(address, bytes))
+    return pointer_to(address.value);
   return thread.reach(address, bytes, access);
 }
 

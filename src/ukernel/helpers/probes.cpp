@@ -14,7 +14,8 @@ bool is_read_from_user(Thread& thread, Space space, Address source) {
   return thread.read_user || (thread.world().has_user_memory && thread.probe(source).empty());
 }
 
-bool read_user_bytes(Thread& thread, std::uint64_t address, MutableByteView target) {
+[[gnu::noinline]] bool read_user_bytes(Thread& thread, std::uint64_t address,
+                                       MutableByteView target) {
   if (thread.read_user) return thread.read_user(address, target);
   const std::scoped_lock lock(thread.world().mutex);
   return thread.world().part<UserMemory>().read(address, target);
@@ -31,14 +32,16 @@ bool is_out_of_range(Thread& thread, Space space, Address source) {
          thread.probe({source.value}).empty();
 }
 
-std::int64_t give_up(Thread& thread, Space space, Address source, MutableByteView target) {
+[[gnu::noinline]] std::int64_t give_up(Thread& thread, Space space, Address source,
+                                       MutableByteView target) {
   std::ranges::fill(target, 0);
   return is_out_of_range(thread, space, source) ? -ERANGE : -EFAULT;
 }
 
 // Returns the length without the NUL, or -1. A byte at a time, since the string may end just before
 // memory that is not there.
-std::int64_t copy_user_string(Thread& thread, std::uint64_t address, MutableByteView target) {
+[[gnu::noinline]] std::int64_t copy_user_string(Thread& thread, std::uint64_t address,
+                                                MutableByteView target) {
   for (std::size_t length = 0;; ++length) {
     if (!read_user_bytes(thread, address + length, target.subspan(length, 1))) return -1;
     if (target[length] == 0 || length + 1 == target.size()) return std::ssize(target.first(length));
@@ -90,7 +93,8 @@ std::int64_t write_user(Thread& thread, std::uint64_t address, Input source, std
 
 }  // namespace
 
-std::int64_t probe_bytes(Thread& thread, Space space, Address source, MutableByteView target) {
+[[gnu::flatten]] std::int64_t probe_bytes(Thread& thread, Space space, Address source,
+                                          MutableByteView target) {
   if (is_read_from_user(thread, space, source))
     return read_user_bytes(thread, source.value, target) ? 0
                                                          : give_up(thread, space, source, target);
@@ -101,7 +105,8 @@ std::int64_t probe_bytes(Thread& thread, Space space, Address source, MutableByt
   return 0;
 }
 
-std::int64_t probe_string(Thread& thread, Space space, Address source, MutableByteView target) {
+[[gnu::flatten]] std::int64_t probe_string(Thread& thread, Space space, Address source,
+                                           MutableByteView target) {
   if (target.empty()) return 0;
   const std::int64_t length = is_read_from_user(thread, space, source)
                                   ? copy_user_string(thread, source.value, target)

@@ -43,7 +43,7 @@ std::uint64_t user_ids(Thread& thread) {
                                         : thread.host.user_ids();
 }
 
-std::int64_t task_name(Thread& thread, Output name, std::uint32_t bytes) {
+[[gnu::flatten]] std::int64_t task_name(Thread& thread, Output name, std::uint32_t bytes) {
   const HostAnswers::Name own =
       thread.world().has_chosen_task ? chosen_name(thread) : thread.host.name();
   if (bytes == own.size()) {
