@@ -103,6 +103,13 @@ TEST_P(QuickLookups, FindWhatStaysWhileAnotherThreadChangesTheRest) {
   }
 }
 
+TEST(QuickLookupsInABudget, ATriesCacheDoesNotUseItUp) {
+  const std::unique_ptr<Engine> engine =
+      make_engine(EngineKind::kJit, {.max_memory_bytes = 1 << 20});
+  EXPECT_NO_THROW(
+      engine->create_map({"routes", MapType::kLpmTrie, 20, 4, 1024, map_flag::kNoPrealloc}));
+}
+
 std::vector<BatchItem> run_many(Runner& runner, std::size_t count) {
   static std::array<std::uint8_t, 64> input{};
   std::vector items(count, BatchItem{input.data(), input.size()});

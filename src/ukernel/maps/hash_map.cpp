@@ -42,19 +42,19 @@ std::uint32_t checked_capacity(const MapSpec& spec) {
 }
 
 // A key that is not first in its chain costs a mispredicted branch, so a small table has more.
-unsigned bucket_bits(std::uint32_t capacity) {
+unsigned bucket_bits(std::uint32_t capacity, Footprint footprint) {
   constexpr unsigned kMostSparseBits = 18;
   const unsigned bits = std::bit_width(capacity);
-  return std::max(bits, std::min(bits + 1, kMostSparseBits));
+  return footprint == Footprint::kRoomy && bits < kMostSparseBits ? bits + 1 : bits;
 }
 
 }  // namespace
 
-HashMap::HashMap(MapSpec given)
+HashMap::HashMap(MapSpec given, Footprint footprint)
     : UserMap(std::move(given)),
       key_bytes_(spec().key_bytes),
       node_bytes_(sizeof(Node) + round_up<std::uint64_t>(key_bytes_, 8)),
-      bucket_shift_(64 - bucket_bits(checked_capacity(spec()))),
+      bucket_shift_(64 - bucket_bits(checked_capacity(spec()), footprint)),
       evicts_(spec().type == MapType::kLruHash || spec().type == MapType::kLruPercpuHash),
       is_per_cpu_(info(spec().type).per_cpu),
       seeds_(vm::choose_key_seeds(this)),

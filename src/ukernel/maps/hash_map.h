@@ -14,7 +14,7 @@ namespace skep::ukernel {
 // A hash map, plain, LRU or resizable, shared or per CPU.
 class HashMap final : public UserMap, Lru::Entries {
  public:
-  explicit HashMap(MapSpec given);
+  explicit HashMap(MapSpec given, Footprint footprint = Footprint::kSmall);
 
   std::uint64_t find(Key key, std::uint32_t cpu) noexcept override {
     return sized_.find(*this, key, cpu);

@@ -14,11 +14,11 @@ unsigned bit_at(const std::uint8_t* bits, std::uint32_t position) {
 
 }  // namespace
 
-LpmTrie::LpmTrie(MapSpec given)
+LpmTrie::LpmTrie(MapSpec given, Footprint footprint)
     : UserMap(std::move(given)),
       max_length_((spec().key_bytes - sizeof(std::uint32_t)) * 8),
       pool_(spec(), std::uint64_t{spec().max_entries} + 1),
-      cache_(spec().max_entries, max_length_ / 8) {
+      cache_(footprint == Footprint::kRoomy ? spec().max_entries : 0, max_length_ / 8) {
   constexpr std::uint32_t kStepsPerNode = 4;
   set_extra_steps(std::min(max_length_, spec().max_entries) * kStepsPerNode);
 }

@@ -16,7 +16,7 @@ namespace skep::ukernel {
 // Chains of single children are skipped, so a node either holds a value or has two children.
 class LpmTrie final : public UserMap {
  public:
-  explicit LpmTrie(MapSpec given);
+  LpmTrie(MapSpec given, Footprint footprint);
 
   std::uint64_t find(Key key, std::uint32_t cpu) noexcept override {
     return find_in(*this, key, cpu);

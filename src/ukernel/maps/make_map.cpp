@@ -17,6 +17,8 @@ namespace skep::ukernel {
 
 std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared) {
   if (const std::optional<Message> mistake = find_mistake(spec)) refuse(*mistake);
+  const bool has_budget = shared.options.max_memory_bytes != EngineOptions().max_memory_bytes;
+  const Footprint footprint = has_budget ? Footprint::kSmall : Footprint::kRoomy;
   switch (spec.type) {
     case MapType::kArray:
     case MapType::kPercpuArray: return std::make_unique<ArrayMap>(spec);
@@ -24,8 +26,8 @@ std::unique_ptr<UserMap> make_map(const MapSpec& spec, const Shared& shared) {
     case MapType::kRhash:
     case MapType::kPercpuHash:
     case MapType::kLruHash:
-    case MapType::kLruPercpuHash: return std::make_unique<HashMap>(spec);
-    case MapType::kLpmTrie: return std::make_unique<LpmTrie>(spec);
+    case MapType::kLruPercpuHash: return std::make_unique<HashMap>(spec, footprint);
+    case MapType::kLpmTrie: return std::make_unique<LpmTrie>(spec, footprint);
     case MapType::kQueue:
     case MapType::kStack: return std::make_unique<QueueMap>(spec);
     case MapType::kBloomFilter: return std::make_unique<BloomFilter>(spec);

@@ -14,6 +14,9 @@ namespace skep::ukernel {
 // In place of a CPU: the value comes from user space, and a per-CPU one has every CPU's copy.
 inline constexpr std::uint32_t kFromUser = ~0U;
 
+// Whether a map may take more memory than it needs, so as to be faster.
+enum class Footprint : std::uint8_t { kSmall, kRoomy };
+
 class ValuePool;
 
 // A map in our own memory. The virtual functions are what programs use, and each fails as the
