@@ -53,20 +53,36 @@ def time_together(*commands: list[str]) -> float:
     return time.perf_counter() - start
 
 
+def write_flows(path: str, packet: bytes, at: int, rounds: int) -> None:
+    """Each round has a packet of each of 1,000 flows, which differ in the two bytes at `at`."""
+    flows = [packet[:at] + flow.to_bytes(2, "big") + packet[at + 2 :] for flow in range(1000)]
+    header = make_capture([])
+    Path(path).write_bytes(header + make_capture(flows)[len(header) :] * rounds)
+
+
 def compare_threads() -> None:
-    """Two processes that share nothing show how much this machine's second CPU can give."""
-    print("\n| | million packets a second | two threads, times that | two processes |")
-    print("|---|--:|--:|--:|")
-    # Each has the offset of two bytes that tell flows apart: a port, or for unwind an address.
-    for name, at in (("filter", 42), ("unwind", 10), ("httpscan", 34)):
+    """Two processes that share nothing show how much this machine's second CPU can give.
+
+    Starting, linking and verifying take the time of a command on an empty capture.
+    """
+    print(
+        "\n| | million packets | start-up, ms | million a second | two threads, times that |",
+        end="",
+    )
+    print(" the same, with start-up | two processes |\n|---|--:|--:|--:|--:|--:|--:|")
+    Path("empty.pcap").write_bytes(make_capture([]))
+    # The flows differ in a port, or for unwind in an address.
+    for name, at, millions in (("filter", 42, 8), ("unwind", 10, 1), ("httpscan", 34, 1)):
         packet = (ROOT / f"bench/workloads/{name}.bin").read_bytes()
-        flows = [packet[:at] + flow.to_bytes(2, "big") + packet[at + 2 :] for flow in range(1000)]
-        Path("flows.pcap").write_bytes(make_capture(flows * 1000))
-        command = [SKEP, "run", f"{ROOT}/build/bench/{name}.o", "--pcap", "flows.pcap"]
-        ways = [[command], [[*command, "--threads=2"]], [command, command]]
+        write_flows("flows.pcap", packet, at, 1000 * millions)
+        run = [SKEP, "run", f"{ROOT}/build/bench/{name}.o", "--pcap"]
+        command = [*run, "flows.pcap"]
+        ways = [[[*run, "empty.pcap"]], [command], [[*command, "--threads=2"]], [command, command]]
         turns = [[time_together(*way) for way in ways] for _ in range(9)]
-        one, threads, processes = (min(times) for times in zip(*turns))
-        print(f"| {name} | {1 / one:.2f} | {one / threads:.2f} | {2 * one / processes:.2f} |")
+        start, one, threads, processes = (min(times) for times in zip(*turns))
+        ratios = [(one - start) / (threads - start), one / threads, 2 * one / processes]
+        cells = " | ".join(f"{each:.2f}" for each in [millions / (one - start), *ratios])
+        print(f"| {name} | {millions} | {start * 1000:.0f} | {cells} |", flush=True)
 
 
 def main() -> None:

@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "base/files.h"
+#include "base/mapping.h"
 #include "capture/formats.h"
 #include "capture/stream.h"
 
@@ -18,9 +19,18 @@ struct pcap_dumper;
 
 namespace skep {
 
-struct PacketBlock {
-  std::vector<Packet> packets;  // From the Ethernet header on.
-  Bytes bytes;                  // What they point into.
+// A piece of a capture.
+class PacketBlock {
+ public:
+  std::vector<Packet> packets;  // Those that end in it, from the Ethernet header on.
+
+ private:
+  friend class CaptureReader;
+
+  Mapping memory_;  // Room for the start of a record that the last piece cut, and then this piece.
+  std::size_t loaded_bytes_ = 0;
+  std::exception_ptr failure_;  // Of loading.
+  Bytes joined_;                // The same two, if that room was too small.
 };
 
 // What kept a capture from being read whole.
@@ -41,6 +51,14 @@ class CaptureReader {
   // are none. An error waits until the packets before it have been taken.
   bool read(PacketBlock& block);
 
+  // The steps of read(), for threads to share. Pieces are numbered from 0. They are loaded in turn,
+  // or else all at once if the capture is a plain file, and are parsed in turn until parse()
+  // returns false. Loading may go on during parsing. Only finish() throws what is wrong with them.
+  void load(std::uint64_t piece, PacketBlock& block);
+  bool parse(PacketBlock& block);
+  void finish() const;
+
+  bool is_plain_file() const { return stream_.is_plain_file(); }
   bool is_pipe() const { return stream_.is_pipe(); }
   bool has_microseconds() const { return format_ != nullptr && format_->has_microseconds(); }
   std::optional<double> progress() const { return stream_.progress(); }
@@ -49,14 +67,17 @@ class CaptureReader {
   CaptureLosses losses() const;
 
  private:
-  void fill(PacketBlock& block);
-  void parse(PacketBlock& block, ByteView& rest);
+  void parse_records(PacketBlock& block);
+  void reframe_others(PacketBlock& block);
 
   std::string path_;
   CaptureStream stream_;
   std::unique_ptr<CaptureFormat> format_;  // Null if a signal came before the header.
-  Bytes unparsed_;
+  Bytes unparsed_;                         // After room for an Ethernet header.
+  std::vector<OtherLink> others_;
+  std::uint64_t pieces_ = 0;
   std::uint64_t count_ = 0;
+  bool is_at_end_ = false;
   std::map<std::uint32_t, std::uint64_t> foreign_;  // By link type.
   std::exception_ptr failure_;
 };

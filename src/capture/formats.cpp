@@ -1,5 +1,7 @@
 #include "capture/formats.h"
 
+#include <pcap/dlt.h>
+
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -32,9 +34,8 @@ struct Fields {
   bool is_swapped = false;
 };
 
-void check_packet_size(std::uint32_t bytes) {
-  if (bytes > limits::kPacketBytes)
-    fail("it has {} bytes, and the limit is {}; is the file damaged?", bytes, limits::kPacketBytes);
+[[noreturn]] void reject_packet_size(std::uint32_t bytes) {
+  fail("it has {} bytes, and the limit is {}; is the file damaged?", bytes, limits::kPacketBytes);
 }
 
 // A damaged record may claim to have captured more than there was.
@@ -64,21 +65,29 @@ class Pcap final : public CaptureFormat {
     if (header.half(4) != 2) fail("version {} of pcap is unknown", header.half(4));
   }
 
-  CaptureRecord parse(ByteView rest) override {
-    if (std::exchange(is_at_start_, false)) return {.length = kCaptureHeaderBytes};
-    if (rest.size() < kind_.record_header_bytes) return {};
-    const Fields header{rest, is_swapped_};
-    std::uint32_t captured = header.word(8);
-    std::uint32_t original = header.word(12);
-    if (may_swap_lengths_ && captured > original) std::swap(captured, original);
-    check_packet_size(captured);
-    const std::size_t length = kind_.record_header_bytes + captured;
-    if (rest.size() < length) return {};
-    return {
-        length,
-        Packet{rest.subspan(kind_.record_header_bytes, captured), count_missing(original, captured),
-               header.word(0), header.word(4) * kind_.tick_ns},
-        link_type_};
+  ByteView parse(ByteView rest, std::vector<Packet>& packets,
+                 std::vector<OtherLink>& others) override {
+    if (is_at_start_) {
+      if (rest.size() < kCaptureHeaderBytes) return rest;
+      rest = rest.subspan(kCaptureHeaderBytes);
+      is_at_start_ = false;
+    }
+    const PcapKind kind = kind_;
+    while (rest.size() >= kind.record_header_bytes) {
+      const Fields header{rest, is_swapped_};
+      std::uint32_t captured = header.word(8);
+      std::uint32_t original = header.word(12);
+      if (may_swap_lengths_ && captured > original) [[unlikely]]
+        std::swap(captured, original);
+      if (captured > limits::kPacketBytes) reject_packet_size(captured);
+      if (rest.size() < kind.record_header_bytes + captured) break;
+      if (link_type_ != DLT_EN10MB) others.push_back({packets.size(), link_type_});
+      packets.emplace_back() = {rest.subspan(kind.record_header_bytes, captured),
+                                count_missing(original, captured), header.word(4) * kind.tick_ns,
+                                header.word(0)};
+      rest = rest.subspan(kind.record_header_bytes + captured);
+    }
+    return rest;
   }
 
   bool has_microseconds() const override { return kind_.tick_ns != 1; }
@@ -104,20 +113,24 @@ class Pcapng final : public CaptureFormat {
     kSectionHeader = 0x0a0d0d0a,
   };
 
-  CaptureRecord parse(ByteView rest) override {
-    if (rest.size() < kFramingBytes) return {};
-    if (Fields{rest}.word(0) == kSectionHeader) choose_byte_order(Fields{rest}.word(8));
-    const Fields block{rest, is_swapped_};
-    const std::uint32_t length = block.word(4);
-    if (length < kFramingBytes || length % 4 != 0 || length > kMostBlockBytes)
-      fail("a block claims to have {} bytes; is the file damaged?", length);
-    if (rest.size() < length) return {};
-    if (block.word(length - 4) != length)
-      fail("a block's two lengths differ; is the file damaged?");
-    CaptureRecord record =
-        read_body(block.word(0), {rest.subspan(8, length - kFramingBytes), is_swapped_});
-    record.length = length;
-    return record;
+  ByteView parse(ByteView rest, std::vector<Packet>& packets,
+                 std::vector<OtherLink>& others) override {
+    while (rest.size() >= kFramingBytes) {
+      if (Fields{rest}.word(0) == kSectionHeader) choose_byte_order(Fields{rest}.word(8));
+      const Fields block{rest, is_swapped_};
+      const std::uint32_t length = block.word(4);
+      if (length < kFramingBytes || length % 4 != 0 || length > kMostBlockBytes)
+        fail("a block claims to have {} bytes; is the file damaged?", length);
+      if (rest.size() < length) break;
+      if (block.word(length - 4) != length)
+        fail("a block's two lengths differ; is the file damaged?");
+      const Fields body{rest.subspan(8, length - kFramingBytes), is_swapped_};
+      const Interface* source = read_body(block.word(0), body, packets);
+      if (source != nullptr && source->link_type != DLT_EN10MB)
+        others.push_back({packets.size() - 1, source->link_type});
+      rest = rest.subspan(length);
+    }
+    return rest;
   }
 
  private:
@@ -142,16 +155,17 @@ class Pcapng final : public CaptureFormat {
     if (mark != kMark && !is_swapped_) fail("a pcapng section has no byte-order mark");
   }
 
-  CaptureRecord read_body(std::uint32_t type, const Fields& body) {
-    if (type == kEnhancedPacket || type == kObsoletePacket) return read_packet(type, body);
-    if (type == kSimplePacket) return read_simple_packet(body);
+  // Returns the interface of the packet that it added, if it added one.
+  const Interface* read_body(std::uint32_t type, const Fields& body, std::vector<Packet>& packets) {
+    if (type == kEnhancedPacket || type == kObsoletePacket) return &add_packet(type, body, packets);
+    if (type == kSimplePacket) return &add_simple_packet(body, packets);
     if (type == kInterface) add_interface(body);
     if (type == kSectionHeader) {
       require(body, 8);
       if (body.half(4) != 1) fail("version {} of pcapng is unknown", body.half(4));
       interfaces_.clear();
     }
-    return {};
+    return nullptr;
   }
 
   // A negative power of ten, or of two if the top bit is set.
@@ -188,31 +202,34 @@ class Pcapng final : public CaptureFormat {
     return interfaces_[index];
   }
 
-  static Packet take_bytes(const Fields& body, std::size_t start, std::uint32_t captured,
-                           std::uint32_t original) {
-    check_packet_size(captured);
+  static Packet& add_bytes(const Fields& body, std::size_t start, std::uint32_t captured,
+                           std::uint32_t original, std::vector<Packet>& packets) {
+    if (captured > limits::kPacketBytes) reject_packet_size(captured);
     require(body, start + captured);
-    return {body.bytes.subspan(start, captured), count_missing(original, captured)};
+    return packets.emplace_back() = {body.bytes.subspan(start, captured),
+                                     count_missing(original, captured)};
   }
 
-  CaptureRecord read_packet(std::uint32_t type, const Fields& body) const {
+  const Interface& add_packet(std::uint32_t type, const Fields& body,
+                              std::vector<Packet>& packets) const {
     require(body, 20);
     const Interface& source = find_interface(type == kEnhancedPacket ? body.word(0) : body.half(0));
-    Packet packet = take_bytes(body, 20, body.word(12), body.word(16));
+    Packet& packet = add_bytes(body, 20, body.word(12), body.word(16), packets);
     const std::uint64_t ticks = std::uint64_t{body.word(4)} << 32 | body.word(8);
     const std::uint64_t rate = source.ticks_per_second;
     packet.seconds = static_cast<std::int64_t>(ticks / rate + source.offset_seconds);
     packet.nanoseconds = Uint128{ticks % rate} * kNanosecondsInSecond / rate;
-    return {.packet = packet, .link_type = source.link_type};
+    return source;
   }
 
-  CaptureRecord read_simple_packet(const Fields& body) const {
+  const Interface& add_simple_packet(const Fields& body, std::vector<Packet>& packets) const {
     require(body, 4);
     const Interface& source = find_interface(0);
     const std::uint32_t original = body.word(0);
     const std::uint32_t captured =
         source.snapshot_bytes == 0 ? original : std::min(original, source.snapshot_bytes);
-    return {.packet = take_bytes(body, 4, captured, original), .link_type = source.link_type};
+    add_bytes(body, 4, captured, original, packets);
+    return source;
   }
 
   bool is_swapped_ = false;

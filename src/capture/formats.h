@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/pinned.h"
@@ -15,10 +16,9 @@ namespace skep {
 // Enough of a file's start to tell its format.
 inline constexpr std::size_t kCaptureHeaderBytes = 24;
 
-// A file's header, a packet or any other block.
-struct CaptureRecord {
-  std::size_t length = 0;        // 0 if it is not all there yet.
-  std::optional<Packet> packet;  // From its own link's header on.
+// A packet that does not start with an Ethernet header.
+struct OtherLink {
+  std::size_t index = 0;
   std::uint32_t link_type = 0;
 };
 
@@ -26,8 +26,10 @@ class CaptureFormat : Pinned {
  public:
   virtual ~CaptureFormat() = default;
 
-  // Reads the record that starts `rest`. Each must be given in turn, from the start of the file.
-  virtual CaptureRecord parse(ByteView rest) = 0;
+  // Adds the packets of the whole records that start `bytes`, and returns the rest. All of the file
+  // must be given in turn. If it fails, it has added the packets before the damage.
+  virtual ByteView parse(ByteView bytes, std::vector<Packet>& packets,
+                         std::vector<OtherLink>& others) = 0;
 
   // Whether no time in the file is finer than that.
   virtual bool has_microseconds() const { return false; }

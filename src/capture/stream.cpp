@@ -160,9 +160,23 @@ std::size_t CaptureStream::read(MutableByteView bytes) {
   return taken;
 }
 
+std::size_t CaptureStream::read_at(std::uint64_t offset, MutableByteView bytes) {
+  std::size_t filled = 0;
+  while (filled < bytes.size()) {
+    const ssize_t got = pread(fd_.get(), &bytes[filled], bytes.size() - filled,
+                              static_cast<off_t>(offset + filled));
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail("{}", describe_errno(errno));
+    filled += std::max<ssize_t>(got, 0);
+  }
+  position_.store(offset + filled, std::memory_order_relaxed);
+  return filled;
+}
+
 std::optional<double> CaptureStream::progress() const {
   if (!file_bytes_) return std::nullopt;
-  return static_cast<double>(position_) / static_cast<double>(std::max(*file_bytes_, position_));
+  const std::uint64_t position = position_;
+  return static_cast<double>(position) / static_cast<double>(std::max(*file_bytes_, position));
 }
 
 }  // namespace skep

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -25,11 +26,17 @@ class CaptureStream : Pinned {
   // Waits for at least one byte. Returns 0 at the end.
   std::size_t read(MutableByteView bytes);
 
+  // Once read() has been called: whether it is a file, and not gzipped.
+  bool is_plain_file() const { return !is_pipe() && gzip_ == nullptr; }
+
+  // For a plain file, on any threads at once. It fills `bytes`, unless the file ends first.
+  std::size_t read_at(std::uint64_t offset, MutableByteView bytes);
+
   bool is_pipe() const { return !file_bytes_; }
   bool was_interrupted() const { return deadline_ns_.has_value(); }
   bool ends_inside_gzip() const { return is_inside_gzip_; }
 
-  // From 0 to 1; absent for a pipe.
+  // From 0 to 1; absent for a pipe. It may be called during a read.
   std::optional<double> progress() const;
 
  private:
@@ -42,7 +49,7 @@ class CaptureStream : Pinned {
 
   UniqueFd fd_;
   std::optional<std::uint64_t> file_bytes_;
-  std::uint64_t position_ = 0;
+  std::atomic<std::uint64_t> position_ = 0;
   bool is_at_end_ = false;
 
   Bytes buffer_;

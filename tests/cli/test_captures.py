@@ -77,16 +77,78 @@ def test_each_interface_has_its_own_link_and_clock(desk: Desk) -> None:
     assert notice == "skep: in: skipped 1 packet of 802.11, which is not Ethernet or IP\n"
 
 
-@pytest.mark.parametrize("threads", ["1", "2"])
-def test_gzipped_files_may_be_joined(desk: Desk, threads: str) -> None:
-    if int(threads) > len(os.sched_getaffinity(0)):
+@pytest.fixture(params=["1", "2"])
+def threads(request: pytest.FixtureRequest) -> str:
+    if int(request.param) > len(os.sched_getaffinity(0)):
         pytest.skip("there is only one CPU")
+    return str(request.param)
+
+
+def test_gzipped_files_may_be_joined(desk: Desk, threads: str) -> None:
     desk.compile("a", PASS)
     chance = random.Random(1)
     plain = pcap([FRAME + chance.randbytes(chance.randrange(3000)) for _ in range(500)])
     packed = gzip.compress(plain[:10]) + gzip.compress(b"") + gzip.compress(plain[10:]) + bytes(9)
     result, notice = run_on(desk, packed, "--out", "out", "--threads", threads)
     assert desk.read("out") == plain and not result["truncated"] and not notice
+
+
+def test_records_may_span_the_pieces_that_are_read(desk: Desk, threads: str) -> None:
+    desk.compile("a", PASS)
+    chance = random.Random(3)
+    sizes = chance.choices([0, 50, 1400, 65_400, 70_000, 200_000], [9, 9, 9, 1, 1, 1], k=300)
+    tails = [chance.randbytes(size) for size in sizes]
+    merged = Section().interface(RAW)
+    for tail in tails:
+        merged.block(3, "I", len(IP + tail), tail=IP + tail)
+    frames = [FRAME + tail for tail in tails]
+    for capture in [pcap(frames), merged.data, gzip.compress(merged.data, compresslevel=0)]:
+        run_on(desk, capture, "--out", "out", "--threads", threads)
+        assert [frame for _, _, frame in read_pcap(desk.read("out"))] == frames
+    whole = pcap([FRAME + bytes((128 << 10) - 24 - 16 - len(FRAME))])
+    for extra in (b"", b"\0"):
+        result, _ = run_on(desk, whole + extra, "--threads", threads)
+        assert (result["runs"], result["truncated"]) == (1, bool(extra))
+
+
+def test_batches_report_what_single_runs_do(desk: Desk, threads: str) -> None:
+    """The program counts each flow's packets that came in order. --out runs them one at a time."""
+    source = """
+    __u32 turns[256];
+    ENTRY {
+      __u8 *data = (void *)(long)ctx->data;
+      if (data + 40 > (__u8 *)(long)ctx->data_end) return 1000;
+      if (data[36] == (__u8)turns[data[29]]) turns[data[29]]++;
+      data[0] = 0xee;
+      return bpf_redirect(data[29] + 1, 0) + data[37];
+    }"""
+    desk.compile("a", source)
+    chance = random.Random(4)
+    turns, records = [0] * 256, [pcap([])]
+    for _ in range(40_000):
+        flow, kind = chance.randrange(256), chance.randrange(200)
+        frame = (
+            FRAME[:29] + bytes([flow]) + FRAME[30:] + bytes([0, 0, turns[flow] % 256, kind, 0, 0])
+        )
+        frame = frame[:5] if kind < 2 else frame
+        turns[flow] += kind >= 2
+        records.append(struct.pack("<4I", 0, 0, len(frame), len(frame) + (kind % 7 == 0)) + frame)
+    capture = b"".join(records) + struct.pack("<4I", 0, 0, 1, 1) + b"\0"
+    batched, notice = run_on(desk, capture, "--threads", threads)
+    single = run_on(desk, capture, "--out", "out")
+    assert ({**batched, "ns_per_run": 0}, notice) == ({**single[0], "ns_per_run": 0}, single[1])
+    assert batched["globals"]["turns"] == turns and len(batched["retvals"]) == 198
+
+    damaged = desk.write("in", capture + b"\xff" * 16)
+    assert "packet 40002: " in desk.error("run", "a.o", "--pcap", damaged, "--threads", threads)
+
+
+def test_a_fault_in_a_batch_names_its_packet(desk: Desk, threads: str) -> None:
+    desk.compile("a", "ENTRY { return ((char *)(long)ctx->data)[20]; }")
+    frames = [n.to_bytes(6, "big") + bytes(10 if n in (7000, 7003) else 20) for n in range(9000)]
+    frames[6990] = b"runt"
+    flags = ["--pcap", desk.write("in", pcap(frames)), "--no-verify", "--threads", threads]
+    assert "on packet 7001 of in" in desk.error("run", "a.o", *flags, status=1)
 
 
 @pytest.mark.parametrize("write", [pcap, pcapng])
