@@ -532,7 +532,8 @@ class Activation {
   switch (self.handle<row * kCommonKinds + column>(step, credit)) {                          \
     case Then::kNext: goto *(++step)->handler;                                               \
     case Then::kJump:                                                                        \
-      if ((credit -= step->cost) < 0) [[unlikely]] goto pause;                               \
+      credit -= step->cost;                                                                  \
+      if (credit < 0) [[unlikely]] goto pause;                                               \
       goto *(step = step->target)->handler;                                                  \
     case Then::kRestart: goto *(step = self.restart_at_)->handler;                           \
     case Then::kSearch: goto search;                                                         \
