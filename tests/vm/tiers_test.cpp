@@ -250,6 +250,7 @@ TEST_F(Tiers, ThreadsChangeTiersTogether) {
     LoadedProgram& program = load(tail_call(0));
     std::latch ready(kThreads);
     std::vector<std::jthread> threads;
+    threads.reserve(kThreads);
     for (std::uint32_t thread = 0; thread < kThreads; ++thread) {
       threads.emplace_back([&, thread] {
         ready.arrive_and_wait();
