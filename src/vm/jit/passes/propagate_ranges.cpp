@@ -107,8 +107,7 @@ void propagate_ranges(Function& function, const Unit& unit) {
       },
       [&](Value phi, std::size_t input) { choose_arm(function[phi].inputs[input]); });
   for (const auto& [block, taken] : decided) function.decide_branch(block, taken);
-  dce(function);
-  if (changed || !decided.empty()) gvn(function);
+  if (dce(function) || changed) gvn(function);
 }
 
 }  // namespace skep::jit

@@ -57,10 +57,14 @@ Value expand_element(BlockEditor& editor, const Node& node) {
 
 void reduce_strength(Function& function) {
   std::optional<KnownBits> known;
+  std::vector<BlockId> blocks;
   function.for_each_node([&](Value, const Node& node) {
-    if (!known && is_division(node.op)) known.emplace(function, Cfg(function));
+    if (!is_division(node.op) && !node.is(Op::kMultiply) && !node.is(Op::kElement)) return;
+    if (!known && is_division(node.op) && node.bits == 64) known.emplace(function, Cfg(function));
+    if (blocks.empty() || blocks.back() != node.block) blocks.push_back(node.block);
   });
-  for (const BlockId block : function.layout) {
+  if (blocks.empty()) return;
+  for (const BlockId block : blocks) {
     BlockEditor editor(function, block);
     for (const Value value : editor.old_nodes()) {
       const Node& node = function[value];
