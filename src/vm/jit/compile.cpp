@@ -90,10 +90,10 @@ class Compilation final : asmjit::ErrorHandler, Pinned {
 
   // Empty for a function that has no code of its own.
   ByteView code_of(std::size_t function, const std::uint8_t* start) const {
-    const std::size_t index =
-        function == 0 ? 0 : std::ranges::find(waiting_, function) - waiting_.begin();
-    if (index == waiting_.size()) return {start, 0};
-    return {start + symbols_[index].begin, start + symbols_[index].end};
+    if (function != 0 && !labels_.contains(function)) return {start, 0};
+    const Symbol& symbol = *std::ranges::lower_bound(
+        symbols_, function == 0 ? 0 : offset_of(function), {}, &Symbol::begin);
+    return {start + symbol.begin, start + symbol.end};
   }
   const std::vector<Symbol>& symbols() const { return symbols_; }
 

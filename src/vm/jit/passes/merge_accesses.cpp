@@ -31,7 +31,8 @@ struct Run {
 
 class Merger {
  public:
-  explicit Merger(Function& function) : f_(function) {}
+  explicit Merger(Function& function)
+      : f_(function), allowance_(2000 + 10 * static_cast<std::int64_t>(function.size())) {}
 
   // Returns whether anything changed.
   bool run() {
@@ -127,8 +128,10 @@ class Merger {
   }
 
   Traced trace_afresh(Value value) {
-    traced_ = 0;
-    return trace(value);
+    traced_ = allowance_ > 0 ? 0 : kMostTraced;
+    const Traced bytes = trace(value);
+    allowance_ -= traced_;
+    return bytes;
   }
 
   // A load that spans a narrower store waits until that has reached the cache.
@@ -257,6 +260,7 @@ class Merger {
   static constexpr int kMostTraced = 48;
 
   Function& f_;
+  std::int64_t allowance_;          // Of nodes to trace.
   std::vector<Value> fresh_loads_;  // They would still read the same.
   std::vector<Value> recent_stores_;
   std::vector<Value> movable_stores_;  // Nothing has looked at what they wrote yet.

@@ -64,6 +64,7 @@ void reduce_strength(Function& function) {
     if (blocks.empty() || blocks.back() != node.block) blocks.push_back(node.block);
   });
   if (blocks.empty()) return;
+  std::size_t divisions_left = 200 + function.size() / 8;  // Each makes up to eight nodes.
   for (const BlockId block : blocks) {
     BlockEditor editor(function, block);
     for (const Value value : editor.old_nodes()) {
@@ -75,7 +76,8 @@ void reduce_strength(Function& function) {
       } else if (node.is(Op::kDivide) || node.is(Op::kModulo)) {
         const std::uint64_t divisor =
             function.constant_of(node.inputs[1]).value_or(0) & low_bits(node.bits);
-        if (std::popcount(divisor) > 1) {
+        if (std::popcount(divisor) > 1 && divisions_left > 0) {
+          --divisions_left;
           function.replace(value, expand_division(editor, node, divisor,
                                                   known && known->fits(node.inputs[0], 32)));
         }
