@@ -158,6 +158,24 @@ constexpr auto kShapes = std::to_array<Shape>({
      .rising = "r1 = function f{i}",
      .middle = "r1 = 0",
      .callees = "f{i}:; r0 = 0; exit"},
+    {.name = "only random numbers", .rising = "call 7", .middle = "r0 = 0"},
+    {.name = "packet copies",
+     .rising = "r1 = r6; r2 = 0; r3 = r7; r4 = 63; call 189; r1 = r6; r2 = 1; r3 = r7; r4 = 63;"
+               "call 190"},
+    {.name = "checksums", .rising = "r1 = r7; r2 = 64; r3 = r7; r4 = 60; r5 = r0; call 28"},
+    {.name = "loads of bytes just stored",
+     .before =
+         "r4 = *(u32 *)(r6 + 0); r5 = *(u32 *)(r6 + 4); r1 = r4; r1 += 16; if r1 > r5 leap out",
+     .rising = "*(u8 *)(r4 + {r}) = r9; r9 = *(u64 *)(r4 + 0); r9 >>= {r}",
+     .middle = "out:; r1 = 0; r4 = 0; r5 = 0"},
+    {.name = "indexed stack arrays in nested loops",
+     .rising = "l{i}:; r1 = r10; r8 &= 8; r1 += r8; r8 = *(u64 *)(r1 - 16); r8 += r9;"
+               "*(u64 *)(r10 - {word}) = r8; r1 = 0",
+     .falling = "if r8 == 77 leap l{i}"},
+    {.name = "packet moves in nested loops",
+     .rising = "l{i}:; r1 = r6; r2 = 0; call 65; r1 = *(u32 *)(r6 + 0); r2 = *(u32 *)(r6 + 4);"
+               "r1 += 1; if r1 > r2 goto +1; r8 = *(u8 *)(r1 - 1); r1 = 0; r2 = 0",
+     .falling = "if r9 == 77 leap l{i}"},
     {.name = "callbacks",
      .rising = "r1 = 3; r2 = function f{i}; r3 = 0; r4 = 0; call 181; r8 += r0",
      .callees = "f{i}:; r2 = map_value(0, 0); *(u32 *)(r2 + 0) = r1; r0 = 0; exit"},

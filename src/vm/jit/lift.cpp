@@ -214,6 +214,7 @@ class FrameLifter {
     for (std::size_t slot = source_.first_slot + starts_[number]; slot < end;
          slot += code[slot].slots()) {
       cursor_.site = unit_.bound().site_of(slot);
+      ++f_.helper_allowance;
       cursor_.tracks = unit_.checked() && unit_.provenance().tracking[slot] > vm::Tracking::kClear;
       if (code[slot].is_jump() || code[slot].is_exit()) {
         lift_transfer(code[slot], slot);

@@ -69,18 +69,6 @@ class Cfg {
     return places_[from].edge_indices[successor];
   }
 
-  // Walks the dominator tree. A block is left after all the blocks that it dominates.
-  template <typename Enter, typename Leave>
-  void walk(Enter&& enter, Leave&& leave) const {
-    BlockId open = 0;
-    for (const BlockId block : tree_order()) {
-      for (; open != idom(block); open = idom(open)) leave(open);
-      enter(open = block);
-    }
-    for (; open != 0; open = idom(open)) leave(open);
-    leave(0);
-  }
-
  private:
   std::shared_ptr<const GraphShape> shape_;
   const GraphShape::Place* places_;

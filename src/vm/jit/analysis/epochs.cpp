@@ -47,6 +47,11 @@ Epochs Epochs::of_packet(const Function& function, const Cfg& cfg, const Unit& u
 }
 
 Epochs Epochs::of_records(const Function& function, const Cfg& cfg) {
+  const auto reserves = [](const Node& call) {
+    return call.is(Op::kCallHelper) &&
+           call.object<const vm::Helper>().id == helper_id("ringbuf_reserve");
+  };
+  if (find_calls(function, reserves).empty()) return {};
   return {function, cfg, find_calls(function, may_release_record)};
 }
 

@@ -16,8 +16,6 @@
 namespace skep::jit {
 namespace {
 
-constexpr std::int64_t kInlinedStackBytes = std::int64_t{vm::kSpareFrames} * vm::kFrameStride;
-
 bool may_move_pointer(const Node& node) {
   return node.is(Op::kAdd) || node.is(Op::kSubtract) || node.is(Op::kSelect) || node.is(Op::kPhi);
 }
@@ -25,17 +23,17 @@ bool may_move_pointer(const Node& node) {
 }  // namespace
 
 Exposure::Exposure(const Function& function, const Unit& unit)
-    : f_(function), unit_(unit), uses_(kInlinedStackBytes, Use::kPrivate) {
+    : f_(function), unit_(unit), uses_(count_frames(function) * vm::kFrameStride) {
   survey_fixed_pointers();
   if ((moved_ & ~escaped_) != 0) survey_with_ranges();
 }
 
 Exposure::Use Exposure::between(std::int64_t begin, std::int64_t end) const {
-  return std::ranges::max(std::span(uses_).subspan(kInlinedStackBytes + begin, end - begin));
+  return std::ranges::max(std::span(uses_).subspan(std::ssize(uses_) + begin, end - begin));
 }
 
 void Exposure::expose(std::int64_t begin, std::int64_t end, Use how) {
-  for (Use& byte : std::span(uses_).subspan(kInlinedStackBytes + begin, end - begin))
+  for (Use& byte : std::span(uses_).subspan(std::ssize(uses_) + begin, end - begin))
     byte = std::max(byte, how);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "isa/instruction.h"
@@ -20,6 +21,14 @@ inline bool is_direct(const Function& function, const Node& node) {
 }
 inline std::int64_t place_of(const Function& function, const Node& access) {
   return access.imm - *function.frame_depth(access.inputs[0]) * vm::kFrameStride;
+}
+
+// Down to the deepest that is used. Every frame's r10 is in the entry block.
+inline std::int64_t count_frames(const Function& function) {
+  std::int64_t frames = 0;
+  for (const Value value : function.blocks[0].nodes)
+    frames = std::max(frames, function.frame_depth(value).value_or(-1) + 1);
+  return frames;
 }
 
 }  // namespace skep::jit

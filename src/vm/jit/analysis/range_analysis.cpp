@@ -2,9 +2,10 @@
 // offsets from an origin: zero, a frame, the context, the packet or a map's value. Unlike the
 // verifier, which walks one path at a time, this joins all paths, and so holds for any program.
 //
-// Each round walks the dominator tree. Passing a branch sharpens the facts of what it compared, and
-// leaving the part of the tree that depends on the branch undoes that. Phis at the heads of loops
-// are widened until a round changes none, and two rounds of narrowing then take back the excess. An
+// It walks the dominator tree. Passing a branch sharpens the facts of what it compared, and
+// leaving the part of the tree that depends on the branch undoes that. On coming to a nest of
+// loops, it first makes trial rounds of that alone. The phis of the headers are widened until a
+// round finds nothing new, and up to two rounds of narrowing then take back the excess. An
 // induction variable with a known trip count gets its range directly.
 //
 // The packet's length is not a constant, so a packet pointer also carries how far the packet is
@@ -48,15 +49,6 @@ RangeAnalysis::RangeAnalysis(const Function& function, const Cfg& cfg, const Loo
       add_phi(value);
     }
   }
-  if (cyclic_phis_.empty()) return;
-  int round = 0;
-  do {
-    run_round();
-  } while (widen_phis(round++));
-  if (narrow_phis()) {
-    run_round();
-    narrow_phis();
-  }
 }
 
 void RangeAnalysis::add_phi(Value value) {
@@ -64,7 +56,6 @@ void RangeAnalysis::add_phi(Value value) {
   Phi& phi = phis_.emplace_back();
   const BlockId block = function_[value].block;
   if (!cfg_.is_header(block)) return;
-  cyclic_phis_.push_back(value);
   const Loop* loop = loops_.around(block);
   if (loop == nullptr || !loop->max_trip_count) return;
   if (const std::optional<Induction> induction = loops_.induction(value)) {
@@ -77,20 +68,66 @@ void RangeAnalysis::add_phi(Value value) {
 void RangeAnalysis::visit(NodeVisitor on_node, EdgeVisitor on_edge) {
   on_node_ = std::move(on_node);
   on_edge_ = std::move(on_edge);
-  run_round();
+  const std::span<const BlockId> order = cfg_.tree_order();
+  std::uint32_t settled = 0;
+  for (std::uint32_t rank = 0; rank < order.size(); ++rank) {
+    leave_until(order[rank], 0);
+    if (rank >= settled && (cfg_.is_header(order[rank]) || loops_.is_irreducible()))
+      settled = settle(rank);
+    enter(order[rank]);
+  }
+  undo_to(0);
 }
 
-void RangeAnalysis::run_round() {
-  std::vector<std::size_t> marks;
-  cfg_.walk(
-      [&](BlockId block) {
-        marks.push_back(undo_log_.size());
-        enter(block);
-      },
-      [&](BlockId /*block*/) {
-        undo_to(marks.back());
-        marks.pop_back();
-      });
+// Leaves the blocks that do not dominate this one, but keeps at least `floor` open.
+void RangeAnalysis::leave_until(BlockId block, std::size_t floor) {
+  for (; open_.size() > floor && !cfg_.dominates(open_.back().first, block); open_.pop_back())
+    undo_to(open_.back().second);
+}
+
+// Finds what the phis carry, in the blocks from this rank to the last that goes back to one of
+// them. Returns the rank after that. The first block dominates the others.
+std::uint32_t RangeAnalysis::settle(std::uint32_t first) {
+  const std::span<const BlockId> order = cfg_.tree_order();
+  std::uint32_t end = loops_.is_irreducible() ? order.size() : first + 1;
+  cyclic_phis_.clear();
+  std::vector<Fact> entering;  // Of the first block's phis, which come first.
+  for (std::uint32_t rank = first; rank < end; ++rank) {
+    if (!cfg_.is_header(order[rank])) continue;
+    const Block& header = function_.blocks[order[rank]];
+    for (const BlockId from : header.predecessors) end = std::max(end, cfg_.tree_rank(from) + 1);
+    for (const Value value : header.nodes) {
+      if (!function_[value].is(Op::kPhi)) break;
+      cyclic_phis_.push_back(value);
+      if (rank == first) entering.push_back(phi_of(value).arriving);
+    }
+  }
+  if (cyclic_phis_.empty()) return end;
+  const auto restore = [&] {
+    for (std::size_t i = 0; i < entering.size(); ++i)
+      phi_of(cyclic_phis_[i]).arriving = entering[i];
+  };
+  const auto run_round = [&, floor = open_.size(), mark = undo_log_.size()] {
+    restore();
+    for (const BlockId block : order.subspan(first, end - first)) {
+      leave_until(block, floor);
+      enter(block);
+    }
+    open_.resize(floor);
+    undo_to(mark);
+  };
+  trial_ = {first, end};
+  int round = 0;
+  do {
+    run_round();
+  } while (widen_phis(round++));
+  if (narrow_phis()) {
+    run_round();
+    narrow_phis();
+  }
+  trial_.reset();
+  restore();
+  return end;
 }
 
 // At the end of a round, a cyclic phi's `arriving` holds what came back to it. Returns whether that
@@ -125,6 +162,7 @@ bool RangeAnalysis::narrow_phis() {
 
 void RangeAnalysis::enter(BlockId block) {
   const Block& here = function_.blocks[block];
+  open_.emplace_back(block, undo_log_.size());
   here_ = here.nodes.front();
   if (!rooms_.empty() && std::exchange(rooms_[block].ways, 0) == here.predecessors.size()) {
     for (const auto& [pointer, fact] : rooms_[block].facts) sharpen(pointer, fact);
@@ -140,7 +178,7 @@ void RangeAnalysis::enter(BlockId block) {
       continue;
     }
     here_ = value;
-    if (on_node_) on_node_(value);
+    if (!trial_) on_node_(value);
     if (info(function_[value].op).has_value) facts_[value] = derive(value);
   }
   pass_edges(block);
@@ -163,13 +201,19 @@ void RangeAnalysis::pass_rooms(BlockId from, BlockId to) {
   if (function_.blocks[to].predecessors.size() == 1 || cfg_.is_header(to)) return;
   auto& [ways, facts] = rooms_[to];
   const bool is_first = ways++ == 0;
-  if (!is_first && facts.empty()) return;
+  if (is_first) facts.clear();
+  const auto recent = [&] {
+    return std::span(undo_log_).last(std::min(kMostRecent, undo_log_.size()));
+  };
+  const auto is_packet = [&](Value value) { return facts_[value].origin == Origin::kPacket; };
+  if (is_first ? std::ranges::none_of(function_.terminator(from).inputs, is_packet) &&
+                     std::ranges::none_of(recent(), is_packet, &std::pair<Value, Fact>::first)
+               : facts.empty())
+    return;
   const std::size_t mark = undo_log_.size();
   assume_edge(from, to);
   if (is_first) {
-    facts.clear();
-    for (const auto& [pointer, before] :
-         std::span(undo_log_).last(std::min(kMostRecent, undo_log_.size()))) {
+    for (const auto& [pointer, before] : recent()) {
       if (before.origin == Origin::kPacket && function_[pointer].block != kNoBlock &&
           cfg_.dominates(function_[pointer].block, to))
         facts.emplace_back(pointer, Fact::unreached());
@@ -182,6 +226,8 @@ void RangeAnalysis::pass_rooms(BlockId from, BlockId to) {
 void RangeAnalysis::pass_edges(BlockId block) {
   const BlockList& successors = function_.blocks[block].successors;
   for (std::size_t i = 0; i < successors.size(); ++i) {
+    const std::uint32_t rank = cfg_.tree_rank(successors[i]);
+    if (trial_ && (rank < trial_->first || rank >= trial_->second)) continue;
     const NodeList& nodes = function_.blocks[successors[i]].nodes;
     if (!rooms_.empty()) pass_rooms(block, successors[i]);
     if (!function_[nodes.front()].is(Op::kPhi)) continue;
@@ -189,7 +235,7 @@ void RangeAnalysis::pass_edges(BlockId block) {
     assume_edge(block, successors[i]);
     const std::size_t input = cfg_.edge_index(block, i);
     for (auto phi = nodes.begin(); function_[*phi].is(Op::kPhi); ++phi) {
-      if (on_edge_) on_edge_(*phi, input);
+      if (!trial_) on_edge_(*phi, input);
       Fact& arriving = phi_of(*phi).arriving;
       if (arriving != Fact{}) arriving = join(arriving, of(function_[*phi].inputs[input]));
     }

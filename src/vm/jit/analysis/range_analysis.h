@@ -18,8 +18,8 @@ class RangeAnalysis {
  public:
   RangeAnalysis(const Function& function, const Cfg& cfg, const Loops& loops, const Unit& unit);
 
-  // Visits each node, and each phi's input on its edge, with of() and decide() answering for
-  // that point. A visitor may replace an input by an equal value.
+  // Call it once. It visits each node, and each phi's input on its edge, with of() and decide()
+  // answering for that point. A visitor may replace an input by an equal value.
   using NodeVisitor = std::function<void(Value node)>;
   using EdgeVisitor = std::function<void(Value phi, std::size_t input)>;
   void visit(NodeVisitor on_node, EdgeVisitor on_edge);
@@ -43,7 +43,8 @@ class RangeAnalysis {
 
   void add_phi(Value value);
   Phi& phi_of(Value value) { return phis_[phi_numbers_[value]]; }
-  void run_round();
+  void leave_until(BlockId block, std::size_t floor);
+  std::uint32_t settle(std::uint32_t first);
   void enter(BlockId block);
   void pass_edges(BlockId block);
   void pass_rooms(BlockId from, BlockId to);
@@ -72,8 +73,10 @@ class RangeAnalysis {
 
   std::vector<Fact> facts_;
   std::vector<Phi> phis_;
-  std::vector<std::uint32_t> phi_numbers_;  // By value.
-  std::vector<Value> cyclic_phis_;
+  std::vector<std::uint32_t> phi_numbers_;                        // By value.
+  std::vector<Value> cyclic_phis_;                                // Of the loops in hand.
+  std::optional<std::pair<std::uint32_t, std::uint32_t>> trial_;  // Their ranks, during a trial.
+  std::vector<std::pair<BlockId, std::size_t>> open_;  // Dominators, and their places in the log.
   std::vector<std::pair<Value, Fact>> undo_log_;
 
   // By block: the packet pointers that have been tested on every way to it so far in this round.

@@ -225,6 +225,9 @@ class Function {
   std::uint32_t variable_count = 0;
   bool is_entry_point = false;
 
+  // How many more nodes may come of inlining helpers. Each instruction that is lifted adds one.
+  std::int64_t helper_allowance = 1200;
+
   // What the last Cfg found. The next one uses it again if no edge has changed.
   mutable std::shared_ptr<const GraphShape> last_shape;
 

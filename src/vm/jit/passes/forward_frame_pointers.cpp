@@ -60,6 +60,7 @@ std::map<std::int64_t, PointerSlot> find_pointer_slots(const Function& f) {
 }  // namespace
 
 void forward_frame_pointers(Function& function, const Unit& unit) {
+  if (count_frames(function) == 0) return;
   const std::map<std::int64_t, PointerSlot> slots = find_pointer_slots(function);
   if (slots.empty()) return;
   std::vector<std::pair<Value, Node>> originals;

@@ -22,11 +22,14 @@ std::uint64_t shared_bits(const Node& access, const Node& other) {
 
 class StoreForwarder {
  public:
-  explicit StoreForwarder(Function& function) : f_(function) {}
+  explicit StoreForwarder(Function& function)
+      : f_(function), most_nodes_(300 + function.size() * 3 / 2) {}
 
   // Returns whether anything changed.
   bool run() {
     for (const BlockId block : f_.layout) {
+      const auto is_store = [&](Value value) { return f_[value].is(Op::kStore); };
+      if (std::ranges::none_of(f_.blocks[block].nodes, is_store)) continue;
       BlockEditor editor(f_, block);
       stores_.clear();
       std::size_t seen = 0;
@@ -58,7 +61,7 @@ class StoreForwarder {
 
   bool forward(BlockEditor& editor, BlockId block, Value value) {
     const Node& load = f_[value];
-    if (load.sign_extends || load.tracks || load.area == 0) return false;
+    if (load.sign_extends || load.tracks || load.area == 0 || f_.size() > most_nodes_) return false;
     std::uint64_t missing = low_bits(load.bytes * 8);
     Value whole = f_.constant(0);
     Value earliest = 0;
@@ -73,6 +76,7 @@ class StoreForwarder {
                      editor.add_with_constant(Op::kAnd, moved, shared_bits(load, store) & missing));
       missing &= ~shared_bits(load, store);
       earliest = each;
+      if (missing == 0) break;
     }
     if (earliest == 0) return false;
     if (missing != 0) {
@@ -89,6 +93,7 @@ class StoreForwarder {
   }
 
   Function& f_;
+  std::size_t most_nodes_;
   std::vector<Value> stores_;  // Oldest first. Those of one area have one base.
   bool changed_ = false;
 };

@@ -192,10 +192,16 @@ Inliner choose_inliner(const Function& f, const Node& call) {
 }  // namespace
 
 void inline_packet_helpers(Function& function) {
-  if (!expand_calls(
-          function, [&](const Node& call) { return choose_inliner(function, call) != nullptr; },
-          [&](Expansion& out) { (PacketHelper(out).*choose_inliner(function, out.call))(); }))
-    return;
+  const auto is_chosen = [&](const Node& call) {
+    return function.helper_allowance > 0 && choose_inliner(function, call) != nullptr;
+  };
+  const auto expand = [&](Expansion& out) {
+    const std::size_t old_size = function.size();
+    (PacketHelper(out).*choose_inliner(function, out.call))();
+    // These count double, since most passes are still to come.
+    function.helper_allowance -= 2 * static_cast<std::int64_t>(function.size() - old_size);
+  };
+  if (!expand_calls(function, is_chosen, expand)) return;
   build_ssa(function);
   gvn(function);
 }

@@ -50,7 +50,8 @@ class HelperLowering {
   Value inline_call(Value cpu) {
     if (helper_.traits.is_hosts) return 0;
     if (helper_.id == helper_id("get_smp_processor_id")) return cpu;
-    if (helper_.id == helper_id("get_prandom_u32") && !is_simulated_) return next_random();
+    if (helper_.id == helper_id("get_prandom_u32") && !is_simulated_ && f_.helper_allowance > 0)
+      return next_random();
     if (helper_.id == helper_id("tail_call") && map_ != nullptr) {
       editor_.add({.op = Op::kTailCall,
                    .inputs = {editor_.add_with_constant(Op::kAnd, call_.inputs[2], kLowHalf)},
@@ -67,7 +68,10 @@ class HelperLowering {
                 .site = call_.site};
       constexpr std::uint32_t kLongestTrieKey = 24;
       const bool is_hash = std::holds_alternative<vm::HashLayout>(layout);
-      if (map_->spec().key_bytes <= (is_hash ? vm::kLongestShortKey : kLongestTrieKey)) {
+      if (map_->spec().key_bytes <= (is_hash ? vm::kLongestShortKey : kLongestTrieKey) &&
+          f_.helper_allowance > 0) {
+        // About as many nodes as the lookup will become.
+        f_.helper_allowance -= 40 + std::int64_t{map_->spec().key_bytes} * (is_hash ? 3 : 10);
         load_key(map_->spec().key_bytes, find.inputs);
         if (is_hash) find.inputs[0] = f_.constant(0);
       }
@@ -87,6 +91,7 @@ class HelperLowering {
 
  private:
   Value next_random() {
+    f_.helper_allowance -= 5;
     const Value last = editor_.add({.op = Op::kReadState, .imm = state::kRandom});
     const Value next = editor_.add_with_constant(
         Op::kAdd, editor_.add_with_constant(Op::kMultiply, last, vm::kRandomFactor),
@@ -123,9 +128,16 @@ class HelperLowering {
 }  // namespace
 
 void lower_helpers(Function& function, const Unit& unit) {
+  std::vector<BlockId> blocks;
+  function.for_each_node([&](Value, const Node& node) {
+    if ((node.is(Op::kCallHelper) || node.is(Op::kEnter)) &&
+        (blocks.empty() || blocks.back() != node.block))
+      blocks.push_back(node.block);
+  });
+  if (blocks.empty()) return;
   const Value cpu = function.state(state::kCpu);
   bool changed = false;
-  for (const BlockId block : function.layout) {
+  for (const BlockId block : blocks) {
     BlockEditor editor(function, block);
     for (const Value value : editor.old_nodes()) {
       Node& node = function[value];

@@ -186,10 +186,7 @@ class Mem2Reg {
 }  // namespace
 
 void mem2reg(Function& function, const Unit& unit) {
-  // Every frame's r10 is in the entry block.
-  const auto is_frame = [&](Value value) { return function.frame_depth(value).has_value(); };
-  if (std::ranges::none_of(function.blocks[0].nodes, is_frame) || !Mem2Reg(function, unit).run())
-    return;
+  if (count_frames(function) == 0 || !Mem2Reg(function, unit).run()) return;
   build_ssa(function);
   gvn(function);
 }
