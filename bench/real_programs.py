@@ -5,7 +5,8 @@ A function's share is that of the samples in which it is the innermost of the la
 Completeness leaves out the first second. The peer watches the same run as the kernel engine does.
 Arguments choose languages. py-spy, rbspy, dotnet, luajit (with luacheck), erl and elixir are used
 if they are on the PATH. So are these builds, under these names: python3t (free-threaded), php-zts
-(threaded), ruby-stripped (3.3 or later), mksh-musl (linked with musl) and perl-i386 (32-bit).
+(threaded), ruby-stripped (3.3 or later), ruby-static (that, without libruby), mksh-musl (linked
+with musl) and perl-i386 (32-bit).
 """
 
 import json
@@ -138,6 +139,7 @@ def list_cases_without_peers(folder: Path) -> dict[str, Case]:
     (folder / "lint.lua").write_text(LINT_LUA)
     (folder / "words.sh").write_text(COUNT_WORDS)
     rdoc = "require 'rdoc/rdoc'; RDoc::RDoc.new.document(%w[-q --dry-run --ri] + ARGV)"
+    documents = ["-e", rdoc, *glob("/usr/lib/ruby/3*/r*")]
     cases = {
         "LuaJIT": Case("luacheck", ["luajit", "lint.lua"]),
         "Erlang": Case("its compiler", ["erl", "-noshell", "-eval", COMPILE_ERLANG]),
@@ -146,7 +148,8 @@ def list_cases_without_peers(folder: Path) -> dict[str, Case]:
         "threaded PHP": Case(
             "PHP-Parser", ["php-zts", "-d", "include_path=/usr/share/php", "parse.php"]
         ),
-        "stripped Ruby": Case("rdoc", ["ruby-stripped", "-e", rdoc, *glob("/usr/lib/ruby/3*/r*")]),
+        "stripped Ruby": Case("rdoc", ["ruby-stripped", *documents]),
+        "static Ruby": Case("rdoc", ["ruby-static", *documents]),
         "musl": Case("mksh", ["mksh-musl", "words.sh"]),
         "32-bit x86": Case("perl", ["perl-i386", "pod.pl"]),
     }

@@ -4,10 +4,10 @@
 
 // A frame is its function's bytecode, its position there, and a mark that tells the function from
 // a later one at that address. In a compiled trace, the position is in machine code, and two more
-// words follow: the trace's number, and where the list of traces is.
+// words follow: the trace's number or 0, and where the list of traces is.
 struct lua_facts {
   __u64 interpreter_start, interpreter_bytes;
-  __s32 state_at, trace_base_at, traces_at;  // From the dispatch table, which r14 points to.
+  __s32 state_at, trace_base_at, traces_at;  // From the machine's GLOBALS_REGISTER.
 };
 
 // A prototype lies just before its bytecode. These are from there.

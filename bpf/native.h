@@ -280,6 +280,15 @@ INLINE int walk_stack(void* context, enum outcome (*step)(struct walk*), int fra
   return walk ? go_on(context, walk, walk_frames(walk, step, frames)) : 0;
 }
 
+// What stop_at_generated gives for code without a file, for which it leaves no frame.
+#define IS_GENERATED (HAS_RARE_RULE + 1)
+
+INLINE enum outcome stop_at_generated(struct walk* walk, const struct region* region) {
+  if (region->rules) return follow_frame_pointer(walk);
+  --walk->trace.header.length;
+  return IS_GENERATED;
+}
+
 INLINE enum outcome follow_frame_pointer_in(struct walk* walk, const struct region* region) {
   return follow_frame_pointer(walk);
 }

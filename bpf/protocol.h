@@ -81,14 +81,14 @@ enum { MOST_SAVED_WORDS = 14, SLOT_LOST = MOST_SAVED_WORDS, SLOT_UNCHANGED, SLOT
 struct rule {
   __s32 offset;
   __s32 saves_at;  // This and `return_at` are from the CFA.
-  return_offset return_at;
+  __s32 return_at;
   __s16 detail;
   __u8 kind;
   __u8 flags;
   __u8 base, index, scale;
-  __u8 saves_base, saved_words;
-  __u8 unused;
-  slot_bits slots;  // Four bits for each of CALLEE_SAVED_REGISTERS, from the lowest up.
+  __u8 saves_base;
+  __u32 saved_words : 8;
+ __u32 slots : 24;  // Four bits for each of CALLEE_SAVED_REGISTERS, from the lowest up.
 };
 
 // Slots of the program array. Languages' walkers are given those from FIRST_FREE_SLOT on.

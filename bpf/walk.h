@@ -88,6 +88,15 @@ INLINE __u64 choose(__u64 which, __u64 if_set, __u64 if_clear) {
   return if_clear + which * (if_set - if_clear);
 }
 
+// 1 or 0, without a branch.
+INLINE __u64 is_zero(__u64 value) {
+  __u64 sign = ~value & (value - 1);
+  barrier_var(sign);
+  sign >>= 63;
+  barrier_var(sign);
+  return sign;
+}
+
 // The index of the first word that lies in a range, or `count`. It has no branch either.
 INLINE __u64 find_word(const __u64* words, int count, __u64 start, __u64 length) {
   __u64 index = 0;

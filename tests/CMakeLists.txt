@@ -63,7 +63,22 @@ add_custom_command(
   COMMAND python3 -c "import zipfile; zipfile.ZipFile('probed.zip', 'w').write('libprobed.so')"
   DEPENDS targets/probed.c targets/probed.versions
   VERBATIM)
-add_custom_target(skep_shapes DEPENDS shapes events libprobed.so)
+set(tls_global -DLINKAGE= -fPIC)
+set(tls_local -DLINKAGE=static -fPIC)
+set(tls_initial -DLINKAGE= -fPIC -ftls-model=initial-exec)
+set(tls_descriptor -DLINKAGE=static -fPIC $<$<STREQUAL:${SKEP_MACHINE},x86>:-mtls-dialect=gnu2>)
+set(tls_direct -DLINKAGE=static -fPIE -ftls-model=initial-exec)
+foreach(model global local initial descriptor direct)
+  set(compile gcc -O2 ${tls_${model}} ${CMAKE_CURRENT_SOURCE_DIR}/targets/thread_local.c)
+  add_custom_command(
+    OUTPUT tls-${model} tls-${model}.so
+    COMMAND ${compile} -o tls-${model}
+    COMMAND ${compile} -fPIC -shared -o tls-${model}.so
+    DEPENDS targets/thread_local.c
+    VERBATIM COMMAND_EXPAND_LISTS)
+  list(APPEND tls_programs tls-${model})
+endforeach()
+add_custom_target(skep_shapes DEPENDS shapes events libprobed.so ${tls_programs})
 add_dependencies(skep-tests skep_shapes)
 
 add_executable(skep-libbpf-load corpus/libbpf_load.cpp)

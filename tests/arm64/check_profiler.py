@@ -18,9 +18,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ROOT / "tests/targets"
 KNOWN = ROOT.parent / "shared/targets"
-SETTLING = 15  # Seconds that are left out, in which unwind tables may still be in the making.
 FOREVER = "99999"
 JAVA = "/usr/lib/jvm/java-17-openjdk-arm64/bin/java"
+BEAM = "$BINDIR/beam.smp -S 1 -sbwt none -- -root /usr/lib/erlang -bindir $BINDIR -- -noshell"
 SIGNED = "-O2 -g -fomit-frame-pointer -pthread -mbranch-protection=standard".split()
 
 SCRIPTS = {
@@ -35,6 +35,41 @@ const text = require("fs").readFileSync(path, "utf8");
 for (;;) JSON.stringify(acorn.parse(text, {ecmaVersion: 2020}));""",
     "Compile.java": """class Compile { public static void main(String[] arguments) {
   for (;;) com.sun.tools.javac.Main.compile(new String[] {"-d", "/tmp", "Compile.java"}); } }""",
+    # Each way of reaching `spin` takes a fifth of the time.
+    "ways.lua": """local ffi = require "ffi"
+ffi.cdef "void qsort(void*, size_t, size_t, int (*)(void*, void*));"
+local function inner(x) if x < 0 then return end
+  local y = math.tan(x); if y == 12345 then return 1 end; return y, x end
+local function spin() local sum = 0; for i = 1, 9999 do sum = sum + inner(i) end end
+local function deep(n) if n > 1 then deep(n - 1) else spin() end end
+local function cross() spin() end
+local function lazy(...) while true do coroutine.yield(); spin() end end
+local magic = setmetatable({}, {__index = function() pcall(spin) end})
+local function compare() spin(); return 0 end
+local resume, order = coroutine.wrap(lazy), ffi.cast("int (*)(void*, void*)", compare)
+local function entry() deep(100); string.gsub("a", ".", cross); resume(1); local _ = magic.x
+  ffi.C.qsort(ffi.new "int[2]", 2, 4, order) end
+jit.off(entry); while true do entry() end""",
+    "disassemble.lua": """local code = io.open("/usr/bin/luajit"):read(200000):sub(100001)
+while true do local lines = {}
+  require("jit.dis_x64").disass(code, 0, function(line) lines[#lines + 1] = line end)
+  table.sort(lines, function(a, b) return a:sub(10) < b:sub(10) end) end""",
+    "ways.erl": """-module(ways). -export([entry/0, compile/0]).
+spin(0, X) -> X; spin(N, X) -> spin(N - 1, (X * 3 + N) band 1023).
+ping(0) -> spin(3000000, 1) + 1; ping(N) -> pong(N - 1) + 1.
+pong(N) -> ping(N) + 1.
+guarded() -> try spin(1000000, 1) catch _ -> 0 end.
+hash(_, 0) -> 0; hash(L, N) -> erlang:phash2(L), hash(L, N - 1).
+entry() -> ping(50), guarded(), hash(lists:seq(1, 500), 200), entry().
+compile() -> {ok, _, _} = compile:file("ways", [binary]), compile().""",
+    "work.exs": """defmodule Work do
+  def spin(0, x), do: x
+  def spin(n, x), do: spin(n - 1, rem(x * 3 + n, 1021))
+  def hot(x), do: spin(300_000, x) + 1
+  def warm(x), do: spin(100_000, x) + 1
+  def entry, do: (Enum.map([1], &(hot(&1) + warm(&1))); entry())
+end
+File.touch!("elixir.ready"); Task.await(Task.async(&Work.entry/0), :infinity)""",
 }
 
 
@@ -55,6 +90,18 @@ COMMANDS = {
     "switches": (
         f"{FOLDED} --engine kernel --off-cpu -- ./a.shapes waits 30",
         ["(?m)^_start;.*waits;nap;", "(?m)^_start;.*waits;doze;"],
+    ),
+    "faults": (
+        f"{FOLDED} --engine kernel -e page-faults -- ./a.events faults 300",
+        ["(?m)^_start;.*;most;faults", "(?m)^_start;.*;rest;faults"],
+    ),
+    "jitfaults": (
+        f"{FOLDED} --engine jit -e page-faults -- ./a.events faults 300",
+        ["(?m)^_start;.*;most;faults", "(?m)^_start;.*;rest;faults"],
+    ),
+    "uprobe": (
+        f"{FOLDED} -e uprobe:./a.events:probed -- ./a.events calls 20",
+        ["(?m)^_start;.*;most;calls;probed 60$", "(?m)^_start;.*;rest;calls;probed 20$"],
     ),
     "cgo": (
         f"{FOLDED} --engine jit -- ./a.callback",
@@ -85,6 +132,8 @@ class Case:
     build: list[str | Path] = field(default_factory=list)
     shares: dict[str, float] = field(default_factory=dict)  # Of stacks that match, within 0.15.
     shows: list[str] = field(default_factory=list)  # Some stack matches each.
+    lacks: list[str] = field(default_factory=list)  # No stack matches any.
+    starts_slowly: bool = False  # It is left alone until it has made the file NAME.ready.
 
 
 def known(name: str, command: str, *build: str | Path) -> Case:
@@ -93,6 +142,38 @@ def known(name: str, command: str, *build: str | Path) -> Case:
     # Only these two do the same work, and so keep their shares under emulation.
     shares = {own[part][3]: float(own[part][4]) for part in ("hot", "warm")}
     return Case(f"{command} {FOREVER}", list(build), shares, [row[3] for row in own.values()])
+
+
+def lua(flag: str) -> Case:
+    native, line = "([^;(]+;)*", r" \(ways.lua:\d+\);"
+    ways = [f"(deep{line}){{100}}", f"{native}cross{line}", f"lazy{line}", f"__index{line}"]
+    ways += [f"{native}[^;]*sort[^;]*;{native}compare{line}"]
+    start = f";_start;{native}main chunk{line}entry{line}"
+    shares = {f"{start}{way}spin ": 0.2 for way in ways}
+    return Case(f"/usr/bin/luajit {flag} ways.lua", [], shares, [f"inner{line}.*(tan|libm)"])
+
+
+def erlang(name: str, function: str, shares: dict[str, float], *shows: str) -> Case:
+    steps = f'compile:file(ways), file:write_file("{name}.ready", ""), ways:{function}()'
+    return Case(f"{BEAM} -eval '{steps}'", [], shares, list(shows), starts_slowly=True)
+
+
+def list_beams() -> dict[str, Case]:
+    entry = r"init:.*;ways:entry/0 \(ways.erl:7\);"
+    ping, pong = r"ways:ping/1 \(ways.erl:3\);", r"ways:pong/1 \(ways.erl:4\);"
+    shares = {
+        f"{entry}({ping}{pong}){{50}}{ping}ways:spin/2": 0.7,
+        f"{entry}ways:guarded/0[^;]*;ways:spin/2": 0.23,
+    }
+    task = r"(proc_lib:|Task\.).*;Work.entry/0[^;]*;Enum\.-map/2-[^;]*;Work.-entry/0-fun-0-[^;]*;"
+    elixir = f"{BEAM} -pa /usr/lib/elixir/lib/elixir/ebin -s elixir start_cli -extra work.exs"
+    parts = {"hot": 0.75, "warm": 0.25}
+    tasks = {f"{task}Work.{part}/1[^;]*;Work.spin/2": share for part, share in parts.items()}
+    return {
+        "erlang": erlang("erlang", "entry", shares, f"{entry}ways:hash/2[^;]*;[^(]+$"),
+        "erlc": erlang("erlc", "compile", {}, "beam_ssa_opt:"),
+        "elixir": Case(elixir, [], tasks, lacks=["Work.spin/2[^;]*;Work"], starts_slowly=True),
+    }
 
 
 def list_groups() -> dict[str, dict[str, Case]]:
@@ -133,6 +214,12 @@ def list_groups() -> dict[str, dict[str, Case]]:
             "node": known("node", "/usr/bin/node target.js"),
             "acorn": Case("/usr/bin/node parse.js", shows=[r"\(acorn.js"]),
         },
+        "lua": {
+            "bytecode": lua("-joff"),
+            "traces": lua("-jon"),
+            "disass": Case("/usr/bin/luajit disassemble.lua", shows=[r"\(dis_x86.lua"]),
+        },
+        "erlang": list_beams(),
     }
 
 
@@ -155,7 +242,8 @@ def build(folder: Path, cases: list[Case]) -> None:
 
 def prepare_commands(folder: Path) -> str:
     """Returns their part of the guest's script."""
-    run_tool(folder, "aarch64-linux-gnu-gcc", *SIGNED, TARGETS / "shapes.c", "-o", "a.shapes")
+    for name in ("shapes", "events"):
+        run_tool(folder, "aarch64-linux-gnu-gcc", *SIGNED, TARGETS / f"{name}.c", "-o", f"a.{name}")
     run_tool(folder, "go", "build", "-o", "a.stacks", TARGETS / "stacks.go")
     shutil.copytree(TARGETS / "callback", folder / "callback")
     (folder / "callback/go.mod").write_text("module callback\ngo 1.19\n")
@@ -184,14 +272,17 @@ def write_group(group: str, cases: dict[str, Case], options: argparse.Namespace)
         lines += [
             f"ln -s $(realpath {program}) /tmp/{name}",
             f"/tmp/{name} {rest} >/dev/null & pids=$pids${{pids:+,}}$!",
-            "renice -n 10 -p $!",
+            "for task in /proc/$!/task/*; do renice -n 10 -p ${task##*/}; done",
         ]
-    lines.append(f"sleep {options.seconds * (1 if group in ('native', 'go') else 3)}")
+        if case.starts_slowly:
+            wait = f"until [ -e {name}.ready ] || ! kill -0 $!; do sleep 1; done"
+            lines[-1:] = [wait, lines[-1], "kill -STOP $!"]
+    is_quick = group in ("native", "lua", "erlang")
+    lines.append(f"kill -CONT ${{pids//,/ }}; sleep {options.seconds * (1 if is_quick else 3)}")
     for engine in options.engines.split(","):
         lines.append(
             f"echo {group} on {engine}; ./skep profile --engine {engine} -p $pids -F 99"
-            f" -d {SETTLING + options.seconds} -o a.pprof 2>&1 | grep ^skep; ./skep report a.pprof"
-            f" --from {SETTLING}s -o {group}.{engine}.folded >/dev/null 2>&1; rm a.pprof"
+            f" -d {options.seconds} -o {group}.{engine}.folded 2>&1 | grep ^skep"
         )
     return "\n".join([*lines, "kill -9 ${pids//,/ }; wait 2>/dev/null\n"])
 
@@ -207,6 +298,7 @@ def check(name: str, case: Case, folded: str) -> tuple[str, bool]:
     whole = 1 - count(r"\[incomplete") / count("") if stacks else 0
     faults = ["too few are whole"] * (whole < 0.98)
     faults += [f"none shows {each}" for each in case.shows if not count(each)]
+    faults += [f"some show {each}" for each in case.lacks if count(each)]
     own = count(r"\bentry\b") or 1
     faults += ["most lack the known frames"] * (bool(case.shares) and own < count("") / 2)
     for pattern, share in case.shares.items():
@@ -239,7 +331,8 @@ def main() -> int:
         *shlex.split("--arch arm64 --pauth --memory 3G --timeout 3600"),
     ]
     guest += ["--root", options.root.resolve(), "--with", ".", options.kernel, "--"]
-    (folder / "run.sh").write_text(f"unset LANG NODE_EXTRA_CA_CERTS\n{script}true\n")
+    setting = "unset LANG NODE_EXTRA_CA_CERTS; export BINDIR=$(echo /usr/lib/erlang/erts-*/bin)"
+    (folder / "run.sh").write_text(f"{setting}\n{script}true\n")
     subprocess.run([*guest, "sh", "run.sh"], cwd=folder, check=True)
     has_passed = "commands" not in names or check_commands(folder)
     for group, cases in chosen.items():

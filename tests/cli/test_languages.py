@@ -308,14 +308,16 @@ def test_dispatch_frames_are_kept_on_request(desk: Desk) -> None:
     assert profile(desk, "--all-frames", *command).share("_PyEval_EvalFrameDefault.*größe") > 0.7
 
 
-def test_an_unknown_version_is_named_once_and_unwound_as_native_code(desk: Desk) -> None:
+def test_an_unknown_version_is_named_once_and_its_native_stacks_are_marked(desk: Desk) -> None:
     image = Path("/usr/bin/php").read_bytes()
     desk.write("php", re.sub(rb"X-Powered-By: PHP/\d\.\d", b"X-Powered-By: PHP/1.0", image))
     shutil.copymode("/usr/bin/php", desk.folder / "php")
     spin = "./php -n -r 'for ($i = 0; $i < 3e7; $i++);'"
     stacks = profile(desk, "--", "sh", "-c", f"{spin}; {spin}")
     assert stacks.notices.count("PHP 1.0 is not a version that we know") == 1
-    assert stacks.share("_start;.*execute_ex") > 0.5
+    marked = r"^\[incomplete: this build of its runtime is not supported\];_start;.*execute_ex"
+    assert stacks.share(marked) > 0.5
+    assert stacks.count("^_start;.*execute_ex") == 0
 
 
 def test_go_labels_become_the_samples(desk: Desk, sampler: list[str]) -> None:

@@ -18,9 +18,7 @@ INLINE __u64 find_interpreters_callers_sp(const struct walk* walk) {
 INLINE __u64 measure_pushed_for_call(const struct walk* walk) {
   enum { DROP = 0x910043ff, POP = 0xa8c133e8 };  // add sp, sp, #16; ldp x8, x12, [sp], #16
   const __u32 word = user_u32(walk->registers.pc);
-  __u64 is_either = (__u64)(word ^ DROP) * (word ^ POP);
-  barrier_var(is_either);
-  return (~is_either & (is_either - 1)) >> 63 << 4;
+  return is_zero((__u64)(word ^ DROP) * (word ^ POP)) << 4;
 }
 
 // A small frame is made by `sub sp; stp` and left by `ldp; add sp`. A large one pushes its record

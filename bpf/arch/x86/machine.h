@@ -41,7 +41,3 @@ enum {
   DTV_AT = 8,                // The dynamic thread vector's address, from the thread pointer.
   SIGNAL_REGISTERS_AT = 40,  // From the stack pointer, as a handler returns.
 };
-
-// For struct rule.
-typedef __s16 return_offset;  // NOLINT(modernize-use-using): it is C too.
-typedef __u32 slot_bits;      // NOLINT(modernize-use-using)

@@ -29,6 +29,11 @@ inline constexpr auto kRegisters = std::to_array<std::uint8_t>(
 inline constexpr std::uint64_t kReturnColumn = 16;
 #endif
 
+inline constexpr auto kCalleeSaved = [] {
+  using namespace bpf;
+  return std::array<std::uint8_t, CALLEE_SAVED> CALLEE_SAVED_REGISTERS;
+}();
+
 // For a section of the linker's stubs that has no CFI.
 void add_stub_rules(const elf::NativeFile& file, const elf::NativeSection& section, Rows& rows);
 

@@ -72,9 +72,17 @@ struct Language {
 
   // Part of the file name of a library that runs the language's frames on top of others' stacks.
   std::string_view stack_switcher;
+
+  // How its library's file name starts, if that is large. Other large ones wait to be sampled.
+  std::string_view large_library;
+
+  // Its frames are all native ones, so a stack is whole even if the runtime cannot be read.
+  bool is_compiled_ahead = false;
 };
 
 std::span<const Language* const> all_languages();
+
+bool is_large_runtime_library(std::string_view path);
 
 template <Plain Facts>
 void set_facts(bpf::process& process, const Facts& facts) {

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "base/text.h"
-#include "profiler/arch/runtime_code.h"
 #include "profiler/cursor.h"
 #include "profiler/symbols/debug_files.h"
 
@@ -74,42 +73,46 @@ ThreadLocal::ThreadLocal(const Binary& binary, std::string_view name) {
   const std::optional<AddressRange> symbol = find_symbol(binary, name);
   const elf::Segment* block = binary.file.find_segment(PT_TLS);
   if (!symbol || block == nullptr) fail("it has no symbol {}", name);
-  offset_ = static_cast<std::int64_t>(symbol->start);
+  access_.offset = static_cast<std::int64_t>(symbol->start);
   if (binary.file.find_segment(PT_INTERP) != nullptr || binary.file.type() == ET_EXEC) {
-    offset_ += locate_first_tls_block(*block);
+    access_.offset += locate_first_tls_block(*block);
     return;
   }
   binary.file.for_each_relocation(
       [&](std::string_view used, std::uint32_t type, std::uint64_t address) {
-        if (type == kTlsModule && (used == name || used.empty())) module_at_ = address;
-        if (type == kTlsOffset && used == name) offset_at_ = address;
-        if (type == kTlsDescriptor && used == name) offset_at_ = address + 8;
+        if (type == kTlsModule && (used == name || used.empty())) access_.module_at = address;
+        if (type == kTlsOffset && used == name) access_.offset_at = address;
+        if (type == kTlsDescriptor && used == name) access_.offset_at = address + 8;
       });
-  if (module_at_ == 0 && offset_at_ == 0) fail("it reaches {} in a way that we do not know", name);
+  if (access_.offset_at != 0) {
+    access_ = {.offset_at = access_.offset_at};
+  } else if (access_.module_at == 0) {
+    fail("it reaches {} in a way that we do not know", name);
+  }
 }
 
 ThreadLocal::ThreadLocal(const Binary& binary, AddressRange reader) {
   const std::optional<TlsAccess> access = find_tls_access(binary, reader);
   if (!access)
     fail("it is stripped, and reaches its thread's variables in a way that we do not know");
-  module_at_ = access->module_at;
-  offset_ = access->offset;
+  access_ = *access;
 }
 
 tls_location ThreadLocal::locate(const RuntimeHome& home) const {
-  if (module_at_ == 0 && offset_at_ == 0) return {static_cast<std::int32_t>(offset_), 0};
-  const auto written =
-      home.memory.read<std::int64_t>(home.bias + (offset_at_ != 0 ? offset_at_ : module_at_));
+  const auto at = [&](std::int64_t start, std::int64_t module) {
+    return tls_location{static_cast<std::int32_t>(start + access_.offset),
+                        static_cast<std::uint32_t>(module)};
+  };
+  const std::uint64_t place = access_.module_at != 0 ? access_.module_at : access_.offset_at;
+  if (place == 0) return at(0, 0);
+  const auto written = home.memory.read<std::int64_t>(home.bias + place);
   if (written == 0) fail("the library has not been relocated yet");
+  if (access_.module_at != 0) return at(0, written);
   // If the library was loaded too late for a fixed offset, a descriptor points to these instead.
   constexpr std::int64_t kLowestPointer = 4 << 20;
-  if (offset_at_ != 0 && written >= kLowestPointer) {
-    const auto [module, offset] = home.memory.read<std::array<std::uint64_t, 2>>(written);
-    return {static_cast<std::int32_t>(offset), static_cast<std::uint32_t>(module)};
-  }
-  return offset_at_ != 0 ? tls_location{static_cast<std::int32_t>(written), 0}
-                         : tls_location{static_cast<std::int32_t>(offset_),
-                                        static_cast<std::uint32_t>(written)};
+  if (written < kLowestPointer) return at(written, 0);
+  const auto [module, offset] = home.memory.read<std::array<std::int64_t, 2>>(written);
+  return at(offset, module);
 }
 
 }  // namespace skep::profiler

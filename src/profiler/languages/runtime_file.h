@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bpf/thread_local.h"
+#include "profiler/arch/runtime_code.h"
 #include "profiler/languages/language.h"
 
 // What recognising a runtime's file takes.
@@ -51,15 +52,13 @@ class ThreadLocal {
  public:
   ThreadLocal(const Binary& binary, std::string_view name);
 
-  // The first that a library's function reads, for a variable whose symbol has been stripped.
+  // The first that a function reads, for a variable whose symbol has been stripped.
   ThreadLocal(const Binary& binary, AddressRange reader);
 
   tls_location locate(const RuntimeHome& home) const;
 
  private:
-  std::int64_t offset_ = 0;
-  std::uint64_t module_at_ = 0;  // Where the dynamic loader writes each of these.
-  std::uint64_t offset_at_ = 0;
+  TlsAccess access_;
 };
 
 void append_utf8(std::string& text, std::uint32_t point);

@@ -188,6 +188,7 @@ void Images::prepare(Image& image) {
       image.make_runtime = language->recognise(binary);
     } catch (const Error& error) {
       notify(fmt::format("{}: {}; it shows as native frames", binary.path, error.what()));
+      image.is_unreadable_runtime = !language->is_compiled_ahead;
     }
     if (!image.make_runtime) continue;
     image.language = language;

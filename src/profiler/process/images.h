@@ -22,6 +22,7 @@ struct Image {
   std::shared_ptr<const Table> rules;
   const Language* language = nullptr;
   RuntimeMaker make_runtime;
+  bool is_unreadable_runtime = false;  // One that we know of, in a build that we cannot read.
   bool was_searched_for_spans = false;
   std::shared_ptr<const ThreadLocal> spans;
 

@@ -152,7 +152,8 @@ void Process::prepare_most() {
   constexpr std::uint64_t kLargeBytes = 32 << 20;
   for (const auto& [end, region] : regions_) {
     const Binary* binary = region.image ? region.image->binary.get() : nullptr;
-    if (binary != nullptr && (binary->file.size() < kLargeBytes || binary->path == executable))
+    if (binary != nullptr && (binary->file.size() < kLargeBytes || binary->path == executable ||
+                              is_large_runtime_library(binary->path)))
       prepare(region);
   }
 }

@@ -31,6 +31,12 @@ bool is_runtimes_own(const Process& process, std::uint64_t address) {
                                   image->language->heap_walker.empty());
 }
 
+bool is_in_unreadable_runtime(const Process& process, const TraceFrame& frame) {
+  const Region* region =
+      frame.kind == bpf::NATIVE_FRAME ? process.find_region(frame.address) : nullptr;
+  return region != nullptr && region->image && region->image->is_unreadable_runtime;
+}
+
 Location name_generated(std::string_view name) {
   return {.kind = std::string(kNative), .lines = {{std::string(name)}}};
 }
@@ -125,6 +131,7 @@ Frames StackBuilder::build(Process& process, const Trace& trace) {
   Frames native;
   std::vector<Frames> runs(1);  // The heap frames of each native one that dispatches.
   bool has_missed_runtime = false;
+  bool has_unread_runtime = false;
   std::uint64_t last_address = 0;
   has_read_names_ = false;
   for (const TraceFrame& frame : trace.frames()) {
@@ -132,6 +139,7 @@ Frames StackBuilder::build(Process& process, const Trace& trace) {
         !rename_unwalked(process, last_address, native.back()))
       has_missed_runtime = true;
     last_address = frame.address;
+    has_unread_runtime = has_unread_runtime || is_in_unreadable_runtime(process, frame);
     if (frame.kind == bpf::NATIVE_FRAME) native.push_back(add_native(process, frame.address));
     if (frame.kind == bpf::COMPILED_FRAME) add_source(process, frame, native);
     if (frame.kind == bpf::HEAP_FRAME) add_source(process, frame, runs.back());
@@ -148,6 +156,7 @@ Frames StackBuilder::build(Process& process, const Trace& trace) {
     failure = explain_outcome(header.heap_outcome);
   if (has_missed_runtime || (failure.empty() && header.has_walked_heap == 0 && dispatchers > 0))
     failure = "the runtime was not known yet";
+  if (has_unread_runtime) failure = "this build of its runtime is not supported";
   if (process.has_unsupported_runtime()) failure = "its runtime is not supported on this machine";
 
   // The innermost run may be half entered, so whole stacks are matched from their roots. Any other

@@ -27,10 +27,6 @@ constexpr std::uint64_t column_of(std::uint8_t number) {
 
 constexpr std::uint64_t kSp = column_of(bpf::SP);
 constexpr std::uint64_t kFp = column_of(bpf::FP);
-constexpr auto kCalleeSaved = [] {
-  using namespace bpf;
-  return std::array<std::uint8_t, CALLEE_SAVED> CALLEE_SAVED_REGISTERS;
-}();
 
 constexpr FrameAddress kUnknown{.form = Form::kUnknown};
 
@@ -250,7 +246,7 @@ bpf::rule CfiRow::make_rule() const {
   const RegisterSum& sum = cfa.sum;
   if (cfa.form == Form::kUnknown || sum.base >= kRegisters.size() ||
       !std::in_range<std::int32_t>(sum.offset) || !std::in_range<std::uint8_t>(sum.scale) ||
-      !std::in_range<std::int16_t>(cfa.addend) || !std::in_range<bpf::return_offset>(link.where))
+      !std::in_range<std::int16_t>(cfa.addend) || !std::in_range<std::int32_t>(link.where))
     return kNoRule;
   bpf::rule rule{.offset = static_cast<std::int32_t>(sum.offset),
                  .detail = static_cast<std::int16_t>(cfa.addend),
@@ -269,7 +265,7 @@ bpf::rule CfiRow::make_rule() const {
     return rule;
   }
   if (link.how != How::kFromCfa) return kNoRule;
-  rule.return_at = static_cast<bpf::return_offset>(link.where);
+  rule.return_at = static_cast<std::int32_t>(link.where);
   if (cfa.form == Form::kIndirect) rule.flags |= bpf::CFA_IS_INDIRECT;
   // Only a computed CFA is checked, which one from an unusual register needs.
   if (rule.flags != 0 || rule.scale != 0 || (sum.base != kSp && sum.base != kFp))

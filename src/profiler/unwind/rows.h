@@ -60,7 +60,7 @@ class Rows {
   RuleSet rules_;
 };
 
-inline constexpr bpf::slot_bits kAllUnchanged = low_bits(4 * bpf::CALLEE_SAVED);
+inline constexpr std::uint32_t kAllUnchanged = low_bits(4 * bpf::CALLEE_SAVED);
 
 // The CFA is this far above the stack pointer, with the return address just below it.
 constexpr bpf::rule above_stack_pointer(std::int32_t offset) {

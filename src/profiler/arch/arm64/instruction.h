@@ -26,6 +26,15 @@ struct Word {
   bool is_store() const { return matches(0xffc00000, 0xf9000000); }
   std::uint32_t offset() const { return 8 * field(10, 12); }
 
+  // add of 64 bits with a constant, and that constant, which sub has too.
+  bool is_addition() const { return matches(0xff800000, 0x91000000); }
+  std::uint32_t addend() const { return field(10, 12) << 12 * field(22, 1); }
+
+  // Where b or bl at this address goes.
+  std::uint64_t destination(std::uint64_t address) const {
+    return address + 4 * signed_field(0, 26);
+  }
+
   // adrp, and what it gives at this address.
   bool is_page_address() const { return matches(0x9f000000, 0x90000000); }
   std::uint64_t page(std::uint64_t address) const {

@@ -1,16 +1,16 @@
-// Where a function starts is not known in a stripped file, but where it ends is: at `ret`, the CFA
-// is 8 above the stack pointer, and every callee-saved register is back. So rules spread backwards
-// from each return, along jumps and fall-throughs, and each instruction undoes its own effect:
-// before `pop rbx`, the CFA is 8 further away and rbx is on the stack.
+// Infers rules for x86-64 code that has none. At `ret`, the CFA is 8 above the stack pointer.
+// Before `pop rbx`, it is 8 further away and rbx is on the stack.
 //
-// The spread stops at whatever else changes the register that the CFA is based on. Nor does it
-// reach code that never returns, as that which calls `main` or starts a thread. There, rules spread
-// forwards instead: from the code that has them, and from what looks like a function's start.
+// The spread backwards stops at whatever else changes the register that the CFA is based on. Nor
+// does it reach code that never returns, as that which calls `main` or starts a thread. There,
+// rules spread forwards instead: from the code that has them, and from what looks like a function's
+// start.
 
 #include <algorithm>
 #include <ranges>
 
 #include "profiler/arch/frame_rules.h"
+#include "profiler/arch/gap.h"
 #include "profiler/arch/x86/instruction.h"
 #include "profiler/unwind/cfi_row.h"
 
@@ -54,6 +54,10 @@ struct Step {
   std::int32_t value = 0;
 
   bool falls_through() const { return kind < Kind::kJump; }
+  bool returns() const { return kind == Kind::kReturn; }
+  std::optional<std::int64_t> find_jump() const {
+    return kind == Kind::kBranch || kind == Kind::kJump ? std::optional(value) : std::nullopt;
+  }
 };
 using Kind = Step::Kind;
 
@@ -115,6 +119,7 @@ struct Frame {
   static constexpr std::int16_t kUnchanged = 0;
   static constexpr std::int16_t kLost = 1;
 
+  bool is_outermost = false;
   std::uint8_t base = kRsp;
   std::int32_t offset = 8;
   std::array<std::int16_t, bpf::CALLEE_SAVED> saved_at{};  // From the CFA, or one of those two.
@@ -206,6 +211,7 @@ struct Frame {
   }
 
   bpf::rule make_rule() const {
+    if (is_outermost) return {.kind = bpf::RULE_END};
     const std::uint64_t column = base == kRsp ? 7 : base == kRbp ? 6 : base;
     CfiRow state{.cfa = {.sum = {.base = column, .offset = offset}},
                  .return_address = {RegisterRule::How::kFromCfa, -8}};
@@ -219,111 +225,46 @@ struct Frame {
   }
 };
 
-// A stretch of code without rules.
-class Gap {
+class TwoWayGap : public Gap<Step, Frame> {
  public:
-  Gap(std::uint64_t start, ByteView code) : start_(start), bytes_(code.size()) {
-    for (std::uint32_t at = 0; at < code.size();) {
-      const std::optional<Instruction> instruction = Instruction::decode(code.subspan(at));
-      const bool returns_from_signal = as_text(code.subspan(at)).starts_with(kSignalReturn);
-      const Step step =
-          instruction && !returns_from_signal ? classify(*instruction) : Step{Kind::kStop};
-      if (step.kind == Kind::kBranch || step.kind == Kind::kJump)
-        jumps_.emplace_back(std::int64_t{at} + step.value, nodes_.size());
-      if (returns_from_signal) signal_returns_.push_back(start + at);
-      nodes_.push_back({at, step, as_text(code.subspan(at)).starts_with(kThreadStart)});
-      at += returns_from_signal ? kSignalReturn.size() : instruction ? instruction->bytes : 1;
-    }
-    std::ranges::sort(jumps_);
-  }
+  using Gap::Gap;
 
-  void solve(const Rows& described) {
-    for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (nodes_[index].step.kind == Kind::kReturn) reach(index, {});
+  void spread_forwards() {
+    for (std::size_t index = 0; index < nodes().size(); ++index) {
+      if (nodes()[index].frame) spread_from(index);
     }
-    spread();
-    // A jump to the start of a described function is as good as a return.
-    for (const auto& [target, index] : jumps_) {
-      const bpf::rule& rule = described.at(start_ + target);
-      if (nodes_[index].step.kind == Kind::kJump && rule.base == bpf::SP && rule.offset == 8)
-        reach(index, {});
-    }
-    spread();
-    for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (nodes_[index].frame) spread_forwards(index);
-    }
-    for (std::size_t index = 0; index < nodes_.size(); ++index) {
-      if (nodes_[index].frame || !starts_function(index)) continue;
-      nodes_[index].frame.emplace();
-      spread_forwards(index);
+    for (std::size_t index = 0; index < nodes().size(); ++index) {
+      if (nodes()[index].frame || !starts_function(index)) continue;
+      nodes()[index].frame.emplace();
+      spread_from(index);
     }
   }
 
-  void write(Rows& rows) const {
-    std::optional<Frame> last;
-    std::uint64_t written_to = 0;
-    for (const Node& node : nodes_) {
-      if (node.starts_thread) {
-        written_to = node.at + kThreadStart.size();
-        rows.add(start_ + node.at, {.kind = bpf::RULE_END});
-        rows.end(start_ + written_to);
-        last.reset();
-      }
-      if (node.at < written_to) continue;
-      if (node.frame != last)
-        rows.add(start_ + node.at, node.frame ? node.frame->make_rule() : bpf::rule{});
-      last = node.frame;
+  void mark_thread_starts(ByteView code) {
+    std::size_t end = 0;
+    for (Node& node : nodes()) {
+      if (as_text(code.subspan(node.at)).starts_with(kThreadStart))
+        end = node.at + kThreadStart.size();
+      if (node.at < end) node.frame = {.is_outermost = true};
     }
-    if (last) rows.end(start_ + bytes_);
   }
-
-  const std::vector<std::uint64_t>& signal_returns() const { return signal_returns_; }
 
  private:
-  struct Node {
-    std::uint32_t at;
-    Step step;
-    bool starts_thread;
-    std::optional<Frame> frame;
-  };
-  using Jump = std::pair<std::int64_t, std::uint32_t>;  // Its target, and its node.
-
-  void reach(std::size_t index, Frame after) {
-    Node& node = nodes_[index];
-    if (node.frame || !after.undo(node.step)) return;
-    node.frame = after;
-    waiting_.push_back(index);
-  }
-
-  void spread() {
-    while (!waiting_.empty()) {
-      const std::uint32_t index = waiting_.back();
-      waiting_.pop_back();
-      const Node& node = nodes_[index];
-      if (index > 0 && nodes_[index - 1].step.falls_through()) reach(index - 1, *node.frame);
-      for (const Jump& jump :
-           std::ranges::equal_range(jumps_, std::int64_t{node.at}, {}, &Jump::first))
-        reach(jump.second, *node.frame);
-    }
-  }
-
   // It comes after a function's end, is not jumped to from nearby, and soon starts to make a frame.
   // After a call, only padding or the saving of a register shows that the callee never returns.
   bool starts_function(std::size_t index) const {
     constexpr std::size_t kLongestPrelude = 8;
     constexpr std::size_t kLongestPadding = 16;
-    const Node& node = nodes_[index];
+    const Node& node = nodes()[index];
     if (node.step.kind == Kind::kPadding) return false;
     std::size_t end = index;
-    while (end > 0 && index - end < kLongestPadding && nodes_[end - 1].step.kind == Kind::kPadding)
+    while (end > 0 && index - end < kLongestPadding && nodes()[end - 1].step.kind == Kind::kPadding)
       --end;
-    const Step before = end == 0 ? Step{Kind::kStop} : nodes_[end - 1].step;
+    const Step before = end == 0 ? Step{Kind::kStop} : nodes()[end - 1].step;
     if (before.falls_through() && before.kind != Kind::kCall) return false;
-    const auto jump = std::ranges::lower_bound(jumps_, std::int64_t{node.at}, {}, &Jump::first);
-    if (jump != jumps_.end() && jump->first == node.at &&
-        nodes_[jump->second].step.kind == Kind::kBranch)
-      return false;
-    for (const Node& each : nodes_ | std::views::drop(index) | std::views::take(kLongestPrelude)) {
+    const auto jumps = list_jumps_to(node);
+    if (!jumps.empty() && nodes()[jumps.front().second].step.kind == Kind::kBranch) return false;
+    for (const Node& each : nodes() | std::views::drop(index) | std::views::take(kLongestPrelude)) {
       const Step& step = each.step;
       if (step.kind >= Kind::kLeave || step.kind == Kind::kPop) break;
       if (step.kind == Kind::kPush || (step.kind == Kind::kCopy && step.to == kRsp))
@@ -334,45 +275,49 @@ class Gap {
     return false;
   }
 
-  void spread_forwards(std::size_t first) {
-    waiting_.push_back(first);
-    while (!waiting_.empty()) {
-      const std::uint32_t index = waiting_.back();
-      waiting_.pop_back();
-      const Node& node = nodes_[index];
+  void spread_from(std::size_t first) {
+    pending_.push_back(first);
+    while (!pending_.empty()) {
+      const std::uint32_t index = pending_.back();
+      pending_.pop_back();
+      const Node& node = nodes()[index];
       Frame after = node.frame.value_or(Frame());
       if (!after.apply(node.step)) continue;
       const auto go_to = [&](std::size_t next) {
-        if (next >= nodes_.size() || nodes_[next].frame || starts_function(next)) return;
-        nodes_[next].frame = after;
-        waiting_.push_back(next);
+        if (next >= nodes().size() || nodes()[next].frame || starts_function(next)) return;
+        nodes()[next].frame = after;
+        pending_.push_back(next);
       };
       if (node.step.falls_through()) go_to(index + 1);
-      if (node.step.kind != Kind::kBranch && node.step.kind != Kind::kJump) continue;
+      if (!node.step.find_jump()) continue;
       const std::int64_t target = std::int64_t{node.at} + node.step.value;
-      const auto found = std::ranges::lower_bound(nodes_, target, {}, &Node::at);
-      if (found != nodes_.end() && found->at == target) go_to(found - nodes_.begin());
+      const auto found = std::ranges::lower_bound(nodes(), target, {}, &Node::at);
+      if (found != nodes().end() && found->at == target) go_to(found - nodes().begin());
     }
   }
 
-  std::uint64_t start_;
-  std::uint64_t bytes_;
-  std::vector<Node> nodes_;
-  std::vector<Jump> jumps_;
-  std::vector<std::uint64_t> signal_returns_;
-  std::vector<std::uint32_t> waiting_;
+  std::vector<std::uint32_t> pending_;
 };
 
 }  // namespace
 
 std::vector<AddressRange> infer_rules(std::uint64_t start, const Bytes& code, const Rows& described,
                                       Rows& inferred) {
-  Gap gap(start, code);
-  gap.solve(described);
-  gap.write(inferred);
+  TwoWayGap gap({start, start + code.size()});
   std::vector<AddressRange> signal_returns;
-  for (const std::uint64_t at : gap.signal_returns())
-    signal_returns.push_back({at, at + kSignalReturn.size()});
+  for (std::uint32_t at = 0; at < code.size();) {
+    const ByteView rest = ByteView(code).subspan(at);
+    const std::optional<Instruction> instruction = Instruction::decode(rest);
+    const bool returns_from_signal = as_text(rest).starts_with(kSignalReturn);
+    gap.add(at, instruction && !returns_from_signal ? classify(*instruction) : Step{Kind::kStop});
+    if (returns_from_signal)
+      signal_returns.push_back({start + at, start + at + kSignalReturn.size()});
+    at += returns_from_signal ? kSignalReturn.size() : instruction ? instruction->bytes : 1;
+  }
+  gap.spread_backwards(described);
+  gap.spread_forwards();
+  gap.mark_thread_starts(code);
+  gap.write(inferred);
   return signal_returns;
 }
 

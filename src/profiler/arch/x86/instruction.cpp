@@ -93,6 +93,7 @@ class Decoder {
     for (; kOneByteForms[byte] == 'p' && at_ < kLongest; byte = next()) {
       rex_ = byte >> 4 == 4 ? byte : 0;
       is_short_ = is_short_ || byte == 0x66;
+      found_.is_in_thread = found_.is_in_thread || byte == 0x64;
     }
     found_.is_vector = byte == kEvex || byte == kLongVex || byte == kShortVex;
     if (found_.is_vector) {

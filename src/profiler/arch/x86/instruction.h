@@ -17,6 +17,7 @@ struct Instruction {
   std::uint8_t opcode = 0;
   bool is_wide = false;
   bool is_vector = false;     // It has a VEX or EVEX prefix.
+  bool is_in_thread = false;  // It has the prefix for fs.
   std::uint8_t reg = kNone;   // ModRM's field; without that, the opcode's low bits.
   std::uint8_t rm = kNone;    // If that operand is a register.
   std::uint8_t base = kNone;  // If it is in memory, at a register plus `displacement`.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "profiler/arch/x86/instruction.h"
 #include "profiler/cursor.h"
@@ -57,6 +56,23 @@ std::optional<bpf::go_facts> read_go_facts(const std::function<Bytes(std::string
                        static_cast<std::uint32_t>(labels_at.value_or(0))};
 }
 
+bool is_lua_c_frame(ByteView instructions) {
+  constexpr std::array<std::uint8_t, 2> kFrame{DW_CFA_def_cfa_offset, 80};
+  return instructions.size() < 20 && as_text(instructions).starts_with(as_text(kFrame));
+}
+
+std::optional<lua_facts> read_lua_facts(std::uint64_t start, ByteView code) {
+  // mov rax, [rcx + rax * 8]; mov rax, [rax + code]; mov rbp, [rsp + 16]; mov [r14 + ...], rdx
+  constexpr std::string_view kEntersTrace =
+      "\x48\x8b\x04\xc1\x48\x8b\x40\x58\x48\x8b\x6c\x24\x10\x49\x89\x96";
+  const std::size_t entry = as_text(code).find(kEntersTrace);
+  const auto state_at = find_operand(code, {"\x41\xc7\x86"});  // mov dword [r14 + ...], ...
+  if (entry == std::string_view::npos || !state_at) return std::nullopt;
+  return lua_facts{start, code.size(), *state_at,
+                   read_from<std::int32_t>(code, entry + kEntersTrace.size()),
+                   read_from<std::int32_t>(code, entry - 4)};
+}
+
 std::optional<std::uint64_t> find_loaded_variable(std::uint64_t start, ByteView code) {
   constexpr std::string_view kLoad = "\x48\x8b\x05";  // mov rax, [rip + offset]
   const std::size_t at = as_text(code).find(kLoad);
@@ -100,22 +116,30 @@ AddressRange find_cold_part(const Binary& binary, AddressRange body) {
   return *std::ranges::max_element(jumps, {}, [](const auto& each) { return each.second; })->first;
 }
 
-// It passes __tls_get_addr a module and an offset in the GOT, and loads at some distance from the
-// result.
+// A register may hold an offset from the thread pointer, for an instruction with the prefix for fs.
+// Or it holds an address: that pointer, or what __tls_get_addr has made of a module and an offset.
 std::optional<TlsAccess> find_tls_access(const Binary& binary, AddressRange reader) {
-  constexpr std::uint8_t kLea = 0x8d;
-  constexpr std::uint8_t kRax = 0;
-  std::set<std::uint64_t> modules;
-  binary.file.for_each_relocation([&](std::string_view, std::uint32_t type, std::uint64_t address) {
-    if (type == kTlsModule) modules.insert(address);
-  });
-  std::uint64_t module_at = 0;
+  enum : std::uint8_t { kAdd = 0x03, kLoad = 0x8b, kLea = 0x8d, kConstant = 0xc7, kRax = 0 };
+  const std::map<std::uint64_t, TlsAccess> relocations = list_tls_relocations(binary);
+  std::map<std::uint8_t, TlsAccess> offsets;
+  std::map<std::uint8_t, TlsAccess> addresses;
   for (const PlacedInstruction& each : disassemble(binary, reader)) {
-    if (module_at != 0 && each.base == kRax) {
-      return TlsAccess{module_at, read_from<std::int64_t>(binary.file.read_at(module_at, 16), 8) +
-                                      each.displacement};
+    const auto& held = each.is_in_thread ? offsets : addresses;
+    if (const auto base = held.find(each.base); base != held.end()) {
+      TlsAccess access = base->second;
+      access.offset += each.displacement;
+      if (each.is(kLoad)) return access;
+      if (each.is(kLea)) addresses[each.reg] = access;
+    } else if (each.is_in_thread && each.base == Instruction::kNone) {
+      if (each.displacement < 0) return TlsAccess{each.displacement};
+      if (each.displacement == 0)
+        addresses[each.reg] = each.is(kAdd) ? offsets[each.reg] : TlsAccess{};
+    } else if (each.is_relative && relocations.contains(each.target)) {
+      const TlsAccess& access = relocations.at(each.target);
+      (access.module_at != 0 ? addresses[kRax] : offsets[each.reg]) = access;
+    } else if (each.is(kConstant) && each.rm != Instruction::kNone) {
+      offsets[each.rm] = {each.immediate};
     }
-    if (each.is(kLea) && modules.contains(each.target)) module_at = each.target;
   }
   return std::nullopt;
 }

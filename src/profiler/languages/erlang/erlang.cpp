@@ -36,7 +36,15 @@ class ErlangRuntime final : public Runtime {
   }
 
   std::vector<Line> symbolize(const TraceFrame& frame) override {
-    return lines_.get({frame.address, frame.words[0]}, [&] { return name(frame.address); });
+    const std::uint64_t link = frame.words.size() > 1 ? frame.words[1] : 0;
+    return lines_.get({frame.address, frame.words[0], link}, [&] {
+      std::vector<Line> lines = name(frame.address);
+      if (link == 0) return lines;
+      for (const Line& caller : name(link - 1)) {
+        if (lines.empty() || lines[0].function != caller.function) lines.push_back(caller);
+      }
+      return lines;
+    });
   }
 
  private:
@@ -136,7 +144,7 @@ class ErlangRuntime final : public Runtime {
   Beam beam_;
   RuntimeHome home_;
   Memory& memory_;
-  Cache<std::array<std::uint64_t, 2>, std::vector<Line>> lines_;
+  Cache<std::array<std::uint64_t, 3>, std::vector<Line>> lines_;
 };
 
 RuntimeMaker recognise(const Binary& binary) {
@@ -147,7 +155,9 @@ RuntimeMaker recognise(const Binary& binary) {
     if (!symbol) fail("this Erlang has no symbol {}", name);
     return *symbol;
   };
-  if (!find_in_file(binary, "erts_frame_layout") || !find_in_file(binary, "erts_jit_asm_dump"))
+  // OTP 25 brought a choice of frame layouts to x86-64, and the JIT to arm64.
+  const bool is_recent = HAS_LINK_REGISTER != 0 || find_in_file(binary, "erts_frame_layout");
+  if (!is_recent || !find_in_file(binary, "erts_jit_asm_dump"))
     fail("we know only Erlang/OTP 25 and later, with its JIT");
   Beam beam{find_in_file(binary, "erts_atom_get_name").has_value(), find("erts_atom_table").start,
             find("the_active_code_index").start, find("beam_normal_exit").start,

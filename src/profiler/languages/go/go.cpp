@@ -50,6 +50,7 @@ RuntimeMaker recognise(const Binary& binary) {
 extern const Language kGo{.name = "go",
                           .recognise = recognise,
                           .heap_walker = "walk_go_labels",
-                          .needs_thread_pointer = true};
+                          .needs_thread_pointer = true,
+                          .is_compiled_ahead = true};
 
 }  // namespace skep::profiler

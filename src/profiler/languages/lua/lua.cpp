@@ -6,9 +6,8 @@
 
 #include "bpf/lua.h"
 
-#include <dwarf.h>
-
 #include "base/text.h"
+#include "profiler/arch/runtime_code.h"
 #include "profiler/cursor.h"
 #include "profiler/languages/lua/function_names.h"
 #include "profiler/languages/runtime_file.h"
@@ -134,14 +133,22 @@ class LuaRuntime final : public Runtime {
     fail("this is no bytecode");
   }
 
-  // The number is of no use while the trace is collecting garbage.
-  CompiledTrace find_trace(std::uint64_t address, std::uint64_t number, std::uint64_t list) const {
+  // The number is of no use while the trace is collecting garbage, and on arm64 there is none. So
+  // the search starts at the trace that was last seen there.
+  CompiledTrace find_trace(std::uint64_t address, std::uint64_t number, std::uint64_t list) {
     constexpr std::uint32_t kMostTraces = 1 << 16;
     const std::uint64_t traces = memory_.word(list);
     const auto count = std::min(memory_.read<std::uint32_t>(list + 12), kMostTraces);
+    if (numbers_.size() > kMostTraces) numbers_.clear();
+    if (const auto seen = numbers_.upper_bound(address);
+        (number == 0 || number >= count) && seen != numbers_.end())
+      number = seen->second;
     for (std::uint64_t each = 0; each < count; ++each) {
-      const std::uint64_t object = memory_.word(traces + (number + each) % count * 8);
-      const auto trace = object == 0 ? CompiledTrace{} : memory_.read<CompiledTrace>(object);
+      const std::uint64_t tried = (number + each) % count;
+      const std::uint64_t object = memory_.word(traces + tried * 8);
+      if (object == 0) continue;
+      const auto trace = memory_.read<CompiledTrace>(object);
+      numbers_[trace.code + trace.code_bytes] = tried;
       if (address - trace.code < trace.code_bytes) return trace;
     }
     fail("the trace has been freed");
@@ -155,7 +162,7 @@ class LuaRuntime final : public Runtime {
     auto snapshot = cursor.read<Snapshot>();
     while (!cursor.is_done()) {
       const auto next = cursor.read<Snapshot>();
-      if (next.code_offset > frame.words[0] - trace.code) break;
+      if (next.code_offset * kCodeAlignment > frame.words[0] - trace.code) break;
       snapshot = next;
     }
     const std::uint64_t entries = trace.entries + 4UL * snapshot.first_entry;
@@ -176,43 +183,25 @@ class LuaRuntime final : public Runtime {
   lua_facts facts_;
   RuntimeHome home_;
   Memory& memory_;
+  std::map<std::uint64_t, std::uint64_t> numbers_;  // Of traces, by the end of their code.
   Cache<std::array<std::uint64_t, 4>, std::vector<Line>> lines_;
   Cache<std::string, std::map<std::uint32_t, std::string>> names_;
 };
 
 // The interpreter is written in assembly, and its CFI gives it one frame from start to end.
-AddressRange find_interpreter(const Binary& binary) {
-  constexpr std::uint64_t kLeastBytes = 8 << 10;
-  constexpr std::array<std::uint8_t, 2> kFrame{DW_CFA_def_cfa_offset, 80};
-  AddressRange found;
-  for_each_eh_frame_fde(binary.file, [&](const Fde& entry) {
-    if (entry.code.end - entry.code.start > kLeastBytes && entry.instructions.size() < 20 &&
-        as_text(entry.instructions).starts_with(as_text(kFrame)))
-      found = entry.code;
-  });
-  return found;
-}
-
-// The global state differs between releases and forks, but the interpreter shows where its fields
-// are: as it enters a trace, and as it says that it is running.
 RuntimeMaker recognise(const Binary& binary) {
-  // mov rax, [rcx + rax * 8]; mov rax, [rax + code]; mov rbp, [rsp + 16]; mov [r14 + ...], rdx
-  constexpr std::string_view kEntersTrace =
-      "\x48\x8b\x04\xc1\x48\x8b\x40\x58\x48\x8b\x6c\x24\x10\x49\x89\x96";
-  constexpr std::string_view kStoresNumber = "\x41\xc7\x86";  // mov dword [r14 + ...], ...
+  constexpr std::uint64_t kLeastBytes = 8 << 10;
   if (!find_in_file(binary, "luaJIT_setmode")) return nullptr;
-  const AddressRange body = find_interpreter(binary);
-  const Bytes code =
-      body.end == 0 ? Bytes() : binary.file.read_at(body.start, body.end - body.start);
-  const std::size_t entry = as_text(code).find(kEntersTrace);
-  const std::size_t store = as_text(code).find(kStoresNumber);
-  if (entry == std::string_view::npos || store == std::string_view::npos)
-    fail("we know only LuaJIT 2.1 for x86-64, with its compiler and 64-bit references (GC64)");
-  const lua_facts facts{body.start, body.end - body.start,
-                        read_from<std::int32_t>(code, store + kStoresNumber.size()),
-                        read_from<std::int32_t>(code, entry + kEntersTrace.size()),
-                        read_from<std::int32_t>(code, entry - 4)};
-  return [facts](const RuntimeHome& home) { return std::make_unique<LuaRuntime>(facts, home); };
+  std::optional<lua_facts> found;
+  for_each_eh_frame_fde(binary.file, [&](const Fde& entry) {
+    const std::uint64_t bytes = entry.code.end - entry.code.start;
+    if (bytes > kLeastBytes && is_lua_c_frame(entry.instructions))
+      found = read_lua_facts(entry.code.start, binary.file.read_at(entry.code.start, bytes));
+  });
+  if (!found) fail("we know only LuaJIT 2.1, with its compiler and 64-bit references (GC64)");
+  return [facts = *found](const RuntimeHome& home) {
+    return std::make_unique<LuaRuntime>(facts, home);
+  };
 }
 
 bool is_dispatch(std::string_view function) {

@@ -322,6 +322,7 @@ bool is_dispatch(std::string_view function) {
 extern const Language kNode{.name = "v8js",
                             .recognise = recognise,
                             .stack_walker = "walk_node",
-                            .is_dispatch = is_dispatch};
+                            .is_dispatch = is_dispatch,
+                            .large_library = "libnode."};
 
 }  // namespace skep::profiler
