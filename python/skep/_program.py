@@ -83,7 +83,8 @@ class Runner(c.Closable):
         """Runs packets, or contexts if the program takes no packet, and gives only their values.
         It is much faster than `run`. A failure ends it, and names the item."""
         held, context = list(map(to_bytes, inputs)), to_bytes(context)
-        items = (c.skep_batch_item * len(held))(*((each, len(each)) for each in held))
+        fields: list[Any] = [(each, len(each)) for each in held]
+        items = (c.skep_batch_item * len(held))(*fields)
         count = ctypes.c_size_t(len(held))
         with self._lock:
             self._do("run_batch", self._handle, items, ctypes.byref(count), context, len(context))

@@ -46,7 +46,7 @@ INLINE int change_frame(struct xdp_md* ctx, int has_metadata) {
   __u64 seen = 0;
   __u8* data = (__u8*)(long)ctx->data;
   if (data + 14 > (__u8*)(long)ctx->data_end) return 0;
-  const int choices = data[6], amount = (__s8)data[7];
+  const int choices = data[6], amount = data[7] - 128;
   SEE(ctx->ingress_ifindex);
   SEE(ctx->rx_queue_index);
   if (choices & 1) SEE(bpf_xdp_adjust_head(ctx, amount));
@@ -104,6 +104,7 @@ SEC("tc") int classify(struct __sk_buff* skb) {
     case 8: SEE(bpf_set_hash(skb, amount)); break;
     case 9: SEE(bpf_skb_pull_data(skb, skb->len)); break;
     case 10: SEE(bpf_redirect(amount & 3, 0)); break;
+    default: break;
   }
   skb->mark = skb->priority = amount;
   skb->tstamp = amount;
