@@ -63,9 +63,9 @@ add_custom_command(
   COMMAND python3 -c "import zipfile; zipfile.ZipFile('probed.zip', 'w').write('libprobed.so')"
   DEPENDS targets/probed.c targets/probed.versions
   VERBATIM)
-set(tls_global -DLINKAGE= -fPIC)
+set(tls_global -fPIC)
 set(tls_local -DLINKAGE=static -fPIC)
-set(tls_initial -DLINKAGE= -fPIC -ftls-model=initial-exec)
+set(tls_initial -fPIC -ftls-model=initial-exec)
 set(tls_descriptor -DLINKAGE=static -fPIC $<$<STREQUAL:${SKEP_MACHINE},x86>:-mtls-dialect=gnu2>)
 set(tls_direct -DLINKAGE=static -fPIE -ftls-model=initial-exec)
 foreach(model global local initial descriptor direct)

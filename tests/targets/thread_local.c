@@ -1,5 +1,9 @@
 // Reads a thread-local variable, by whichever model it is compiled for.
 
+#ifndef LINKAGE
+#define LINKAGE
+#endif
+
 __thread long first = 1;
 LINKAGE __thread long second = 2, third = 3;
 
