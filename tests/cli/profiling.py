@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -53,6 +54,18 @@ def profile(desk: Desk, *arguments: str | Path, status: int = 0) -> Stacks:
     rate = [] if "-F" in arguments else ["-F", "499"]
     done = desk.skep("profile", *rate, "-o", "out.folded", *arguments, status=status)
     return Stacks.parse(desk.read("out.folded").decode(), done.stderr)
+
+
+def rate_out_of_step(desk: Desk, *command: str | Path) -> list[str]:
+    """The flag for a target that repeats one exact loop, and prints its rounds.
+
+    If a period is near p/q rounds, samples fall in only q places of the loop. No q below five comes
+    within an eighth of 0.87.
+    """
+    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
+    rounds = int(desk.tool(*command, "0.25").split()[1])
+    seconds = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before
+    return ["-F", str(round(rounds / seconds / 0.87))]
 
 
 def build_shapes(desk: Desk, *flags: str) -> str:

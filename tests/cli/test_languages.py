@@ -7,7 +7,16 @@ from pathlib import Path
 
 import pytest
 from harness import SHARED, Desk
-from profiling import GCC, LISTED_RUNTIMES, PAUSE, has_run, profile, running, wait_until
+from profiling import (
+    GCC,
+    LISTED_RUNTIMES,
+    PAUSE,
+    has_run,
+    profile,
+    rate_out_of_step,
+    running,
+    wait_until,
+)
 
 # In each, `größe` spins on line 3. It is reached 400 deep, through 100 crossings of native code,
 # from a generator or fiber, and on another thread.
@@ -359,9 +368,11 @@ def build_shared_target(desk: Desk, runtime: str, rows: list[list[str]]) -> list
 def test_the_shared_targets_show_their_shares(desk: Desk, sampler: list[str], runtime: str) -> None:
     lines = (SHARED / "targets/expected.tsv").read_text().splitlines()
     rows = [line.split("\t") for line in lines if Path(runtime).name.startswith(line.split(".")[0])]
-    with running(desk, *build_shared_target(desk, runtime, rows), "60") as target:
+    command = build_shared_target(desk, runtime, rows)
+    rate = rate_out_of_step(desk, *command) if runtime in GOS else []
+    with running(desk, *command, "60") as target:
         wait_until(lambda: has_run(target.pid, ticks=50))
-        stacks = profile(desk, *sampler, "-p", str(target.pid), "-d", "2")
+        stacks = profile(desk, *sampler, *rate, "-p", str(target.pid), "-d", "2")
     print(
         runtime, sampler[1], *(f"{stacks.share(each):.3f}" for each in ("incomplete", rows[0][3]))
     )

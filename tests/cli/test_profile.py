@@ -1,5 +1,6 @@
 """Stacks, on both engines."""
 
+import json
 import os
 import re
 import shutil
@@ -17,6 +18,7 @@ from profiling import (
     build_shapes,
     has_run,
     profile,
+    rate_out_of_step,
     running,
     wait_until,
 )
@@ -215,14 +217,25 @@ def test_a_core_files_frames_are_gdbs(desk: Desk, shapes: Path, shape: str) -> N
 
 @pytest.mark.parametrize("prints", ["0", "1"])
 def test_the_unwinder_takes_at_most_half_of_any_kernels_budget(desk: Desk, prints: str) -> None:
-    flags = ["--kernel", "all", "--budget", "50", "--btf", "none", "--set", f"prints={prints}"]
-    # As one object it fails: the profiler gives each type of entry its own program array.
-    done = desk.skep("verify", *BUILD.glob("bpf/*.o"), *flags, status=1)
-    assert "cannot share the map programs" in done.stdout
-    rows = [line.split() for line in done.stdout.split("\n\n")[0].splitlines()[1:]]
-    rows = [row for row in rows if row[0] != "*"]
-    assert {"walk_native", "on_kprobe"} <= {row[0] for row in rows}
-    assert [row for row in rows if row[3] != "accept" or float(row[5][:-1]) > 50] == []
+    # Probes cannot share a program array with the rest, so the profiler gives them their own.
+    probes = ["on_*probe", "on_usdt", "on_tracepoint", "on_*alloc*", "on_*memalign"]
+    first, *others = map(str, BUILD.glob("bpf/*.o"))
+    desk.write(
+        "skep.toml",
+        f"""version = 1
+        kernels = ["all"]
+        btf = "none"
+        budget = 50
+        [[object]]
+        path = "{first}"
+        link = {others}
+        set = {{ prints = {prints} }}
+        optional = {probes}
+        """,
+    )
+    programs = json.loads(desk.skep("verify", "--json").stdout)["programs"]
+    assert {"walk_native", "on_kprobe"} <= {each["name"] for each in programs}
+    assert [each for each in programs if each["verdict"] != "accept" or each["over_budget"]] == []
 
 
 @pytest.mark.parametrize(
@@ -253,7 +266,10 @@ def test_the_shared_targets_show_their_shares(desk: Desk, sampler: list[str], na
     rows = [line.split("\t") for line in lines if line.startswith(f"{name}.")]
     build, run = (text.replace("$B", str(desk.folder)).replace("$T", "2") for text in rows[0][1:3])
     subprocess.run(build.split(), cwd=SHARED / "targets", check=True)
-    stacks = profile(desk, *sampler, *["--off-cpu"] * (name == "offcpu"), "--", *run.split())
+    flags = ["--off-cpu"] * (name == "offcpu")
+    if name in ("native", "go", "rust"):
+        flags = rate_out_of_step(desk, run.split()[0])
+    stacks = profile(desk, *sampler, *flags, "--", *run.split())
     assert stacks.share("incomplete") <= 0.01
     for _, _, _, pattern, share in rows:
         assert stacks.share(pattern) == pytest.approx(float(share), abs=0.1)
