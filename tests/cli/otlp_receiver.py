@@ -43,6 +43,8 @@ def report(request: Any, token: str, peer: str) -> None:
                 ]
                 kind = known.string_table[profile.sample_type.type_strindex]
                 found = {"stack": ";".join(reversed(names)), kind: sample.values[0], "keys": keys}
+                link = known.link_table[sample.link_index]
+                found |= {"trace_id": link.trace_id.hex(), "span_id": link.span_id.hex()}
                 print(json.dumps({**found, **attributes, "token": token, "peer": peer}), flush=True)
 
 

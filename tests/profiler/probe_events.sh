@@ -1,24 +1,11 @@
 #!/usr/bin/env bash
 # Samples tracepoints, probes and allocations in a guest, and a cgroup that is a pod's.
 set -euo pipefail
-[[ ${SKEP_IN_GUEST-} ]] || { echo "this probes the kernel: use scripts/test-in-guest" >&2 && exit 2; }
-skep=$(realpath "$1/skep") built=$(realpath "$1/tests/events")
-cd "$(mktemp -d)"
-cp "$built" events
-
-# Arguments: an event, a pattern, and the least and most that its stacks may add up to.
-expect() {
-  "$skep" report out.pprof --event "$1" --format folded "${@:5}" >out.folded
-  local sum
-  sum=$(awk -v pattern="$2" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' out.folded)
-  echo "$1: $2: $sum"
-  ((sum >= $3 && sum <= $4)) || { echo "that is not from $3 to $4" && cat out.folded && exit 1; }
-}
+# shellcheck source=tests/profiler/events_in_guest.sh
+source "$(dirname "$0")/events_in_guest.sh"
 
 # Another process does the same meanwhile, and is left out.
 while :; do ./events calls 10 >/dev/null && sleep 1; done &
-probes=(syscalls:sys_enter_getppid kprobe:__x64_sys_getppid/max-stack=3/ uprobe:./events:probed
-  usdt:./events:events:called)
 "$skep" profile "${probes[@]/#/-e}" -e alloc/period=20000/ -o out.pprof -- \
   sh -c './events calls 50; ./events allocations 1000; true' >/dev/null
 kill $!
@@ -36,16 +23,10 @@ id=$(printf 'cd%.0s' {1..32})
 echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 mkdir -p "/sys/fs/cgroup/cri-containerd-$id.scope" /var/log/containers
 ln -s /nowhere "/var/log/containers/cart-7d9f_shop_side-car-$id.log"
-"$skep" profile --cgroup "/sys/fs/cgroup/cri-containerd-$id.scope" -e "${probes[0]}" -o out.pprof \
-  2>notices &
-until grep -q Ctrl-C notices; do
-  kill -0 $! || { cat notices && exit 1; }
-  sleep 0.2
-done
+start_profiler --cgroup "/sys/fs/cgroup/cri-containerd-$id.scope" -e "${probes[0]}"
 ./events calls 7 >/dev/null
 sh -c "echo 0 >/sys/fs/cgroup/cri-containerd-$id.scope/cgroup.procs; ./events calls 10; sleep 1" >/dev/null
-kill -TERM $!
-wait $!
+stop_profiler
 expect "${probes[0]}" 'calls;probed' 40 40 --label 'k8s.pod.name=^cart-7d9f$' \
   --label 'k8s.namespace.name=^shop$' --label 'k8s.container.name=^side-car$'
 

@@ -3,6 +3,7 @@
 //   events faults|switches|waits|storm|pingpong|locks|calls|allocations|mallocs ROUNDS
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -125,6 +126,7 @@ int main(int argc, char** argv) {
                MODE(locks),  MODE(calls),    MODE(allocations), MODE(mallocs)};
   if (argc != 3 || pipe(there) || pipe(back)) return 2;
   prctl(PR_SET_TIMERSLACK, 1);
+  if (getenv("STOPS")) raise(SIGSTOP);  // For a profiler to attach.
   for (unsigned mode = 0; mode < sizeof modes / sizeof *modes; ++mode) {
     if (strcmp(argv[1], modes[mode].name) != 0) continue;
     pthread_t other;

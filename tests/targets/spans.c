@@ -18,9 +18,9 @@ SPIN(second, 150)
 SPIN(changing, 100)
 SPIN(outside, 200)
 
-int serve(void) {
-  static struct record record = {
-      .trace_id = "0123456789abcdef", .span_id = "span one", .is_valid = 1};
+FRAME int serve(void) {
+  static struct record record = {.trace_id = "0123456789abcdef", .is_valid = 1};
+  memcpy(record.span_id, "span one", 8);
   outside();
   otel_thread_ctx_v1 = &record;
   first();
@@ -34,5 +34,10 @@ int serve(void) {
 }
 
 #ifdef MAIN
-int main(void) { return serve(); }
+// With an argument, it never ends.
+int main(int argc, char** argv) {
+  do serve();
+  while (argc > 1);
+  return 0;
+}
 #endif

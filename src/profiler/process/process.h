@@ -47,6 +47,7 @@ class Process : Pinned {
   void inherit(const Process& parent);
   void hand_over_images(std::vector<std::shared_ptr<Image>>& keeper) const;
 
+  const std::map<std::uint64_t, Region>& regions() const { return regions_; }
   const Region* find_region(std::uint64_t address) const;
 
   // Makes the rules for all its files, or for the one at an address.

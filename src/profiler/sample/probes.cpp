@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "profiler/cursor.h"
+#include "profiler/sample/task_scanner.h"
 #include "profiler/symbols/debug_files.h"
 #include "sys/hooks/uprobes.h"
 #include "sys/host_kernel.h"
@@ -69,25 +70,34 @@ Probes::Probes(const SamplerParts& parts) : parts_(parts), roots_{-1} {
              is_in_user_space ? std::span<const int>(roots_) : kEveryProcess);
     });
   }
-  if (!parts.specs.contains(Event::kAlloc)) return;
-  parts.processes.images().notify(
+  if (parts.specs.contains(Event::kAlloc)) probe_usual_allocator();
+  meet_running_processes();
+}
+
+void Probes::probe_usual_allocator() {
+  parts_.processes.images().notify(
       "alloc traps into the kernel at every malloc and free, for some 10 microseconds a pair, so a "
       "program that does little else runs hundreds of times slower");
+  if (parts_.scope.kind == Scope::Kind::kProcesses) return;
   with_context("event alloc", [&] {
-    if (parts.scope.kind != Scope::Kind::kProcesses) {
-      std::optional<elf::NativeFile> libc;
-      ignoring_damage([&] { libc.emplace(open_for_reading(sys::find_binary("libc.so.6", -1))); });
-      if (libc) probe_allocator(*libc, roots_);
-      return;
-    }
-    for (const int pid : parts.scope.pids) {
-      std::vector<std::shared_ptr<Image>> images;
-      parts.processes.get(pid).hand_over_images(images);
-      for (const std::shared_ptr<Image>& image : images) {
-        if (image) probe_allocator(image->binary->file, roots_);
-      }
-    }
+    std::optional<elf::NativeFile> libc;
+    ignoring_damage([&] { libc.emplace(open_for_reading(sys::find_binary("libc.so.6", -1))); });
+    if (libc) probe_allocator(*libc, roots_);
   });
+}
+
+// One that is first seen in a sample may have gone by then, and its maps with it.
+void Probes::meet_running_processes() {
+  if (parts_.scope.kind == Scope::Kind::kCommand) return;
+  TaskScanner scanner(parts_.scope);
+  if (!parts_.scope.is_family()) scanner.update();
+  for (const int pid : scanner.members()) {
+    if (pid == 0) continue;  // It is outside our namespace.
+    const Process& process = parts_.processes.get(pid);
+    for (const auto& [end, region] : process.regions()) probe_region(process, region, roots_);
+  }
+  // No event tells yet of what they map.
+  parts_.processes.doubt_maps();
 }
 
 void Probes::choose_processes() {
@@ -125,12 +135,18 @@ void Probes::probe_allocator(const elf::NativeFile& file, std::span<const int> p
 }
 
 void Probes::on_new_code(const Process& process, const Region& region) {
+  probe_region(process, region, kEveryProcess);
+}
+
+void Probes::probe_region(const Process& process, const Region& region, std::span<const int> pids) {
   if (!parts_.specs.contains(Event::kAlloc) || !region.image) return;
   try {
-    // The image may be only a copy of the file.
-    const std::string path = fmt::format("/proc/{}/root{}", process.task, region.mapped.path);
-    if (const std::optional<elf::NativeFile> file = try_opening(path))
-      probe_allocator(*file, kEveryProcess);
+    // The image may be only a copy of the file, and the path may by now be another file's.
+    const auto [start, end] = region.mapped.range;
+    std::optional<elf::NativeFile> file =
+        try_opening(fmt::format("/proc/{}/map_files/{:x}-{:x}", process.task, start, end));
+    if (!file) file = try_opening(fmt::format("/proc/{}/root{}", process.task, region.mapped.path));
+    if (file) probe_allocator(*file, pids);
   } catch (const Error& error) {
     parts_.processes.images().notify(
         fmt::format("the allocations of {} are not seen: {}", region.mapped.path, error.what()));

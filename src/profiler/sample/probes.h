@@ -16,6 +16,9 @@ class Probes : Pinned {
 
  private:
   void choose_processes();
+  void probe_usual_allocator();
+  void meet_running_processes();
+  void probe_region(const Process& process, const Region& region, std::span<const int> pids);
   void attach(Event event, std::string_view entry, const std::string& target,
               std::span<const int> pids);
   void probe_allocator(const elf::NativeFile& file, std::span<const int> pids);
