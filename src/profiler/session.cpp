@@ -364,6 +364,9 @@ bool Session::run(std::optional<double> seconds) {
     return false;
   }
   as_tracer([&] { read_meter(); });
+  // Samples wait while tables are made, and would seem to be missing. Our own engines' samplers are
+  // left alone, since they might stop a thread just before the pause.
+  if (engine_ == EngineKind::kKernel) samplers_.front()->advance();
   return true;
 }
 

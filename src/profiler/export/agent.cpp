@@ -31,7 +31,11 @@ Agent::Agent(Collector collector, std::size_t queue_length, std::function<void(P
       queue_length_(queue_length),
       finish_(std::move(finish)),
       notify_(std::move(notify)),
-      thread_([this] { work(); }) {}
+      thread_([this] { work(); }) {
+  // Left to itself, glibc raises this with each large block that is freed, and then keeps the next.
+  constexpr int kOwnMappingBytes = 128 << 10;
+  mallopt(M_MMAP_THRESHOLD, kOwnMappingBytes);
+}
 
 void Agent::submit(Profile profile) {
   if (profile.samples.empty()) return;

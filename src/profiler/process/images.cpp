@@ -202,6 +202,9 @@ void Images::forget_unused() {
 }
 
 void Images::notify(const Message& notice) {
+  // Many name a file, and an agent meets new files for ever.
+  constexpr std::size_t kMostRemembered = 1024;
+  if (notices_.size() == kMostRemembered) notices_.clear();
   if (notices_.insert(notice.text()).second) notify_(notice);
 }
 

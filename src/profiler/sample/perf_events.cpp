@@ -174,12 +174,15 @@ std::vector<int> PerfEvents::list_tasks() {
 
 // Rings count against `ulimit -l`, beyond what the sysctl kernel.perf_event_mlock_kb grants.
 void PerfEvents::open_rings() {
-  constexpr std::size_t kAllRingsBytes = 32 << 20;
   constexpr std::size_t kSmallestBytes = 16 << 10;
   const bool is_busy = is_busy_run(parts_.specs);
   const std::size_t calm_bytes = is_in_kernel_ ? 512 << 10 : 2 << 20;
-  ring_bytes_ = std::clamp<std::size_t>(std::bit_floor(kAllRingsBytes / possible_cpus()), 512 << 10,
-                                        is_busy ? 4 << 20 : calm_bytes);
+  // At an agent's rate, a ring is emptied between any two samples, and two of the largest fit.
+  const bool is_slow = is_in_kernel_ && !is_busy && parts_.period_ns >= 25'000'000;
+  const std::size_t all_bytes = is_slow ? 4 << 20 : 32 << 20;
+  ring_bytes_ =
+      std::clamp<std::size_t>(std::bit_floor(all_bytes / possible_cpus()),
+                              is_slow ? 128 << 10 : 512 << 10, is_busy ? 4 << 20 : calm_bytes);
   for (std::uint32_t cpu = 0; cpu < possible_cpus();) {
     if (open_ring(cpu++)) continue;
     if (ring_bytes_ == kSmallestBytes)
@@ -299,11 +302,15 @@ PerfSource PerfEvents::source(std::uint64_t id) const {
   return found == sources_.end() ? PerfSource() : found->second;
 }
 
-// Even when they are disabled, switch records cost something.
+// A command's threads have clones of one perf context, so at a switch between two of them the
+// kernel just swaps pointers. To close an event would end that: it would then stop and start every
+// event, clocks' timers included. Other targets gain by closing, since disabled records cost a
+// little.
 void PerfEvents::thin_waits() {
   parts_.unwinder.map("thins_waits").update(bytes_of(0U), bytes_of(1U), 0);
   control_all(wait_clocks_, PERF_EVENT_IOC_ENABLE);
-  switch_records_.clear();
+  control_all(switch_records_, PERF_EVENT_IOC_DISABLE);
+  if (parts_.scope.kind != Scope::Kind::kCommand) switch_records_.clear();
 }
 
 // Each tells of tasks too, so one starts before the other stops.

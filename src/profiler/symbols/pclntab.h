@@ -25,6 +25,7 @@ class Pclntab {
   static std::optional<Pclntab> read(const elf::NativeFile& file);
 
   std::uint64_t size() const { return count_; }
+  std::uint64_t held_bytes() const { return table_.capacity(); }
   Function function(std::uint64_t index) const;
   std::optional<Function> find(std::string_view name) const;
 

@@ -23,6 +23,8 @@ class SymbolTable {
   void add(const elf::NativeFile& file);
   void add_kernel();
 
+  std::uint64_t held_bytes() const { return (functions_.size() + labels_.size()) * sizeof(Symbol); }
+
   // Empty unless a function holds the address.
   std::string find(std::uint64_t address);
 

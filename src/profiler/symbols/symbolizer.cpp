@@ -81,6 +81,17 @@ class Symbolizer::File : Pinned {
     }
   }
 
+  // An estimate. DWARF stays in its file unless it is compressed, which is mostly to a third.
+  std::uint64_t held_bytes() const {
+    constexpr std::uint64_t kOverheadBytes = 64 << 10;
+    std::uint64_t bytes = kOverheadBytes + symbols_.held_bytes() + (go_ ? go_->held_bytes() : 0) +
+                          (functions_ ? functions_->capacity() * sizeof(AddressRange) : 0);
+    for (const elf::NativeSection& section :
+         (debug_file_ ? *debug_file_ : binary_->file).sections())
+      bytes += dwarf_ && section.is_compressed() ? 3 * section.bytes : 0;
+    return bytes;
+  }
+
   std::uint64_t last_round = 0;
 
  private:
@@ -173,8 +184,23 @@ void Symbolizer::symbolize_kernel(const std::vector<Location*>& locations) {
   }
 }
 
+// Those that this profile does not need go first, and then the largest. To drop the least recently
+// used would drop each just before its turn.
+void Symbolizer::close_files_beyond(std::uint64_t most_bytes) {
+  std::uint64_t bytes = 0;
+  for (const auto& [binary, file] : files_) bytes += file->held_bytes();
+  while (bytes > most_bytes) {
+    const auto worst = std::ranges::max_element(files_, {}, [&](const auto& each) {
+      return std::pair(rounds_ - each.second->last_round, each.second->held_bytes());
+    });
+    bytes -= worst->second->held_bytes();
+    files_.erase(worst);
+  }
+}
+
 void Symbolizer::symbolize(Profile& profile) {
   constexpr std::uint64_t kRoundsKept = 12;
+  constexpr std::uint64_t kMostKeptBytes = 16 << 20;
   ++rounds_;
   std::vector<Location*> in_kernel;
   std::map<std::shared_ptr<const Binary>, std::vector<Location*>> by_binary;
@@ -187,6 +213,10 @@ void Symbolizer::symbolize(Profile& profile) {
     } else {
       location.lines = {{name_by_address(module.path, location.address)}};
     }
+  }
+  for (const auto& [binary, locations] : by_binary) {
+    if (const auto known = files_.find(binary.get()); known != files_.end())
+      known->second->last_round = rounds_;
   }
   for (auto& [binary, locations] : by_binary) {
     if (binary->is_overwritten()) {
@@ -201,7 +231,7 @@ void Symbolizer::symbolize(Profile& profile) {
     file->last_round = rounds_;
     std::ranges::sort(locations, {}, &Location::address);
     for (Location* location : locations) file->symbolize(*location);
-    if (!options_.keeps_files) files_.clear();
+    close_files_beyond(options_.keeps_files ? kMostKeptBytes : 0);
   }
   std::erase_if(files_,
                 [&](const auto& each) { return each.second->last_round + kRoundsKept < rounds_; });

@@ -16,7 +16,7 @@ namespace skep::profiler {
 bool is_end_pending();
 
 struct SymbolizerOptions {
-  bool keeps_files = false;  // For the next profile. Otherwise one is open at a time.
+  bool keeps_files = false;  // Some, for the next profile. Otherwise one is open at a time.
   std::function<bool()> is_in_a_hurry = is_end_pending;  // It then waits for no server.
   std::function<void(std::string_view)> notify = write_notice;
 };
@@ -33,6 +33,7 @@ class Symbolizer : Pinned {
   class File;
 
   void symbolize_kernel(const std::vector<Location*>& locations);
+  void close_files_beyond(std::uint64_t most_bytes);
 
   SymbolizerOptions options_;
   Debuginfod debuginfod_;

@@ -130,18 +130,20 @@ Unwinder::Unwinder(const UnwinderOptions& options)
                                  {"rules", scale << 16},
                                  {"processes", 1 << 13}}};
   if (in_kernel) {
-    const std::uint32_t thread_pointer_at = find_in_task(target_, kThreadPointerField);
+    // The kernel's types take megabytes, and nothing needs them after this.
+    Target types(target_.files());
+    const std::uint32_t thread_pointer_at = find_in_task(types, kThreadPointerField);
     knows_thread_pointer_ = thread_pointer_at != 0;
     load.settings.push_back(number("task_thread_pointer_at", thread_pointer_at));
-    load.settings.push_back(number("task_stack_at", find_in_task(target_, "stack")));
-    load.settings.push_back(number("task_memory_at", find_in_task(target_, "mm")));
-    load.settings.push_back(number("saved_registers_bytes", measure_saved_registers(target_)));
+    load.settings.push_back(number("task_stack_at", find_in_task(types, "stack")));
+    load.settings.push_back(number("task_memory_at", find_in_task(types, "mm")));
+    load.settings.push_back(number("saved_registers_bytes", measure_saved_registers(types)));
     load.settings.push_back(
         number("kernel_stack_bytes", std::max<std::size_t>(16 << 10, page_bytes())));
     // Before 5.14 it had no underscores.
     const std::uint32_t state_at =
-        std::max(find_in_task(target_, "__state"), find_in_task(target_, "state"));
-    const std::uint32_t runtime_at = find_in_task(target_, "se.sum_exec_runtime");
+        std::max(find_in_task(types, "__state"), find_in_task(types, "state"));
+    const std::uint32_t runtime_at = find_in_task(types, "se.sum_exec_runtime");
     can_time_waits_ = state_at != 0 && runtime_at != 0;
     load.settings.push_back(number("task_state_at", state_at));
     load.settings.push_back(number("task_runtime_at", runtime_at));
