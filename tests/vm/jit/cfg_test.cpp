@@ -43,6 +43,8 @@ std::vector<bool> reach_without(const Function& f, BlockId avoided) {
 void expect_dominators(const Function& f) {
   const Cfg cfg(f);
   for (const BlockId above : f.layout) {
+    for (const BlockId next : f.blocks[above].successors)
+      ASSERT_TRUE(cfg.retreats(above, next) || cfg.tree_rank(above) < cfg.tree_rank(next));
     const std::vector<bool> reached = reach_without(f, above);
     for (const BlockId below : f.layout) {
       ASSERT_EQ(cfg.dominates(above, below), !reached[below]) << above << " over " << below;

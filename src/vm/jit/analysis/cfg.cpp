@@ -112,23 +112,43 @@ class DominatorFinder {
   std::vector<Found> found_;
 };
 
-void number_tree(GraphShape& shape) {
+// A block's children keep their order, but that those which lead round a loop to it come first. So
+// what follows a nest of loops does not lie among its blocks.
+void number_tree(const Function& function, GraphShape& shape) {
+  struct Subtree {
+    std::uint32_t size = 1;
+    std::uint32_t size_in_loop = 0;
+    std::uint32_t next_in_loop = 0;
+    std::uint32_t earliest_header = ~0U;  // The least rank that a path from here retreats to.
+  };
   std::vector<Place>& places = shape.places;
-  std::vector<std::uint32_t> subtree(places.size(), 1);
+  std::vector<Subtree> subtrees(places.size());
+  for (std::uint32_t rank = 0; rank < shape.order.size(); ++rank)
+    places[shape.order[rank]].rank = rank;
+  const auto is_in_loop = [&](BlockId block) {
+    return subtrees[block].earliest_header <= places[places[block].idom].rank;
+  };
   for (const BlockId block : std::views::reverse(shape.order)) {
-    if (block != 0) subtree[places[block].idom] += subtree[block];
-  }
-  // A block's children take their numbers in order, each from where the last one's subtree ended.
-  shape.tree_order.resize(shape.order.size());
-  for (std::uint32_t rank = 0; rank < shape.order.size(); ++rank) {
-    const BlockId block = shape.order[rank];
-    Place& place = places[block];
-    place.rank = rank;
-    if (block != 0) {
-      place.entered = places[place.idom].left;
-      places[place.idom].left += subtree[block];
+    Subtree& own = subtrees[block];
+    for (const BlockId next : function.blocks[block].successors) {
+      const bool retreats = places[next].rank <= places[block].rank;
+      own.earliest_header = std::min(own.earliest_header,
+                                     retreats ? places[next].rank : subtrees[next].earliest_header);
     }
-    place.left = place.entered + 1;
+    if (block == 0) break;
+    subtrees[places[block].idom].size += own.size;
+    if (is_in_loop(block)) subtrees[places[block].idom].size_in_loop += own.size;
+  }
+  shape.tree_order.resize(shape.order.size());
+  for (const BlockId block : shape.order) {
+    Place& place = places[block];
+    if (block != 0) {
+      std::uint32_t& next =
+          is_in_loop(block) ? subtrees[place.idom].next_in_loop : places[place.idom].left;
+      place.entered = std::exchange(next, next + subtrees[block].size);
+    }
+    subtrees[block].next_in_loop = place.entered + 1;
+    place.left = place.entered + 1 + subtrees[block].size_in_loop;
     shape.tree_order[place.entered] = block;
   }
 }
@@ -182,7 +202,7 @@ Cfg::Cfg(const Function& function) {
     auto shape = std::make_shared<GraphShape>();
     shape->places.resize(function.blocks.size());
     DominatorFinder(function, *shape).run();
-    number_tree(*shape);
+    number_tree(function, *shape);
     note_edges(function, *shape);
     function.last_shape = std::move(shape);
   }

@@ -42,11 +42,18 @@ RangeAnalysis::RangeAnalysis(const Function& function, const Cfg& cfg, const Loo
       record_epochs_(Epochs::of_records(function, cfg)),
       facts_(function.size(), Fact::unreached()),
       phi_numbers_(function.size()),
+      cycle_ends_(function.blocks.size()),
       rooms_(has_packet(context_) ? function.blocks.size() : 0) {
   for (const BlockId block : cfg.order()) {
     for (const Value value : function.blocks[block].nodes) {
       if (!function[value].is(Op::kPhi)) break;
       add_phi(value);
+    }
+    if (!cfg.is_header(block)) continue;
+    for (const BlockId from : function.blocks[block].predecessors) {
+      if (!cfg.retreats(from, block)) continue;
+      std::uint32_t& end = cycle_ends_[cfg.dominates(block, from) ? block : cfg.idom(block)];
+      end = std::max({end, cfg.tree_rank(from) + 1, cfg.tree_rank(block) + 1});
     }
   }
 }
@@ -72,8 +79,7 @@ void RangeAnalysis::visit(NodeVisitor on_node, EdgeVisitor on_edge) {
   std::uint32_t settled = 0;
   for (std::uint32_t rank = 0; rank < order.size(); ++rank) {
     leave_until(order[rank], 0);
-    if (rank >= settled && (cfg_.is_header(order[rank]) || loops_.is_irreducible()))
-      settled = settle(rank);
+    if (rank >= settled && cycle_ends_[order[rank]] != 0) settled = settle(rank);
     enter(order[rank]);
   }
   undo_to(0);
@@ -89,21 +95,21 @@ void RangeAnalysis::leave_until(BlockId block, std::size_t floor) {
 // them. Returns the rank after that. The first block dominates the others.
 std::uint32_t RangeAnalysis::settle(std::uint32_t first) {
   const std::span<const BlockId> order = cfg_.tree_order();
-  std::uint32_t end = loops_.is_irreducible() ? order.size() : first + 1;
+  std::uint32_t end = first + 1;
   cyclic_phis_.clear();
   std::vector<Fact> entering;  // Of the first block's phis, which come first.
   for (std::uint32_t rank = first; rank < end; ++rank) {
-    if (!cfg_.is_header(order[rank])) continue;
-    const Block& header = function_.blocks[order[rank]];
-    for (const BlockId from : header.predecessors) end = std::max(end, cfg_.tree_rank(from) + 1);
-    for (const Value value : header.nodes) {
+    end = std::max(end, cycle_ends_[order[rank]]);
+    if (rank != first && !cfg_.is_header(order[rank])) continue;
+    for (const Value value : function_.blocks[order[rank]].nodes) {
       if (!function_[value].is(Op::kPhi)) break;
       cyclic_phis_.push_back(value);
       if (rank == first) entering.push_back(phi_of(value).arriving);
     }
   }
   if (cyclic_phis_.empty()) return end;
-  const auto restore = [&] {
+  const auto restore = [&, ways = rooms_.empty() ? 0 : rooms_[order[first]].ways] {
+    if (!rooms_.empty()) rooms_[order[first]].ways = ways;
     for (std::size_t i = 0; i < entering.size(); ++i)
       phi_of(cyclic_phis_[i]).arriving = entering[i];
   };
@@ -243,7 +249,7 @@ void RangeAnalysis::pass_edges(BlockId block) {
   }
 }
 
-Fact RangeAnalysis::unless_stale(Value value) const {
+[[gnu::always_inline]] inline Fact RangeAnalysis::unless_stale(Value value) const {
   const Fact& fact = facts_[value];
   if (fact.origin < Origin::kPacket || fact.origin == Origin::kMapValue) return fact;
   const Epochs& epochs = fact.origin == Origin::kRecord ? record_epochs_ : packet_epochs_;

@@ -73,7 +73,9 @@ class RangeAnalysis {
 
   std::vector<Fact> facts_;
   std::vector<Phi> phis_;
-  std::vector<std::uint32_t> phi_numbers_;                        // By value.
+  std::vector<std::uint32_t> phi_numbers_;  // By value.
+  // By block: the rank in the tree that ends the cycles of which it is the nearest dominator, or 0.
+  std::vector<std::uint32_t> cycle_ends_;
   std::vector<Value> cyclic_phis_;                                // Of the loops in hand.
   std::optional<std::pair<std::uint32_t, std::uint32_t>> trial_;  // Their ranks, during a trial.
   std::vector<std::pair<BlockId, std::size_t>> open_;  // Dominators, and their places in the log.
