@@ -3,9 +3,9 @@
 //
 //   skep-bench-compile [OBJ...]
 //
-// Each figure is the least of five loads, from linked bytecode to executable memory. A first run is
-// timed from that bytecode to its result, on a new engine with its usual tiers. It all takes about
-// a minute.
+// Each figure is the least CPU time of five loads, from linked bytecode to executable memory. A
+// first run is timed from that bytecode to its result, on a new engine with its usual tiers. It all
+// takes about a minute.
 
 #include <algorithm>
 #include <map>
@@ -47,9 +47,9 @@ void add_load(Total& total, const Program& program, const std::vector<MapSpec>& 
   const std::vector<Map*> maps = create_maps(*engine, specs);
   std::uint64_t least_ns = UINT64_MAX;
   for (int round = 0; round < 5; ++round) {
-    const std::uint64_t start_ns = clock_ns();
+    const std::uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     engine->load(program, maps, {});
-    least_ns = std::min(least_ns, clock_ns() - start_ns);
+    least_ns = std::min(least_ns, clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
   }
   const Total one{.slots = program.code.size(), .ms = static_cast<double>(least_ns) / 1e6};
   total = {total.programs + 1, total.slots + one.slots, total.ms + one.ms,

@@ -13,7 +13,7 @@ namespace skep::test {
 //
 //   i, next   i and i + 1         n      how many there are
 //   any       some other i        r      one of eight registers, in turn
-//   word      a stack word's distance from r10, in turn; `byte` is the same for bytes
+//   word      a stack word's distance from r10, in turn; also `next_word` and `byte`
 //
 // At first r6 is the context, r7 points to 512 bytes, and the other registers are unknown.
 struct Shape {

@@ -42,7 +42,8 @@ void KnownBits::settle(const Cfg& cfg, BlockId header) {
     }
     for (const Value value : function_.blocks[block].nodes) {
       const Node& node = function_[value];
-      if ((possible_[value] = derive(node)) == kAll || has_address(node.op)) continue;
+      possible_[value] = derive(node);
+      if (possible_[value] == kAll || has_address(node.op)) continue;
       const bool is_carried = is_header && node.is(Op::kPhi);
       bool may_grow = is_carried;
       for (const Value input : node.inputs) may_grow |= may_grow_[input] != 0;

@@ -98,7 +98,8 @@ class SmallVector {
   template <typename Field>
   Field field_at(std::size_t offset) const {
     Field field{};
-    std::memcpy(&field, reinterpret_cast<const char*>(&inside_) + offset, sizeof field);
+    std::memcpy(static_cast<void*>(&field), reinterpret_cast<const char*>(&inside_) + offset,
+                sizeof field);
     return field;
   }
   bool is_outside() const { return state_ % kOne != 0; }

@@ -76,12 +76,12 @@ void Gvn::visit(BlockId block) {
   for (const Value value : editor.old_nodes()) {
     const Node& node = f_[value];
     site_ = node.site;
-    Value result = 0;
-    if (!node.is(Op::kPhi)) {
-      result = place(value);
-    } else if (is_header || (result = fold_phi(node)) == 0) {
-      editor.keep(result = value);
+    const bool is_phi = node.is(Op::kPhi);
+    const Value result = !is_phi ? place(value) : is_header ? 0 : fold_phi(node);
+    if (result == 0) {
+      editor.keep(value);
       if (!is_header) known_.update(value);
+      continue;
     }
     if (result == value) continue;
     f_.replace(value, result);

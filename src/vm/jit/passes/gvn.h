@@ -19,6 +19,7 @@ class Gvn {
  private:
   void visit(BlockId block);
   bool is_taken(BlockId from, BlockId to) const;
+  // The one input that can still come, or 0.
   Value fold_phi(const Node& phi);
 
   // Simplifies a node, and returns it, now in the current block, or what stands for it.

@@ -37,7 +37,8 @@ void Occupancy::flip_bit(std::size_t which, std::uint32_t number) {
   for (auto* level = levels_.data(); !level->empty(); ++level, number /= 64) {
     std::uint64_t& word = (*level)[number / 64 * registers_ + which];
     const std::uint64_t bit = std::uint64_t{1} << number % 64;
-    if (((word ^= bit) & ~bit) != 0) return;
+    word ^= bit;
+    if ((word & ~bit) != 0) return;
   }
 }
 
