@@ -87,6 +87,9 @@ class Runner : Pinned {
   virtual std::optional<Fault> run_batch(std::span<BatchItem> items, ByteView context,
                                          std::size_t& done);
 
+  // A clock for timing runs, which stands still while this runner waits for the compiler.
+  virtual std::uint64_t running_ns() const;
+
  protected:
   std::optional<Fault> run_item(BatchItem& item, ByteView context);
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/host.h"
 #include "base/text.h"
 #include "linux/contexts.h"
 
@@ -52,6 +53,8 @@ void refill(BatchItem& item, ByteView left) {
   std::copy_n(left.data(), left.size(), item.data);
   item.size = left.size();
 }
+
+std::uint64_t Runner::running_ns() const { return clock_ns(); }
 
 std::optional<Fault> Runner::run_item(BatchItem& item, ByteView context) {
   const ByteView given(item.data, item.size);

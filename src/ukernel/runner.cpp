@@ -74,10 +74,9 @@ class UserRunner final : public Runner {
     return std::nullopt;
   }
 
- private:
-  // A clock that stands still while the compiler works.
-  std::uint64_t running_ns() const { return clock_ns() - thread_.compiling_ns; }
+  std::uint64_t running_ns() const override { return clock_ns() - thread_.compiling_ns; }
 
+ private:
   ByteView default_context() {
     const std::scoped_lock lock(world_.mutex);
     if (std::exchange(context_resets_, world_.resets()) != world_.resets())

@@ -49,7 +49,9 @@ SeriesThread::Rounds SeriesThread::repeat(std::uint32_t count) {
   Rounds done{};
   while (done.count < count && !faulted) {
     if (done.count != 0) effects.clear();
-    const std::uint32_t stretch = std::min(count - done.count, kLongestStretch);
+    // The first round may have the program compiled, and the rest should enter that code directly.
+    const std::uint32_t stretch =
+        done.count == 0 ? 1 : std::min(count - done.count, kLongestStretch);
     rounds_left_ = stretch - 1;
     done.value = run_some(stretch == 1 ? nullptr : prepare_round);
     done.count += stretch - rounds_left_;

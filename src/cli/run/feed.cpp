@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "base/host.h"
 #include "base/text.h"
 #include "capture/spread.h"
 #include "engine/run_input.h"
@@ -151,9 +150,9 @@ class Feeder : Pinned {
     totals_.cut += cut - (share.packet(share.done + batch.size()).missing_bytes != 0 ? 1 : 0);
 
     last_number_ = 0;
-    const std::uint64_t start_ns = clock_ns();
+    const std::uint64_t start_ns = runner_->running_ns();
     run_items(batch, share);
-    totals_.ns_per_run += static_cast<double>(clock_ns() - start_ns);
+    totals_.ns_per_run += static_cast<double>(runner_->running_ns() - start_ns);
     totals_.runs += batch.size();
     for (const BatchItem& each : batch) retvals_.add(static_cast<std::uint32_t>(each.value));
   }
