@@ -369,7 +369,7 @@ def test_the_shared_targets_show_their_shares(desk: Desk, sampler: list[str], ru
     lines = (SHARED / "targets/expected.tsv").read_text().splitlines()
     rows = [line.split("\t") for line in lines if Path(runtime).name.startswith(line.split(".")[0])]
     command = build_shared_target(desk, runtime, rows)
-    rate = rate_out_of_step(desk, *command) if runtime in GOS else []
+    rate = rate_out_of_step(desk, *command) if runtime in GOS or "php" in Path(runtime).name else []
     with running(desk, *command, "60") as target:
         wait_until(lambda: has_run(target.pid, ticks=50))
         stacks = profile(desk, *sampler, *rate, "-p", str(target.pid), "-d", "2")
