@@ -49,13 +49,16 @@ Mapping Mapping::zeroed_low(std::size_t bytes) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the rest is tried next.
   }
 #endif
-  // An address is a hint, which is taken if it is free.
+  // An address is a hint, which is taken if it is free. Those of the second gigabyte fit a signed
+  // displacement, so a few are tried first.
   constexpr std::uint64_t kStart = 1 << 30;
   constexpr std::uint64_t kSpan = kLowEnd - kStart;
+  constexpr std::uint64_t kNearTries = 16;
   static std::atomic<std::uint64_t> next = 0;
   const std::uint64_t step = round_up<std::uint64_t>(std::max<std::size_t>(bytes, 1), page_bytes());
-  for (std::uint64_t tried = 0; tried < kSpan; tried += step) {
-    Mapping pages(bytes, kReadWrite, kLazyZeroes, -1, 0, kStart + next.fetch_add(step) % kSpan);
+  for (std::uint64_t tries = 0; tries < kNearTries + kSpan / step; ++tries) {
+    const std::uint64_t offset = next.fetch_add(step) % (tries < kNearTries ? kStart : kSpan);
+    Mapping pages(bytes, kReadWrite, kLazyZeroes, -1, 0, kStart + offset);
     if (address_of(pages.data()) + bytes < kLowEnd) return pages;
   }
   fail("cannot map {} bytes of memory: all 32-bit addresses are in use", bytes);

@@ -126,8 +126,8 @@ class PacketHelper {
     const Value offset = low_half(in_[1]);
     const Value place = out_.add(Op::kAdd, read(state::kPacketData), offset);
     out_.seldom_leave_if(Condition::kAbove, offset, f_.constant(kLongestOffset), unusual_);
-    out_.seldom_leave_if(Condition::kAbove, out_.add_with(Op::kAdd, place, bytes),
-                         read(state::kPacketEnd), unusual_);
+    const Value end = read(state::kPacketEnd);
+    out_.seldom_leave_if(Condition::kAbove, out_.add_with(Op::kAdd, place, bytes), end, unusual_);
     return place;
   }
 
